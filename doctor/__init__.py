@@ -1,0 +1,34 @@
+"""Gets ONNX models through Eclipse Aidge's C++ exporter, and checks the result.
+
+The names below load on first use, so that `import doctor` costs neither onnx nor numpy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from doctor.errors import DoctorError
+
+if TYPE_CHECKING:
+    from doctor.fixing import fix
+    from doctor.linting import lint
+    from doctor.logs import explain
+    from doctor.reports.report import Report
+
+__all__ = ["DoctorError", "Report", "explain", "fix", "lint"]
+
+_HOMES = {
+    "Report": "doctor.reports.report",
+    "explain": "doctor.logs",
+    "fix": "doctor.fixing",
+    "lint": "doctor.linting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'doctor' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,61 @@
+"""The `doctor` command. Its modules import nothing heavy until a command runs."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, NoReturn
+
+import typer
+
+from doctor.cli.options import spread_outputs
+from doctor.errors import DoctorError, describe_failure
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in ("fix", "lint", "explain", "rules", "probe", "bench"):
+    if find_spec(f"doctor.cli.{_name}"):
+        app.command(_name)(getattr(import_module(f"doctor.cli.{_name}"), _name))
+
+
+def _show_versions(wanted: bool) -> None:
+    if wanted:
+        from doctor.versions import describe_versions
+
+        typer.echo(describe_versions())
+        raise typer.Exit
+
+
+@app.callback()
+def _doctor(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            is_eager=True,
+            callback=_show_versions,
+            help="Show the versions of doctor, Aidge and the compiler.",
+        ),
+    ] = False,
+) -> None:
+    """Get ONNX models through Eclipse Aidge's C++ exporter, and check the result."""
+
+
+def main() -> NoReturn:
+    # Unwinding, as on Ctrl-C, is what stops the children and removes half-written results.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(args=spread_outputs(sys.argv[1:]), prog_name="doctor")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if os.environ.get("DOCTOR_TRACEBACK") and not isinstance(error, DoctorError):
+            raise
+        message, status = describe_failure(error)
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(status)
+    sys.exit(0)

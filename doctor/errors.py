@@ -1,0 +1,24 @@
+"""The one exception that doctor's API raises on purpose."""
+
+
+class DoctorError(Exception):
+    """Bad usage or unreadable input. The command line shows it as one line, with exit status 2."""
+
+
+def one_line(error: object, limit: int = 400) -> str:
+    """An error's text, safe to print: one line, no control characters, of bounded length."""
+    text = "".join(c if c.isprintable() else " " for c in str(error))
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def describe_failure(error: Exception) -> tuple[str, int]:
+    """The line to show for an exception, and the exit status that goes with it."""
+    if isinstance(error, DoctorError):
+        return one_line(error, 2000), 2
+    if isinstance(error, MemoryError):
+        return "out of memory", 1
+    if isinstance(error, OSError) and error.strerror:
+        return one_line(f"{error.filename}: {error.strerror}" if error.filename else error), 2
+    cause = one_line(f"{type(error).__name__}: {error}")
+    return f"internal error, a bug in doctor ({cause}); DOCTOR_TRACEBACK=1 shows where", 1
