@@ -1,0 +1,56 @@
+"""From fixed.onnx to a program: Aidge in a child process, the C++ project and its build.
+
+    with Aidge() as aidge:
+        export = aidge.export(Path("fixed.onnx"), Path("cpp"), ExportSettings())
+    outputs = build(export.folder).run([[x]])
+
+Importing this package loads neither numpy, onnx nor Aidge.
+"""
+
+from doctor.exporter.aidge import Aidge
+from doctor.exporter.boards import BOARDS, HOST
+from doctor.exporter.errors import (
+    BuildFailed,
+    ExporterError,
+    ExportFailed,
+    MissingTool,
+    RunFailed,
+    SettingsError,
+)
+from doctor.exporter.own_kernels import OWN_KERNELS
+from doctor.exporter.program import Program, store_reference
+from doctor.exporter.records import (
+    Export,
+    ExportSettings,
+    Latency,
+    Layer,
+    LayerTime,
+    TensorSize,
+    TensorSpec,
+)
+from doctor.exporter.toolchain import build, compiler_version, time_layers
+
+__all__ = [
+    "BOARDS",
+    "HOST",
+    "OWN_KERNELS",
+    "Aidge",
+    "BuildFailed",
+    "Export",
+    "ExportFailed",
+    "ExportSettings",
+    "ExporterError",
+    "Latency",
+    "Layer",
+    "LayerTime",
+    "MissingTool",
+    "Program",
+    "RunFailed",
+    "SettingsError",
+    "TensorSize",
+    "TensorSpec",
+    "build",
+    "compiler_version",
+    "store_reference",
+    "time_layers",
+]

@@ -1,0 +1,93 @@
+"""What goes into an export and what comes out of it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    """How to export one model."""
+
+    name: str = "model"  # prefix of the C API
+    own_kernels: Sequence[str] = ()  # names of the nodes that doctor's kernels run
+    channels_last: bool = False  # the C API takes rank 4 inputs as NHWC; run_model stays NCHW
+    state: Mapping[str, str] = field(default_factory=dict)  # input name -> the output that feeds it
+    recipe: str = "plain"  # or "field", under Aidge 0.9
+    board: str = "host"  # what a bare `make` builds for
+    timeout: float = 600
+    log_path: Path | None = None  # where to save Aidge's log
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of fixed.onnx. `dtype` is numpy's name for the element type."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kernel call in the generated code. `nodes` is empty for those that Aidge added."""
+
+    name: str
+    kind: str
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TensorSize:
+    """A weight, under its ONNX name where it has one, or the output of a node."""
+
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Export:
+    """A C++ project that is ready to build."""
+
+    folder: Path
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    layers: tuple[Layer, ...]  # in the order in which they run
+    arena_bytes: int  # Aidge's memory plan
+    buffer_bytes: int  # the C API's own static memory: transposed inputs and state
+    weight_bytes: int
+    largest_tensors: tuple[TensorSize, ...]  # in the arena, largest first
+    largest_weights: tuple[TensorSize, ...]
+    portable_recipe: bool  # the graph went through Aidge's stock steps and kernels only
+    aidge_version: str
+    log: str
+
+    @property
+    def node_names(self) -> dict[str, str]:
+        """ONNX node name -> the generated layer that computes it."""
+        return {node: layer.name for layer in self.layers for node in layer.nodes}
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Milliseconds for one inference, as `run_model --repeat` prints them."""
+
+    runs: int
+    mean_ms: float
+    deviation_ms: float
+    min_ms: float
+    median_ms: float
+    p95_ms: float
+
+
+@dataclass(frozen=True)
+class LayerTime:
+    """Mean time of one layer over the profiled runs."""
+
+    layer: Layer
+    mean_ms: float
