@@ -1,0 +1,93 @@
+"""Which files of a result folder doctor wrote, and whether they are still as it wrote them."""
+
+import hashlib
+import json
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from doctor.errors import DoctorError
+
+MANIFEST = ".doctor-manifest.json"
+FORMAT_VERSION = 1
+
+_BUILD_FOLDER = "cpp/build"
+_PRODUCT_SUFFIXES = (".o", ".d", ".a", ".so")
+
+
+def files_under(folder: Path) -> list[str]:
+    """Relative names. A link counts as a file, and is not followed."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def is_inside(folder: Path, name: object) -> bool:
+    """True when the name, read from a file that anyone could edit, stays within the folder."""
+    if not isinstance(name, str) or not name.strip("./") or "\0" in name:
+        return False
+    either_platform = PureWindowsPath(name)
+    if either_platform.anchor or ".." in either_platform.parts:
+        return False
+    return not any((folder / parent).is_symlink() for parent in PurePosixPath(name).parents[:-1])
+
+
+def write_manifest(folder: Path) -> None:
+    files = {name: _fingerprint(folder, name) for name in files_under(folder)}
+    document = {"format_version": FORMAT_VERSION, "files": files}
+    (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+
+def owned_files(folder: Path) -> list[str]:
+    """The files that doctor may replace or remove. Refuses if a user has edited one."""
+    if not (folder / MANIFEST).exists():
+        return []
+    recorded = _read_manifest(folder / MANIFEST)
+    owned = {MANIFEST}
+    for name, fingerprint in recorded.items():
+        if not is_inside(folder, name) or not (folder / name).is_file():
+            continue
+        if fingerprint != _fingerprint(folder, name):
+            raise DoctorError(
+                f"{folder / name} has been edited since doctor wrote it; "
+                "move it away, or choose another folder with -o"
+            )
+        owned.add(name)
+    if any(name.startswith("cpp/") for name in recorded):
+        owned.update(_make_products(folder))
+    return sorted(owned)
+
+
+def is_built(name: str) -> bool:
+    return name.startswith(_BUILD_FOLDER + "/")
+
+
+def _make_products(folder: Path) -> list[str]:
+    """What a user's own `make` left. Their other files there, such as test inputs, are theirs."""
+    if not is_inside(folder, f"{_BUILD_FOLDER}/run_model"):
+        return []
+    return [
+        f"{_BUILD_FOLDER}/{name}"
+        for name in files_under(folder / _BUILD_FOLDER)
+        if name.endswith(_PRODUCT_SUFFIXES) or PurePosixPath(name).stem == "run_model"
+    ]
+
+
+def _fingerprint(folder: Path, name: str) -> str | None:
+    if is_built(name):
+        return None  # running make again may change it
+    with (folder / name).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_manifest(path: Path) -> dict[str, str | None]:
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format_version"] > FORMAT_VERSION:
+            raise DoctorError(
+                f"{path.parent} was written by a newer doctor; "
+                "upgrade, or choose another folder with -o"
+            )
+        return dict(document["files"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise DoctorError(
+            f"{path} is damaged, so doctor cannot tell its own files from yours; "
+            "choose another folder with -o"
+        ) from None
