@@ -1,0 +1,1 @@
+"""Compares fixed.onnx and the compiled program with ONNX Runtime on the original model."""

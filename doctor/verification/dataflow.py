@@ -1,0 +1,120 @@
+"""Questions about a graph's structure that verification needs answered."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import onnx
+
+_READ_ONLY_THE_SHAPE = {"Shape", "Size", "EyeLike"}
+_TAKE_INDICES = {
+    *("Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"),
+    *("ArrayFeatureExtractor", "ReverseSequence"),
+}
+_SATURATING = {
+    *("Softmax", "LogSoftmax", "Hardmax", "Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Erf"),
+    *("Relu", "Clip", "Min", "Max", "ThresholdedRelu", "Shrink", "Binarizer"),
+    *("ArgMax", "ArgMin", "Sign", "Round", "Floor", "Ceil", "Cast", "QuantizeLinear"),
+    *("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal", "IsNaN", "IsInf"),
+    *("QLinearSoftmax", "QLinearSigmoid"),
+}
+_TRANSPARENT = {
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"),
+    *("Concat", "Not", "Neg", "Add", "Sub", "Mul", "Div", "DequantizeLinear", "Dropout"),
+    *("ZipMap", "Normalizer", "ArrayFeatureExtractor"),
+}
+_LONGEST_LAST_LAYER = 8
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Every node, those of subgraphs and functions too."""
+    pending = [*model.graph.node, *(node for f in model.functions for node in f.node)]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += [inner for graph in subgraphs(node) for inner in graph.node]
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """The node's inputs, and all that its subgraphs may capture."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        names += [name for inner in graph.node for name in reads(inner)]
+        names += [output.name for output in graph.output]
+    return names
+
+
+def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    """A copy that returns these tensors instead of its own outputs."""
+    exposed = onnx.ModelProto()
+    exposed.CopyFrom(model)
+    del exposed.graph.output[:]
+    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return exposed
+
+
+@dataclass(frozen=True)
+class LastLayer:
+    """The weightless steps that end an output, such as Softmax, Reshape and ArgMax."""
+
+    source: str
+    """What feeds them. Outputs with one source are views of the same numbers."""
+    before_saturation: str | None
+    """The tensor that enters the first step that can flatten a difference."""
+    has_sigmoid: bool
+
+
+class Dataflow:
+    """What depends on the values of `inputs`."""
+
+    def __init__(self, graph: onnx.GraphProto, inputs: Iterable[str]) -> None:
+        self._producers = {name: node for node in graph.node for name in node.output if name}
+        self._consumers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            if node.op_type not in _READ_ONLY_THE_SHAPE:
+                for name in reads(node):
+                    self._consumers[name].append(node)
+        self._variable = self._downstream(inputs)
+
+    def is_constant(self, tensor: str) -> bool:
+        return tensor not in self._variable
+
+    def is_used_as_index(self, tensor: str) -> bool:
+        return any(
+            node.op_type in _TAKE_INDICES and name in node.input[1:2]
+            for name in self._downstream([tensor])
+            for node in self._consumers[name]
+        )
+
+    def last_layer(self, output: str) -> LastLayer:
+        tensor, before, has_sigmoid = output, None, False
+        for _ in range(_LONGEST_LAST_LAYER):
+            node = self._producers.get(tensor)
+            if node is None:
+                break
+            if node.op_type.endswith("Classifier"):  # its label and its scores are one result
+                return LastLayer(node.output[0], before, has_sigmoid)
+            variable = {name for name in node.input if name in self._variable}
+            if node.op_type not in _SATURATING | _TRANSPARENT or len(variable) != 1:
+                break
+            tensor = variable.pop()
+            has_sigmoid |= node.op_type == "Sigmoid"
+            if node.op_type in _SATURATING and tensor in self._producers:
+                before = tensor
+        return LastLayer(tensor, before, has_sigmoid)
+
+    def _downstream(self, names: Iterable[str]) -> set[str]:
+        reached, pending = set(), list(names)
+        while pending:
+            name = pending.pop()
+            if name not in reached:
+                reached.add(name)
+                pending += [out for node in self._consumers[name] for out in node.output if out]
+        return reached

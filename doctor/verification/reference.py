@@ -1,0 +1,101 @@
+"""What the answers should be: the original model under ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import onnx
+
+from doctor.verification.dataflow import Dataflow
+from doctor.verification.runtime import Session
+from doctor.verification.tensors import Port, Tensors, input_ports, is_float
+
+STREAM_FRAMES = 100
+
+
+class Oracle(Protocol):
+    """A source of right answers."""
+
+    inputs: list[Port]
+    output_names: list[str]
+    dataflow: Dataflow
+
+    def run(self, inputs: Tensors) -> list[np.ndarray]:
+        """Raises RuntimeRefused."""
+
+
+class Reference:
+    """The original model, taking the inputs that fixed.onnx has left.
+
+    `inputs` has the narrower of the two models' float types, so that both get the same values.
+    """
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        fixed_inputs: Sequence[Port],
+        constants: Mapping[str, np.ndarray] | None = None,
+        base_dir: Path | None = None,
+        file: Path | None = None,
+    ) -> None:
+        own_types = {port.name: port.dtype for port in input_ports(model.graph)}
+        self.model = model
+        self.base_dir = base_dir
+        self.constants = dict(constants or {})
+        self.inputs = [_narrowed(port, own_types.get(port.name)) for port in fixed_inputs]
+        self.output_names = [output.name for output in model.graph.output]
+        self.dataflow = Dataflow(model.graph, [port.name for port in fixed_inputs])
+        self._file = file
+        self._session: Session | None = None
+
+    def feeds(self, inputs: Tensors) -> dict[str, np.ndarray]:
+        names = (port.name for port in self.inputs)
+        return {**self.constants, **dict(zip(names, inputs, strict=True))}
+
+    def run(self, inputs: Tensors) -> list[np.ndarray]:
+        if self._session is None:
+            self._session = Session(self._file or self.model, self.base_dir)
+        return self._session.run(self.feeds(inputs))
+
+    def release(self) -> None:
+        """Frees ONNX Runtime's copy of the weights until the next run."""
+        self._session = None
+
+
+class StreamReference:
+    """The original model stepped from a zero state. Every tensor gains a first axis of frames."""
+
+    def __init__(self, reference: Reference, state: Mapping[str, str]) -> None:
+        self._reference = reference
+        self._state = state
+        self.inputs = [
+            replace(port, dims=(STREAM_FRAMES, *port.dims))
+            for port in reference.inputs
+            if port.name not in state
+        ]
+        self.output_names = [n for n in reference.output_names if n not in state.values()]
+        self.dataflow = reference.dataflow
+
+    def run(self, inputs: Tensors) -> list[np.ndarray]:
+        ports = self._reference.inputs
+        feeds = {p.name: np.zeros(p.shape, p.dtype) for p in ports if p.name in self._state}
+        frames = []
+        for frame in range(STREAM_FRAMES):
+            feeds |= {port.name: x[frame] for port, x in zip(self.inputs, inputs, strict=True)}
+            values = self._reference.run([feeds[port.name] for port in ports])
+            outputs = dict(zip(self._reference.output_names, values, strict=True))
+            feeds |= {name: outputs[source] for name, source in self._state.items()}
+            frames.append([outputs[name] for name in self.output_names])
+        return stack_frames(frames)
+
+
+def stack_frames(frames: Sequence[Tensors]) -> list[np.ndarray]:
+    return [np.stack(series) for series in zip(*frames, strict=True)]
+
+
+def _narrowed(port: Port, original: np.dtype | None) -> Port:
+    if original is not None and is_float(original) and original.itemsize < port.dtype.itemsize:
+        return replace(port, dtype=original)
+    return port

@@ -1,0 +1,142 @@
+"""ONNX Runtime with its optimisations off, so that it computes what the graph says."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from doctor.errors import one_line
+from doctor.verification.dataflow import all_nodes
+
+_NEWEST_IR = re.compile(r"max supported IR version: (\d+)")
+_NEWEST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")
+_BOILERPLATE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|/\S+\.(?:cc|h):\d+ .*?\) "
+)
+
+
+class RuntimeRefused(Exception):
+    """ONNX Runtime cannot load the model, or cannot run it on these inputs."""
+
+
+class ModelRefused(RuntimeRefused):
+    """It cannot load the model, so no other input will help."""
+
+
+class Session:
+    """One loaded model. A file is cheaper than a proto, which has to be serialised first."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto | Path,
+        base_dir: Path | None = None,
+        *,
+        for_timing: bool = False,
+    ) -> None:
+        options = _timing_options() if for_timing else _literal_options()
+        options.log_severity_level = 4
+        folder = model.parent if isinstance(model, Path) else base_dir
+        if folder is not None:
+            key = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(key, str(folder))
+        self._session = _open(model, options)
+        self._quiet = ort.RunOptions()
+        self._quiet.log_severity_level = 4
+        accepted = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        self._input_types = {spec.name: _numpy_type(spec.type) for spec in accepted}
+        self.output_names: list[str] = [spec.name for spec in self._session.get_outputs()]
+
+    def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """Feeds are cast to the model's own types; those that it does not take are left out."""
+        taken = {
+            name: np.asarray(value, self._input_types[name], order="C")
+            for name, value in feeds.items()
+            if name in self._input_types
+        }
+        try:
+            return [_as_tensor(output) for output in self._session.run(None, taken, self._quiet)]
+        except MemoryError:
+            raise
+        except Exception as error:  # its exception classes share no other base
+            raise RuntimeRefused(_cause(error)) from error
+
+
+def _literal_options() -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def _timing_options() -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return options
+
+
+def _open(model: onnx.ModelProto | Path, options: ort.SessionOptions) -> ort.InferenceSession:
+    while True:
+        try:
+            source = str(model) if isinstance(model, Path) else model.SerializeToString()
+            return ort.InferenceSession(
+                source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+        except MemoryError:
+            raise
+        except Exception as error:
+            model = _restamp(model, error)
+
+
+def _restamp(model: onnx.ModelProto | Path, error: Exception) -> onnx.ModelProto:
+    """A copy under an older version number, when that number alone was the objection."""
+    newest_ir, newest_opset = _NEWEST_IR.search(str(error)), _NEWEST_OPSET.search(str(error))
+    if not newest_ir and not newest_opset:
+        raise ModelRefused(_cause(error)) from error
+    older = onnx.ModelProto()
+    older.CopyFrom(onnx.load(model, load_external_data=False) if isinstance(model, Path) else model)
+    if newest_ir and older.ir_version > int(newest_ir[1]):
+        older.ir_version = int(newest_ir[1])
+    elif not (newest_opset and _lower_opset(older, newest_opset[1], int(newest_opset[2]))):
+        raise ModelRefused(_cause(error)) from error
+    return older
+
+
+def _lower_opset(model: onnx.ModelProto, domain: str, newest: int) -> bool:
+    names = {domain, ""} if domain == "ai.onnx" else {domain}
+    imports = [*model.opset_import, *(i for f in model.functions for i in f.opset_import)]
+    too_new = [entry for entry in imports if entry.domain in names and entry.version > newest]
+    for entry in too_new:
+        limit = f"ONNX Runtime {ort.__version__} stops at opset {newest}"
+        if "" in names and entry.version > onnx.defs.onnx_opset_version():
+            raise ModelRefused(f"the model has opset {entry.version}, and {limit}")
+        for node in all_nodes(model):
+            if node.domain in names and onnx.defs.has(node.op_type, entry.version, node.domain):
+                since = onnx.defs.get_schema(node.op_type, entry.version, node.domain).since_version
+                if since > newest:
+                    raise ModelRefused(f"{node.op_type} changed in opset {since}, and {limit}")
+        entry.version = newest
+    return bool(too_new)
+
+
+def _cause(error: Exception) -> str:
+    return one_line(_BOILERPLATE.sub("", str(error)))
+
+
+def _numpy_type(declared: str) -> np.dtype | None:
+    element = declared.removeprefix("tensor(").removesuffix(")").upper()
+    if element not in onnx.TensorProto.DataType.keys():  # noqa: SIM118 (not a dict)
+        return None
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(element)))
+
+
+def _as_tensor(output: Any) -> np.ndarray:
+    """ZipMap gives one dictionary a row; its values in class order stand for it."""
+    if isinstance(output, list) and output and isinstance(output[0], dict):
+        return np.array([list(row.values()) for row in output], np.float32)
+    return np.asarray(output)

@@ -1,0 +1,55 @@
+"""The shapes and types that cross a model's boundary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+Tensors = Sequence[np.ndarray]
+"""One value for each input, or for each output, in the model's order."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """A graph input or output. A dimension that is not a number is its name, or empty."""
+
+    name: str
+    dims: tuple[int | str, ...]
+    dtype: np.dtype
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(dim, int) for dim in self.dims)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(int(dim) for dim in self.dims)
+
+
+def port_of(info: onnx.ValueInfoProto) -> Port:
+    tensor = info.type.tensor_type
+    dims = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
+        for dim in tensor.shape.dim
+    )
+    # ZipMap's list of dictionaries has no element type, and stands for floats.
+    element = tensor.elem_type or onnx.TensorProto.FLOAT
+    return Port(info.name, dims, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element)))
+
+
+def input_ports(graph: onnx.GraphProto) -> list[Port]:
+    weights = {tensor.name for tensor in graph.initializer}
+    return [port_of(info) for info in graph.input if info.name not in weights]
+
+
+def output_ports(graph: onnx.GraphProto) -> list[Port]:
+    return [port_of(info) for info in graph.output]
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+def show_shape(dims: Sequence[int | str]) -> str:
+    return "[" + ",".join(str(dim) or "?" for dim in dims) + "]"

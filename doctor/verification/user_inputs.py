@@ -1,0 +1,73 @@
+"""Reads the samples of `--inputs`."""
+
+import zipfile
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from doctor.errors import DoctorError, one_line
+from doctor.verification.samples import Sample
+from doctor.verification.tensors import Port, is_float, show_shape
+
+UserInputs = Path | np.ndarray | Mapping[str, np.ndarray]
+
+
+def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
+    """Arrays by input name. A lone array has the empty name."""
+    if isinstance(source, np.ndarray):
+        return {"": source}
+    if not isinstance(source, Path):
+        return {name: np.asarray(value) for name, value in source.items()}
+    try:
+        with source.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise DoctorError(f"--inputs {source}: {error.strerror or one_line(error)}") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise DoctorError(f"--inputs {source} is not a whole .npy or .npz of numbers") from error
+
+
+def user_samples(
+    arrays: Mapping[str, np.ndarray], ports: Sequence[Port], optional: Collection[str] = ()
+) -> list[Sample]:
+    """Splits arrays into samples. An input given once is the same in all; `optional` ones are 0."""
+    required = [port.name for port in ports if port.name not in optional]
+    if len(arrays) == 1 and len(required) == 1 and set(arrays) <= {"", "arr_0"}:
+        arrays = {required[0]: next(iter(arrays.values()))}
+    if missing := [name for name in required if name not in arrays]:
+        held = ", ".join(map(repr, filter(None, arrays))) or "one unnamed array"
+        raise DoctorError(
+            f"--inputs needs a .npz with an array named {', '.join(map(repr, missing))}; "
+            f"it holds {held}"
+        )
+    stacks = [_stack(port, arrays.get(port.name, np.zeros(port.shape))) for port in ports]
+    count = max(map(len, stacks), default=0)
+    if any(len(stack) not in (1, count) for stack in stacks):
+        counts = (f"{len(s)} for {port.name!r}" for port, s in zip(ports, stacks, strict=True))
+        raise DoctorError(f"--inputs holds different numbers of samples: {', '.join(counts)}")
+    return [
+        Sample(f"your sample {number}", [np.asarray(s[number % len(s)]) for s in stacks])
+        for number in range(count)
+    ]
+
+
+def _stack(port: Port, array: np.ndarray) -> np.ndarray:
+    """The array as [samples, *shape]."""
+    shape = port.shape
+    batched = shape[:1] == (1,) and shape[1:] in (array.shape, array.shape[1:])
+    if not array.size or not (batched or shape in (array.shape, array.shape[1:])):
+        raise DoctorError(
+            f"--inputs has shape {show_shape(array.shape)} for {port.name!r}, which takes "
+            f"{show_shape(shape)}, or several of those along a first axis"
+        )
+    if array.dtype.kind not in "fiub":
+        raise DoctorError(f"--inputs holds {array.dtype} for {port.name!r}, not real numbers")
+    with np.errstate(all="ignore"):
+        converted = array.astype(port.dtype)
+    if not (np.isfinite(converted) if is_float(port.dtype) else converted == array).all():
+        raise DoctorError(
+            f"--inputs holds values for {port.name!r} that are not finite {port.dtype}"
+        )
+    return converted.reshape(-1, *shape)
