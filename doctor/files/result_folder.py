@@ -12,10 +12,11 @@ from typing import Self
 
 from doctor.errors import DoctorError
 from doctor.files.manifest import files_under, is_built, is_inside, owned_files, write_manifest
+from doctor.files.reports import REPORT_FILES
 
 _WORK_FOLDER = ".doctor-staging"
 _REPORT = "report.json"
-_ALWAYS_CLAIMED = ("fixed.onnx", _REPORT, "report.html")
+_ALWAYS_CLAIMED = ("fixed.onnx", *REPORT_FILES)
 
 
 class ResultFolder:

@@ -1,0 +1,78 @@
+"""Findings as SARIF 2.1.0, for code scanning services and editors."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from doctor.reports.report import LintReport, Unreadable
+from doctor.reports.wording import name_list, printable
+from doctor.rules.records import Finding
+
+_LEVELS = {"wrong": "error", "fails": "error", "unknown": "warning", "waste": "note"}
+
+
+def lint_to_sarif(
+    reports: Sequence[LintReport], unreadable: Sequence[Unreadable] = (), *, version: str
+) -> str:
+    """`version` is doctor's own."""
+    rules = {finding.rule: _rule(finding) for report in reports for finding in report.findings}
+    index = {name: position for position, name in enumerate(rules)}
+    notifications = [
+        {"level": "error", "message": _message(bad.message), "locations": [_location(bad.model)]}
+        for bad in unreadable
+    ]
+    run = {
+        "tool": {"driver": {"name": "doctor", "version": version, "rules": list(rules.values())}},
+        "invocations": [
+            {"executionSuccessful": not unreadable, "toolExecutionNotifications": notifications}
+        ],
+        "results": [
+            _result(finding, report.model, index[finding.rule])
+            for report in reports
+            for finding in report.findings
+        ],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _rule(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.rule,
+        "shortDescription": _message(finding.summary),
+        "help": _message(f"Run `doctor explain {finding.rule}`."),
+        "defaultConfiguration": {"level": _LEVELS[finding.consequence]},
+    }
+
+
+def _result(finding: Finding, model: str, rule_index: int) -> dict[str, Any]:
+    place = f"{name_list(finding.nodes)}: " if finding.nodes else ""
+    parts = (finding.summary, finding.detail, finding.source, finding.advice)
+    location = _location(model)
+    location["logicalLocations"] = [{"name": node} for node in dict.fromkeys(finding.nodes)]
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": _LEVELS[finding.consequence],
+        "message": _message(place + "; ".join(part.rstrip(".") for part in parts if part)),
+        "locations": [location],
+        "properties": {
+            "consequence": finding.consequence,
+            "nodes": finding.nodes,
+            "blocker": finding.blocker,
+        },
+    }
+
+
+def _location(model: str) -> dict[str, Any]:
+    path = Path(model)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    # A model has no lines, but GitHub shows only results that have one.
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+
+
+def _message(text: str) -> dict[str, str]:
+    """Even in plain text, SARIF reads `{0}` as a placeholder and `[a](b)` as a link."""
+    return {"text": printable(text).replace("{", "{{").replace("}", "}}").replace("](", "] (")}

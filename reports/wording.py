@@ -1,0 +1,70 @@
+"""Phrases that every rendering shares."""
+
+from collections.abc import Callable, Sequence
+
+from doctor.reports.report import BudgetExcess, OutputError, Resources
+
+MEMORY_NAMES = {"ram": "RAM", "flash": "flash"}
+
+
+def printable(text: object) -> str:
+    """Spells out line breaks, escapes and direction marks, so that a name cannot act on a page."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cuts the middle: generated names differ at their ends."""
+    keep = (limit - 3) // 2
+    return text if len(text) <= limit else f"{text[:keep]}...{text[-keep:]}"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def name_list(names: Sequence[str], limit: int = 3, quote: Callable[[str], str] = str) -> str:
+    """`a, b, c and 32 more`."""
+    shown = ", ".join(quote(shorten(name, 100)) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def byte_size(size: int) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+def error_figure(error: float | None) -> str:
+    return "not finite" if error is None or not error < float("inf") else f"{error:.2g}"
+
+
+def worst_output(outputs: Sequence[OutputError]) -> OutputError:
+    """A failed output before any that passed, even one with a larger error and tolerance."""
+    return max(outputs, key=lambda o: (not o.passed, float("inf") if o.error is None else o.error))
+
+
+def costs(resources: Resources) -> list[tuple[str, str]]:
+    """The label and figure of each cost that was measured."""
+    figures = []
+    if resources.ram_bytes is not None:
+        figures.append(("RAM", byte_size(resources.ram_bytes)))
+    if resources.flash_bytes is not None:
+        figures.append(("flash", byte_size(resources.flash_bytes)))
+    if resources.multiply_accumulates is not None:
+        figures.append(("multiply-accumulates", f"{resources.multiply_accumulates:,}"))
+    return figures
+
+
+def over_budget(excess: BudgetExcess, resources: Resources) -> str:
+    memory = MEMORY_NAMES.get(excess.memory, excess.memory)
+    text = f"{memory} is {excess.used_bytes:,} bytes and the limit is {excess.limit_bytes:,}"
+    largest = [
+        f"{shorten(tensor.name, 60)} ({byte_size(tensor.bytes)})"
+        for tensor in resources.largest_tensors
+        if tensor.memory == excess.memory
+    ]
+    return f"{text}; largest tensors: {', '.join(largest[:3])}" if largest else text
