@@ -1,0 +1,1 @@
+"""One model's way from its file to a report: rewrite, export, build, compare."""
