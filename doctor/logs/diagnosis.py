@@ -1,0 +1,190 @@
+"""Puts the pieces together: from a log's text to its Explanation."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from doctor.errors import one_line
+from doctor.logs import sampling
+from doctor.logs.attribution import rules_for, to_finding
+from doctor.logs.evidence import Evidence, missing_operators, stops, with_listed_names
+from doctor.logs.explanation import Explanation, LogFinding, Quote
+from doctor.logs.messages import Kind, Message, read_messages
+from doctor.logs.noise import set_aside
+from doctor.logs.overview import Overview, read_overview, stage_reached
+from doctor.logs.root_causes import shape_chain, trace_back
+from doctor.logs.user_model import UserModel
+from doctor.logs.waiting import waiting_findings
+from doctor.rules.errors import OptionError
+from doctor.rules.records import Consequence
+from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
+
+SERVICE_TARGET = "aidge-0.9-field"
+_EXCERPT = 6
+
+
+def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
+    messages = read_messages(text)
+    overview = read_overview(messages)
+    target_name, target = _choose_target(overview)
+    model = UserModel(model_path, target) if model_path else None
+
+    def complete(evidence: Evidence) -> Evidence:
+        evidence = with_listed_names(evidence, overview)
+        is_shape = evidence.missing_kernel and evidence.op == "Shape"
+        return shape_chain(evidence, messages) if is_shape else evidence
+
+    missing = missing_operators(messages)
+    endings = [complete(trace_back(stop, messages, missing, overview)) for stop in stops(messages)]
+    missing = [complete(operator) for operator in missing]
+    fatal = _choose_fatal(endings)
+    if not endings:
+        fatal = next((operator for operator in missing if operator.at_import), None)
+
+    notes = _notes(text, overview)
+    named = [*overview.nodes, *(fatal.nodes if fatal else ())]
+    if model and model.is_stranger_to(named):
+        notes.append(f"The log names nodes that {model_path} lacks: it is not the same model.")
+        model = model_path = None
+
+    findings = waiting_findings(fatal, missing, messages, overview, target)
+    if fatal:
+        rules = rules_for(fatal)
+        if model and not fatal.machine_advice:
+            rules = model.narrow(rules, fatal)
+        findings.insert(0, to_finding(fatal, rules, fatal=True))
+    if model:
+        findings = _tie_to_model(findings, model, notes)
+
+    cited = {line for finding in findings for line in finding.lines}
+    cited.update(line for ending in endings for line in ending.lines)
+    stage = _stage(fatal, messages)
+    subject = str(model_path) if model_path else overview.model
+    return Explanation(
+        log=name,
+        recognised=fatal is not None,
+        sentence=one_line(_sentence(findings[0]) if fatal else _admission(endings, stage), 600),
+        model=subject,
+        board=overview.board,
+        aidge_version=overview.version,
+        stage=stage,
+        target=target_name,
+        findings=tuple(findings),
+        excerpt=_excerpt(fatal, endings, messages),
+        noise=set_aside(messages, cited, failed=bool(fatal or endings)),
+        notes=tuple(notes),
+        next_command=_next_command(findings, name, subject, target_name, model is not None),
+    )
+
+
+def _choose_target(overview: Overview) -> tuple[str | None, Target]:
+    default = load_target(DEFAULT_TARGET)
+    if overview.version is None:
+        return None, default
+    nearest = target_for_version(overview.version)
+    if not (overview.hosted_service and overview.version.startswith("0.9")):
+        return (None if nearest.name == default.name else nearest.name), nearest
+    try:
+        return SERVICE_TARGET, load_target(SERVICE_TARGET)
+    except OptionError:
+        return SERVICE_TARGET, nearest
+
+
+def _choose_fatal(endings: Sequence[Evidence]) -> Evidence | None:
+    """The first that is understood. An abort only counts alone: it is how other errors end."""
+    if any("SIGABRT" not in ending.text for ending in endings):
+        endings = [ending for ending in endings if "SIGABRT" not in ending.text]
+    return next((ending for ending in endings if ending.words or rules_for(ending)), None)
+
+
+def _tie_to_model(
+    findings: Sequence[LogFinding], model: UserModel, notes: list[str]
+) -> list[LogFinding]:
+    """Doubts that the model dispels are dropped, and what only the model shows is added."""
+    kept = [f for f in findings if f.consequence is Consequence.FAILS or model.confirms(f.rule)]
+    if kept and kept[0].fatal and kept[0].rule and not model.confirms(kept[0].rule):
+        notes.append(f"Lint does not find {kept[0].rule} in this model; that rests on the log.")
+    tied = [model.locate(finding) for finding in kept]
+    return tied + model.unlogged({finding.rule for finding in tied})
+
+
+def _notes(text: str, overview: Overview) -> list[str]:
+    notes = []
+    if overview.added_transposes:
+        count = overview.added_transposes
+        notes.append(f"Aidge added {count} Transposes to change layouts; they cost time only.")
+    if len(text) > sampling.READ_WHOLE:
+        notes.append("The log is long: only its ends and the lines round its errors were read.")
+    return notes
+
+
+def _stage(fatal: Evidence | None, messages: Sequence[Message]) -> str | None:
+    if fatal is None:
+        return stage_reached(messages)
+    last = fatal.quoted[-1]
+    if last.kind is Kind.COMPILER:
+        return "compile"
+    if fatal.at_import:
+        return "import"
+    # A traceback's frames lie between Aidge's FATAL line and the exception that repeats it.
+    rest = [m for m in messages if m.line > last.line and m.kind is Kind.FRAME][:20]
+    return stage_reached([m for m in messages if m.line <= last.line] + rest)
+
+
+def _sentence(fatal: LogFinding) -> str:
+    if fatal.rule:
+        return f"{fatal.detail or _capitalised(fatal.summary)} [{fatal.rule}]"
+    if fatal.detail:
+        return f"{fatal.detail} {_capitalised(fatal.summary)}"
+    return _capitalised(fatal.summary)
+
+
+def _capitalised(summary: str) -> str:
+    return f"{summary[:1].upper()}{summary[1:].rstrip('.')}."
+
+
+def _admission(endings: Sequence[Evidence], stage: str | None) -> str:
+    if endings:
+        return f"The log ends in an error that doctor does not know: {endings[0].quoted[-1].text}"
+    if stage:
+        return (
+            "The log holds no fatal error. If the export did fail, Aidge was killed by a signal "
+            "(which only the shell reports), or stderr was not saved."
+        )
+    return "The log holds nothing that doctor knows from Aidge or a compiler."
+
+
+def _excerpt(
+    fatal: Evidence | None, endings: Sequence[Evidence], messages: Sequence[Message]
+) -> tuple[Quote, ...]:
+    if fatal:
+        chosen = list(fatal.quoted)
+    else:
+        end = endings[0].quoted[-1].line if endings else float("inf")
+        before = [m for m in messages if m.line <= end and m.kind is not Kind.PROGRESS]
+        telling = [m for m in before if _sounds_wrong(m) or (endings and m.kind is Kind.FRAME)]
+        chosen = (telling or before)[-_EXCERPT:]
+    return tuple(Quote(message.line, one_line(message.text)) for message in chosen)
+
+
+def _sounds_wrong(message: Message) -> bool:
+    if message.kind is Kind.OTHER:
+        return any(word in message.text.lower() for word in ("error", "fail", "fatal"))
+    return message.ends_the_run or message.kind in (Kind.ERROR, Kind.AFTERMATH)
+
+
+def _next_command(
+    findings: Sequence[LogFinding], log: str, model: str | None, target: str | None, tied: bool
+) -> str | None:
+    fatal = findings[0] if findings and findings[0].fatal else None
+    if fatal and fatal.rule is None and fatal.advice:
+        return None
+    path = _argument(model) if model else "MODEL.onnx"
+    if fatal and fatal.rule is None and not tied:
+        return f"doctor explain {log if log == '-' else _argument(log)} --model {path}"
+    return f"doctor fix {path}" + (f" --target {target}" if target else "")
+
+
+def _argument(path: str) -> str:
+    """Safe to paste into a shell, even when the name comes from someone else's log."""
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
