@@ -50,18 +50,17 @@ def read_stream(stream: IO[bytes], name: str) -> str:
 
 
 def decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    text = data.decode(encoding or _guess_encoding(data[:_SAMPLE]), errors="replace")
-    # PowerShell's `>>` appends UTF-16 to a UTF-8 file. Without its NULs, that part reads as ASCII.
+    # `>>` can leave a file half UTF-16. Aidge writes ASCII, so without its NULs that half reads.
+    text = data.decode(_encoding(data), errors="replace")
     return text.replace("\0", "").replace("\ufeff", "")
 
 
-def _guess_encoding(sample: bytes) -> str:
-    """Aidge writes ASCII, so in UTF-16 every other byte is NUL. Its line feeds tell the order."""
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > 0.45 * len(sample):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def _encoding(data: bytes) -> str:
+    head, tail = data[:64], data[-64:]
+    if min(head.count(0), tail.count(0)) <= len(head) // 4:
+        return "utf-8"
+    unmarked = "utf-16-le" if head[1::2].count(0) > head[0::2].count(0) else "utf-16-be"
+    return next((name for mark, name in _MARKS if data.startswith(mark)), unmarked)
 
 
 def _is_binary(text: str) -> bool:

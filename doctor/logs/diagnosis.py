@@ -1,7 +1,9 @@
 """Puts the pieces together: from a log's text to its Explanation."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from doctor.errors import one_line
@@ -21,6 +23,7 @@ from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_
 
 SERVICE_TARGET = "aidge-0.9-field"
 _EXCERPT = 6
+_FOLDERS = re.compile(r"(?<![\w:/])/(?:[\w.-]+/){2,}(?=[\w.-]+/[\w.-]+)")
 
 
 def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
@@ -94,7 +97,13 @@ def _choose_fatal(endings: Sequence[Evidence]) -> Evidence | None:
     """The first that is understood. An abort only counts alone: it is how other errors end."""
     if any("SIGABRT" not in ending.text for ending in endings):
         endings = [ending for ending in endings if "SIGABRT" not in ending.text]
-    return next((ending for ending in endings if ending.words or rules_for(ending)), None)
+    fatal = next((ending for ending in endings if ending.words or rules_for(ending)), None)
+    if fatal is None:
+        return None
+    # Python raises what Aidge has just logged as FATAL.
+    said = fatal.quoted[-1].text[:40]
+    echoes = [last.line for last in (e.quoted[-1] for e in endings) if said in last.text]
+    return replace(fatal, also_lines=(*fatal.also_lines, *echoes))
 
 
 def _tie_to_model(
@@ -164,7 +173,7 @@ def _excerpt(
         before = [m for m in messages if m.line <= end and m.kind is not Kind.PROGRESS]
         telling = [m for m in before if _sounds_wrong(m) or (endings and m.kind is Kind.FRAME)]
         chosen = (telling or before)[-_EXCERPT:]
-    return tuple(Quote(message.line, one_line(message.text)) for message in chosen)
+    return tuple(Quote(m.line, one_line(_FOLDERS.sub(".../", m.text))) for m in chosen)
 
 
 def _sounds_wrong(message: Message) -> bool:
@@ -180,7 +189,7 @@ def _next_command(
     if fatal and fatal.rule is None and fatal.advice:
         return None
     path = _argument(model) if model else "MODEL.onnx"
-    if fatal and fatal.rule is None and not tied:
+    if not (fatal and fatal.rule) and not tied:
         return f"doctor explain {log if log == '-' else _argument(log)} --model {path}"
     return f"doctor fix {path}" + (f" --target {target}" if target else "")
 

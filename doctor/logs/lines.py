@@ -1,7 +1,7 @@
 """Undoes what terminals and CI systems do to lines: colours, prefixes, progress bars, wrapping."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from doctor.logs.sampling import numbered_parts
@@ -27,10 +27,6 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(_PREFIXES)}) ?){{1,4}}")
 _PROGRESS = re.compile(r"\d{1,3}%\|[^|]{0,400}\|[^\[]{0,80}\[[^\]]{0,120}\]")
-_STARTS_A_LINE = re.compile(
-    r"\s*(?:\[(?:\S{0,8}\[\d+m)?[A-Z]{4,7}\b|Traceback |File \"|Node\(|Processing node|={5}|- \w+: "
-    r"|[\w.]*(?:Error|Exception)(?::|$)|sed:|make(?:\[\d+\])?:|\d+%\||(?:Native|Generic) \w+:|$)"
-)
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
@@ -43,7 +39,8 @@ class Line:
     """The progress bar that was drawn on this line."""
 
 
-def clean_lines(text: str) -> Iterator[Line]:
+def clean_lines(text: str, stands_alone: Callable[[str], bool]) -> Iterator[Line]:
+    """`stands_alone` tells a line that cannot be the wrapped end of the one before."""
     if text.count("\n", 0, 1 << 20) == 0:
         text = text.replace("\r", "\n")
     for first, part in numbered_parts(text):
@@ -53,7 +50,7 @@ def clean_lines(text: str) -> Iterator[Line]:
             for piece in row.split("\r")
             if piece
         ]
-        for number, row in _unwrap(rows):
+        for number, row in _unwrap(rows, stands_alone):
             row = _strip_prefix(_ESCAPE_REMAINS.sub("", row)).translate(_PLAIN_QUOTES)
             bar = _PROGRESS.search(row) if "%|" in row else None
             row = " ".join((_PROGRESS.sub(" ", row) if bar else row).split())
@@ -71,7 +68,9 @@ def _strip_prefix(row: str) -> str:
     return row[prefix.end() :] if prefix else row
 
 
-def _unwrap(rows: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+def _unwrap(
+    rows: list[tuple[int, str]], stands_alone: Callable[[str], bool]
+) -> Iterator[tuple[int, str]]:
     """Rejoins lines that a terminal cut at its last column, or a mail client at a word."""
     width = max((len(row) for _, row in rows), default=0)
     if not 40 <= width <= 250:
@@ -79,7 +78,8 @@ def _unwrap(rows: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
         return
     texts = [_strip_prefix(row) for _, row in rows]
     runs_on = [
-        len(row) + len(following.split(" ", 1)[0]) >= width and not _STARTS_A_LINE.match(following)
+        len(row) + len(next(iter(following.split()), "")) >= width
+        and not stands_alone(" ".join(_ESCAPE_REMAINS.sub("", following).split()))
         for (_, row), following in zip(rows, [*texts[1:], ""], strict=True)
     ]
     lengths = [len(row) for (_, row), wrapped in zip(rows, runs_on, strict=True) if wrapped]

@@ -39,6 +39,10 @@ _AFTERMATH = re.compile(
     r"\bsed: can't read|\bmake(?:\[\d+\])?: .*(?:\*\*\*|No targets specified)|\bcd: .*No such file"
     r"|directory does not exist|ld returned \d+ exit status"
 )
+_LISTING = re.compile(
+    r"^$|^={5}|Traceback \(|Node\(|Processing node|\d%\||- \w+: \d+$|(?:Native|Generic) \w+[: ]"
+    r"|no native operator|MODEL :"
+)
 
 
 class Kind(Enum):
@@ -70,7 +74,7 @@ def read_messages(text: str) -> list[Message]:
     messages: list[Message] = []
     # Aidge wraps its messages, and the other stream can cut in between the pieces.
     latest: dict[str, Message] = {}
-    for line in clean_lines(text):
+    for line in clean_lines(text, _stands_alone):
         if line.progress:
             messages.append(Message(line.number, Kind.PROGRESS, line.progress))
         tags = list(_AIDGE_TAG.finditer(line.text))
@@ -98,6 +102,12 @@ def signal_name(text: str) -> str | None:
     if found["name"] or found["words"]:
         return found["name"] or _SIGNAL_WORDS[found["words"]]
     return _SIGNAL_NUMBERS.get(abs(int(found["status"] or found["number"])) % 128)
+
+
+def _stands_alone(text: str) -> bool:
+    if _AIDGE_TAG.search(text) or _LISTING.search(text):
+        return True
+    return _plain_message(Line(0, text)).kind is not Kind.OTHER
 
 
 def _plain_message(line: Line) -> Message:
