@@ -1,16 +1,42 @@
 """The parent's side of the Aidge child process."""
 
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from doctor.exporter.cache import cache_folder
+from doctor.exporter.errors import ExportFailed, SettingsError
+from doctor.exporter.processes import Supervised, signal_name
 from doctor.exporter.records import Export, ExportSettings
+
+START_SCRIPT = Path(__file__).resolve().parent / "child" / "start.py"
+START_TIMEOUT = 120
+COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+LONGEST_MESSAGE = 300
+CHILD_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",  # Aidge chooses among kernels in the order of Python sets
+    "PYTHONUNBUFFERED": "1",  # a crash must not lose the end of the log
+    "OMP_NUM_THREADS": "1",  # thread pools do not survive a fork
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class Aidge:
     """A running Aidge, in the interpreter `python` (default: this one). Starts at once."""
 
     def __init__(self, python: Path | str | None = None) -> None:
-        raise NotImplementedError
+        self.python = str(python or sys.executable)
+        self._lock = threading.RLock()
+        self._start()
 
     def __enter__(self) -> Self:
         return self
@@ -19,16 +45,135 @@ class Aidge:
         self.close()
 
     def close(self) -> None:
-        raise NotImplementedError
+        if self._server is not None:
+            self._server.stop()
+            self._server = None
 
     @property
     def version(self) -> str | None:
         """Waits for the child's imports. None when the interpreter has no Aidge."""
-        raise NotImplementedError
+        return self._greet().get("version")
+
+    @property
+    def problem(self) -> str | None:
+        """Why `version` is None."""
+        return self._greet().get("error")
 
     def export(self, model: Path, folder: Path, settings: ExportSettings | None = None) -> Export:
         """Write the C++ project into `folder`, which is absent or empty.
 
         Raises ExportFailed, or SettingsError for a bad name, board, state or recipe.
         """
-        raise NotImplementedError
+        from doctor.exporter.project import write_project
+        from doctor.exporter.source_model import read_model
+
+        settings = settings or ExportSettings()
+        source = read_model(Path(model), settings)
+        if (version := self.version) is None:
+            raise ExportFailed("start", f"Aidge cannot be used: {self.problem}")
+        if settings.recipe == "field" and not version.startswith("0.9."):
+            raise SettingsError(f"the field recipe needs Aidge 0.9, and this is Aidge {version}")
+        templates = cache_folder("templates")
+        job = {
+            "model": str(Path(model).absolute()),
+            "inputs": [
+                {**asdict(spec), "used": spec.name in source.used} for spec in source.inputs
+            ],
+            "outputs": [asdict(spec) for spec in source.outputs],
+            "own_kernels": {position: asdict(call) for position, call in source.calls.items()},
+            "recipe": settings.recipe,
+            "stock": source.fits_stock_recipe,
+            "cache": templates and str(templates),
+        }
+        with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
+            scratch = Path(name)
+            (scratch / "job.json").write_text(json.dumps(job))
+            status = self._run(scratch, settings.timeout)
+            log = COLOURS.sub("", _read(scratch / "log"))
+            if settings.log_path is not None:
+                settings.log_path.write_text(log, encoding="utf-8")
+            result = _result(scratch, status, log, settings.timeout)
+            try:
+                return write_project(Path(folder), scratch, source, settings, result, version, log)
+            except ExportFailed as failure:
+                failure.log = log
+                raise
+
+    def _start(self) -> None:
+        self._server: Supervised | None = None
+        self._greeting: dict[str, str] | None = None
+        if not hasattr(os, "fork"):
+            self._greeting = {"error": "exporting needs Linux; on Windows, use WSL"}
+            return
+        try:
+            self._server = Supervised(
+                [self.python, START_SCRIPT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, **CHILD_ENVIRONMENT},
+            )
+        except OSError as error:
+            self._greeting = {"error": f"cannot run {self.python}: {error.strerror}"}
+
+    def _greet(self) -> dict[str, str]:
+        with self._lock:
+            if self._greeting is None:
+                silence = {"error": f"{self.python} did not start Aidge"}
+                self._greeting = self._receive(START_TIMEOUT) or silence
+            return self._greeting
+
+    def _receive(self, timeout: float) -> dict[str, Any] | None:
+        replies = self._server and self._server.process.stdout
+        if replies is None or not select.select([replies], [], [], timeout)[0]:
+            return None
+        try:
+            reply = json.loads(replies.readline())
+        except ValueError:
+            return None
+        return reply if isinstance(reply, dict) else None
+
+    def _run(self, scratch: Path, timeout: float) -> int:
+        """The worker's exit status, negative for a signal."""
+        timeout = min(max(timeout, 0.001), 1e6)  # to the worker's timer, zero means never
+        with self._lock:
+            if self._server is None or self._server.process.poll() is not None:
+                self.close()
+                self._start()
+                self._greet()
+            reply = None
+            try:
+                if self._server is not None:
+                    request = {"scratch": str(scratch), "timeout": timeout}
+                    print(json.dumps(request), file=self._server.process.stdin, flush=True)
+                    reply = self._receive(timeout + START_TIMEOUT)
+            except BrokenPipeError:
+                pass
+            finally:
+                if reply is None:  # also on Ctrl-C: a late reply must not answer the next request
+                    self.close()
+            return reply["status"] if reply else -signal.SIGKILL
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+
+def _result(scratch: Path, status: int, log: str, timeout: float) -> dict[str, Any]:
+    stage = _read(scratch / "stage") or "start"
+    if status == -signal.SIGALRM:
+        raise ExportFailed("timeout", f"Aidge's {stage} took more than {timeout:g} s", log)
+    if status < 0:
+        raise ExportFailed(stage, f"Aidge died of {signal_name(-status)}", log, -status)
+    if status or not (scratch / "result.json").exists():
+        last_words = _one_line(" ".join(log.splitlines()[-3:]))
+        raise ExportFailed(stage, f"Aidge stopped its process: {last_words}", log)
+    result = json.loads(_read(scratch / "result.json"))
+    if "error" in result:
+        raise ExportFailed(stage, _one_line(result["error"]), log)
+    return result
+
+
+def _one_line(text: str) -> str:
+    printable = "".join(c if c.isprintable() else " " for c in COLOURS.sub("", text))
+    return " ".join(printable.split())[:LONGEST_MESSAGE]

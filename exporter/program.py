@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import json
+import subprocess
+import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from doctor.exporter import processes
+from doctor.exporter.errors import RunFailed
+from doctor.exporter.manifest import Manifest, read_manifest
 from doctor.exporter.records import Latency, TensorSpec
 
 if TYPE_CHECKING:
     from numpy import ndarray
+
+    Samples = Sequence[Sequence[ndarray]]
 
 
 @dataclass(frozen=True)
@@ -19,29 +27,121 @@ class Program:
 
     path: Path
     board: str
-    emulated: bool  # runs under qemu, so its times say nothing about the board
-    inputs: tuple[TensorSpec, ...]
-    outputs: tuple[TensorSpec, ...]
     compiler: str  # first line of its --version
-    code_bytes: int  # machine code and tables, without the weights
+    code_bytes: int  # the model's machine code and tables, without the weights
+    manifest: Manifest
+    emulator: tuple[str, ...] = ()
 
-    def run(self, samples: Sequence[Sequence[ndarray]], timeout: float = 600) -> list[list[ndarray]]:
+    @property
+    def emulated(self) -> bool:
+        """It runs under qemu, so its times say nothing about the board."""
+        return bool(self.emulator)
+
+    @property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return self.manifest.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return self.manifest.outputs
+
+    def run(self, samples: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """Every output for every sample, from one process. Raises RunFailed."""
-        raise NotImplementedError
+        return self._infer(samples, self.inputs, self.outputs, [], timeout)
 
-    def stream(self, frames: Sequence[Sequence[ndarray]], timeout: float = 600) -> list[list[ndarray]]:
-        """Reset (state is zero), then one step a frame. State inputs and outputs are left out."""
-        raise NotImplementedError
+    def stream(self, frames: Samples, timeout: float = 600) -> list[list[ndarray]]:
+        """From a zero state, one step a frame. State inputs and outputs are left out."""
+        state = self.manifest.state
+        inputs = [spec for spec in self.inputs if spec.name not in state]
+        outputs = [spec for spec in self.outputs if spec.name not in state.values()]
+        return self._infer(frames, inputs, outputs, ["--stream"], timeout)
 
     def time(self, sample: Sequence[ndarray], repeat: int, timeout: float = 600) -> Latency:
-        raise NotImplementedError
+        figures = self.measure(sample, repeat, timeout)
+        return Latency(**{field.name: figures[field.name] for field in fields(Latency)})
+
+    def measure(self, sample: Sequence[ndarray], repeat: int, timeout: float) -> dict[str, Any]:
+        """What `run_model --repeat` prints."""
+        with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
+            files = _write_tensors(Path(scratch), "input", self.inputs, [sample])
+            arguments = [*_flags("--input", files), "--repeat", str(repeat)]
+            return json.loads(self._execute(arguments, scratch, timeout).splitlines()[-1])
+
+    def _infer(
+        self,
+        samples: Samples,
+        inputs: Sequence[TensorSpec],
+        outputs: Sequence[TensorSpec],
+        options: list[str],
+        timeout: float,
+    ) -> list[list[ndarray]]:
+        import numpy as np
+
+        if not samples:
+            return []
+        # With no input file to count samples in, the program runs once.
+        runs = len(samples) if any(spec.size for spec in inputs) else 1
+        with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
+            given = _write_tensors(Path(scratch), "input", inputs, samples)
+            wanted = [f"output_{number}.bin" for number in range(len(outputs))]
+            arguments = [*_flags("--input", given), *_flags("--output", wanted), *options]
+            self._execute(arguments, scratch, timeout)
+            columns = []
+            for spec, name in zip(outputs, wanted, strict=True):
+                path = Path(scratch, name)
+                values = np.fromfile(path, spec.dtype) if path.exists() else np.zeros(0)
+                if values.size != runs * spec.size:
+                    raise RunFailed(f"run_model did not write all of output {spec.name!r}")
+                columns.append(values.reshape(runs, *spec.shape))
+        return [[column[i % runs, ...] for column in columns] for i in range(len(samples))]
+
+    def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
+        try:
+            done = processes.run([*self.emulator, self.path, *arguments], timeout, cwd=scratch)
+        except subprocess.TimeoutExpired:
+            raise RunFailed(f"run_model took more than {timeout:g} s") from None
+        except OSError as error:
+            raise RunFailed(f"cannot run {self.path}: {error.strerror}") from error
+        if done.returncode < 0:
+            name = processes.signal_name(-done.returncode)
+            raise RunFailed(f"run_model died of {name}", done.stderr, -done.returncode)
+        if done.returncode:
+            lines = done.stderr.splitlines() or [f"run_model exited with {done.returncode}"]
+            raise RunFailed(lines[-1], done.stderr)
+        return done.stdout
 
 
-def store_reference(
-    folder: Path,
-    samples: Sequence[Sequence[ndarray]],
-    expected: Sequence[Sequence[ndarray]],
-    tolerance: float,
-) -> None:
+def store_reference(folder: Path, samples: Samples, expected: Samples, tolerance: float) -> None:
     """Store what `make check` compares the program with."""
-    raise NotImplementedError
+    manifest, check = read_manifest(folder), folder / "check"
+    check.mkdir(exist_ok=True)
+    inputs = _write_tensors(check, "input", manifest.inputs, samples)
+    outputs = _write_tensors(check, "expected", manifest.outputs, expected)
+    lines = [f"--input check/{name}" for name in inputs]
+    lines += [f"--expect check/{name}" for name in outputs]
+    (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
+
+
+def _flags(flag: str, values: list[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]
+
+
+def _write_tensors(
+    folder: Path, stem: str, specs: Sequence[TensorSpec], samples: Samples
+) -> list[str]:
+    """One file a tensor, holding its samples in a row. Returns the files' names."""
+    import numpy as np
+
+    if any(len(sample) != len(specs) for sample in samples):
+        raise RunFailed(f"each sample must hold {len(specs)} tensors")
+    names = [f"{stem}_{number}.bin" for number in range(len(specs))]
+    for number, (spec, name) in enumerate(zip(specs, names, strict=True)):
+        with (folder / name).open("wb") as file:
+            for sample in samples:
+                values = np.asarray(sample[number], spec.dtype)
+                if values.size != spec.size:
+                    raise RunFailed(
+                        f"{spec.name!r} has shape {list(spec.shape)}, not {list(values.shape)}"
+                    )
+                file.write(values.tobytes())
+    return names

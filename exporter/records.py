@@ -44,7 +44,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class TensorSize:
-    """A weight, under its ONNX name where it has one, or the output of a node."""
+    """A weight or a node's output, under the name of the node that reads or writes it."""
 
     name: str
     bytes: int

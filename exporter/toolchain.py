@@ -1,32 +1,151 @@
-"""Building an exported project."""
+"""Building an exported project, with its own Makefile."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import struct
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doctor.exporter.boards import HOST
+from doctor.exporter import processes
+from doctor.exporter.boards import HOST, Board, find_board
+from doctor.exporter.cache import cache_folder
+from doctor.exporter.errors import BuildFailed, MissingTool
+from doctor.exporter.manifest import read_manifest
 from doctor.exporter.program import Program
 from doctor.exporter.records import LayerTime
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
+CROSS_COMPILER = "aarch64-linux-gnu-g++"
+EMULATOR = "qemu-aarch64"
+PACKAGES = {"make": "make", CROSS_COMPILER: "g++-aarch64-linux-gnu", EMULATOR: "qemu-user"}
+QUICK = "OPTIMIZE=-O0 -ffast-math"
+SHARED_SOURCES = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+# A make that started doctor must not pass its own options and variables on to this one.
+NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DOCTOR_SHARED", "PROFILE", "STATIC")
 
-def build(folder: Path, board: str = HOST, *, quick: bool = False, timeout: float = 1800) -> Program:
-    """Run make. `quick` optimises less: good for localising, never for a verdict.
+
+def build(
+    folder: Path, board: str = HOST, *, quick: bool = False, timeout: float = 1800
+) -> Program:
+    """Run make. `quick` does not optimise: good for localising, never for a verdict.
 
     Raises MissingTool or BuildFailed.
     """
-    raise NotImplementedError
+    return _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout)
 
 
 def time_layers(folder: Path, sample: Sequence[ndarray], repeat: int) -> list[LayerTime]:
     """Time of each generated layer on this machine, from a separate profiling build."""
-    raise NotImplementedError
+    layers = read_manifest(folder).layers
+    with tempfile.TemporaryDirectory(prefix="doctor-profile-") as scratch:
+        for entry in folder.absolute().iterdir():
+            if entry.name != "build":
+                Path(scratch, entry.name).symlink_to(entry)
+        program = _build(Path(scratch), find_board(HOST), ["PROFILE=1"], timeout=1800)
+        times = program.measure(sample, repeat, timeout=1800).get("layers_ms", [])
+    return [LayerTime(layer, time) for layer, time in zip(layers, times, strict=True)]
 
 
 def compiler_version(board: str = HOST) -> str | None:
     """First line of the compiler's --version, or None when there is no compiler."""
-    raise NotImplementedError
+    return _version(_compiler(find_board(board)), os.environ.get("PATH"))
+
+
+def _is_cross(board: Board) -> bool:
+    return board.cpu is not None and not platform.machine().startswith(("aarch64", "arm"))
+
+
+def _compiler(board: Board) -> str:
+    return os.environ.get("CXX") or (CROSS_COMPILER if _is_cross(board) else "g++")
+
+
+@functools.cache
+def _version(compiler: str, search_path: str | None) -> str | None:
+    try:
+        done = processes.run([*shlex.split(compiler), "--version"], timeout=60)
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.partition("\n")[0] if done.returncode == 0 else None
+
+
+def _missing(tool: str, board: Board) -> MissingTool:
+    package = PACKAGES.get(tool, PACKAGES[CROSS_COMPILER] if _is_cross(board) else "g++")
+    return MissingTool(tool, f"sudo apt install {package}")
+
+
+def _build(folder: Path, board: Board, variables: list[str], timeout: float) -> Program:
+    manifest, compiler = read_manifest(folder), _compiler(board)
+    emulator = (EMULATOR, "-cpu", str(board.cpu)) if _is_cross(board) else ()
+    if (version := compiler_version(board.name)) is None:
+        raise _missing(compiler, board)
+    for tool in ("make", *emulator[:1]):
+        if shutil.which(tool) is None:
+            raise _missing(tool, board)
+
+    variables = [f"BOARD={board.name}", f"CXX={compiler}", *variables]
+    _make(folder, variables, _shared_files(folder, variables, version, timeout), timeout)
+    code_bytes = sum(_stored_bytes(folder / "build" / name) for name in ("api.o", "forward.o"))
+    path = (folder / "build/run_model").absolute()
+    return Program(path, board.name, version, code_bytes, manifest, emulator)
+
+
+def _make(folder: Path, arguments: list[str], shared: Path | None, timeout: float) -> None:
+    environment = {key: value for key, value in os.environ.items() if key not in NOT_INHERITED}
+    environment["LC_ALL"] = "C"
+    if shared is not None:
+        environment["DOCTOR_SHARED"] = str(shared)
+    try:
+        done = processes.run(["make", *arguments], timeout, cwd=folder, env=environment)
+    except subprocess.TimeoutExpired:
+        raise BuildFailed(f"the build took more than {timeout:g} s") from None
+    if done.returncode:
+        lines = done.stderr.splitlines() or [f"make exited with {done.returncode}"]
+        causes = [line for line in lines if re.search(r"[Ee]rror:|undefined reference", line)]
+        raise BuildFailed((causes or lines)[0].strip()[:300], done.stdout + done.stderr)
+
+
+def _shared_files(folder: Path, variables: list[str], version: str, timeout: float) -> Path | None:
+    """The runner's object and the precompiled standard headers, made once for each toolchain."""
+    if (cache := cache_folder("builds")) is None:
+        return None
+    recipe = re.findall(r"^(?:OPTIMIZE|\w*FLAGS) = .*", (folder / "Makefile").read_text(), re.M)
+    facts = (version, variables, recipe, os.environ.get("CXXFLAGS"), platform.machine())
+    digest = hashlib.sha256(repr(facts).encode())
+    for name in SHARED_SOURCES:
+        digest.update((folder / name).read_bytes())
+    shared = cache / digest.hexdigest()[:24]
+    if not (shared / "run_model.o").exists():
+        # If this fails, so will the build itself, or another process has just done the same work.
+        with (
+            contextlib.suppress(OSError, BuildFailed),
+            tempfile.TemporaryDirectory(dir=cache) as new,
+        ):
+            _make(folder, [*variables, "shared"], Path(new), timeout)
+            Path(new).rename(shared)
+    return shared if (shared / "run_model.o").exists() else None
+
+
+def _stored_bytes(path: Path) -> int:
+    """Size of the sections of an ELF object that take room in flash."""
+    image = path.read_bytes()
+    if image[:4] != b"\x7fELF":
+        return len(image)
+    wide = image[4] == 2
+    table, entry_size, count = struct.unpack_from("<40xQ10xHH" if wide else "<32xI10xHH", image)
+    layout = "<4xIQ16xQ" if wide else "<4xII8xI"
+    sections = [struct.unpack_from(layout, image, table + i * entry_size) for i in range(count)]
+    no_bits, allocated = 8, 2
+    return sum(size for kind, flags, size in sections if flags & allocated and kind != no_bits)

@@ -1,0 +1,1 @@
+"""Runs in Aidge's interpreter, so it imports nothing of doctor outside this folder."""

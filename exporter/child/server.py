@@ -1,0 +1,71 @@
+"""Imports Aidge once, then forks a worker for each export. JSON lines in and out.
+
+A request names a scratch folder that holds job.json. The worker leaves there its log, the last
+stage that it began, and result.json. The reply says only how the worker ended.
+"""
+
+import gc
+import json
+import os
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+Exporter = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Aidge prints from C++, which must not reach the replies
+    try:
+        export = _import_aidge()
+        greeting = {"version": metadata.version("aidge-core")}
+    except Exception as error:
+        print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=replies)
+        return
+    print(json.dumps(greeting), file=replies)
+    gc.freeze()  # or each worker's first collection copies every page
+    for line in sys.stdin:
+        request = json.loads(line)
+        worker = os.fork()
+        if worker == 0:
+            replies.close()
+            _work(export, Path(request["scratch"]), request["timeout"])
+        status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        print(json.dumps({"status": status}), file=replies)
+
+
+def _import_aidge() -> Exporter:
+    # Aidge imports matplotlib, a third of its start-up time, only for plots that are skipped here.
+    for name in ("matplotlib", "matplotlib.pyplot"):
+        sys.modules[name] = ModuleType(name)
+    from doctor.exporter.child.job import export
+
+    return export
+
+
+def _work(export: Exporter, scratch: Path, timeout: float) -> NoReturn:
+    try:
+        os.chdir(scratch)
+        log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)  # ends the worker even inside C++
+        signal.setitimer(signal.ITIMER_REAL, timeout)
+        try:
+            result = export(json.loads(Path("job.json").read_text()))
+        except Exception as error:
+            traceback.print_exc()
+            cause = f" ({error.__cause__})" if error.__cause__ else ""
+            result = {"error": f"{type(error).__name__}: {error}{cause}"}
+        Path("result.json").write_text(json.dumps(result))
+        os._exit(0)
+    finally:
+        os._exit(1)

@@ -1,0 +1,47 @@
+"""export.json: what building and running a project needs to know about it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from doctor.exporter.errors import ExporterError
+from doctor.exporter.records import Layer, TensorSpec
+
+FILE_NAME = "export.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    board: str
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    state: dict[str, str]
+    layers: tuple[Layer, ...]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    content = {"format_version": FORMAT_VERSION, **asdict(manifest)}
+    (folder / FILE_NAME).write_text(json.dumps(content) + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    def specs(items: list[dict[str, Any]]) -> tuple[TensorSpec, ...]:
+        return tuple(TensorSpec(i["name"], tuple(i["shape"]), i["dtype"]) for i in items)
+
+    try:
+        content = json.loads((folder / FILE_NAME).read_text())
+        if content["format_version"] != FORMAT_VERSION:
+            raise ExporterError(f"{folder} was written by another version of doctor")
+        return Manifest(
+            content["name"],
+            content["board"],
+            specs(content["inputs"]),
+            specs(content["outputs"]),
+            dict(content["state"]),
+            tuple(Layer(i["name"], i["kind"], tuple(i["nodes"])) for i in content["layers"]),
+        )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ExporterError(f"{folder} is not an exported project: no valid {FILE_NAME}") from error

@@ -1,0 +1,155 @@
+"""Writes cpp/: Aidge's generated code, with a C API, weights and build files around it."""
+
+import functools
+import re
+import shutil
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from doctor.exporter.boards import BOARDS
+from doctor.exporter.c_text import string_literal
+from doctor.exporter.manifest import Manifest, write_manifest
+from doctor.exporter.ports import Port, match_ports
+from doctor.exporter.records import Export, ExportSettings, Layer, TensorSize
+from doctor.exporter.source_model import SourceModel
+
+TEMPLATES = Path(__file__).parent / "templates"
+KERNELS = Path(__file__).parent / "kernels"
+RENDERED = (
+    "Makefile",
+    "CMakeLists.txt",
+    "README.md",
+    "NOTICE",
+    "src/api.cpp",
+    "src/forward.cpp",
+    "src/forward.hpp",
+    "src/weights.cpp",
+    "tools/binding.cpp",
+)
+COPIED = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+LARGEST_LISTED = 5
+# Aidge inlines every kernel into one function, whose compile time grows faster than its length.
+MOST_LAYERS_INLINED = 150
+DEBUG_DUMP = re.compile(r"^ *#if(def)? SAVE_OUTPUTS\n.*?#endif", re.DOTALL | re.MULTILINE)
+
+
+def write_project(
+    folder: Path,
+    scratch: Path,
+    source: SourceModel,
+    settings: ExportSettings,
+    result: dict[str, Any],
+    version: str,
+    log: str,
+) -> Export:
+    """`scratch` and `result` are what the Aidge child left."""
+    inputs, outputs = match_ports(source, settings, result)
+    layers = tuple(
+        Layer(item["name"], item["kind"], tuple(source.node_names[i] for i in item["origins"]))
+        for item in result["layers"]
+    )
+    own_headers = sorted({call.header for call in source.calls.values()})
+    values = {
+        "name": settings.name,
+        "board": settings.board,
+        "boards": [board for board in BOARDS.values() if board.cpu],
+        "aidge_version": version,
+        "inputs": inputs,
+        "outputs": outputs,
+        "has_state": bool(settings.state),
+        "forward": result,
+        "headers": _aidge_headers(result["headers"]),
+        "own_headers": own_headers,
+        "layers": list(zip(layers, (_tidy(i["code"]) for i in result["layers"]), strict=True)),
+        "inline_kernels": len(layers) <= MOST_LAYERS_INLINED,
+    }
+    for part in ("include", "src", "tools"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    for path in RENDERED:
+        _render(folder / path, Path(path).name, values)
+    _render(folder / "include" / f"{settings.name}.h", "api.h", values)
+    for path in COPIED:
+        shutil.copyfile(TEMPLATES / Path(path).name, folder / path)
+    for header in [*own_headers, "common.hpp"] if own_headers else []:
+        (folder / "src/own").mkdir(exist_ok=True)
+        shutil.copyfile(KERNELS / header, folder / "src/own" / header)
+    shutil.move(scratch / "weights.bin", folder / "src" / f"{settings.name}_weights.bin")
+    shutil.move(scratch / "out/dnn/include", folder / "aidge")
+    if (scratch / "LICENSE").exists():
+        shutil.move(scratch / "LICENSE", folder / "aidge/LICENSE")
+    state = dict(settings.state)
+    write_manifest(
+        folder,
+        Manifest(settings.name, settings.board, source.inputs, source.outputs, state, layers),
+    )
+    return Export(
+        folder=folder,
+        inputs=source.inputs,
+        outputs=source.outputs,
+        layers=layers,
+        arena_bytes=sum(result["arenas"].values()),
+        buffer_bytes=sum(map(_buffer_bytes, inputs)),
+        weight_bytes=sum(weight["bytes"] for weight in result["weights"]),
+        largest_tensors=_largest(
+            TensorSize(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
+            for layer, item in zip(layers, result["layers"], strict=True)
+        ),
+        largest_weights=_largest(_weight_sizes(source, result)),
+        portable_recipe=source.fits_stock_recipe,
+        aidge_version=version,
+        log=log,
+    )
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["literal"] = string_literal
+    return environment
+
+
+def _render(path: Path, template: str, values: dict[str, Any]) -> None:
+    path.write_text(_environment().get_template(f"{template}.jinja").render(values))
+
+
+def _aidge_headers(headers: list[str]) -> list[str]:
+    """As #include operands. The weights are declared in forward.cpp, not in a header each."""
+    paths = (header.removeprefix("include/") for header in headers)
+    return [p if p[0] in '<"' else f'"{p}"' for p in paths if not p.startswith("parameters/")]
+
+
+def _tidy(code: str) -> str:
+    lines = DEBUG_DUMP.sub("", code).splitlines()
+    return textwrap.indent("\n".join(line.strip() for line in lines if line.strip()), "    ")
+
+
+def _buffer_bytes(port: Port) -> int:
+    copies = bool(port.transposed) + bool(port.state)
+    return copies * port.spec.size * np.dtype(port.spec.dtype).itemsize
+
+
+def _weight_sizes(source: SourceModel, result: dict[str, Any]) -> list[TensorSize]:
+    """Aidge rewrites and renames weights, so each is named after the node that reads it."""
+    readers = {
+        symbol: source.node_names[layer["origins"][0]] if layer["origins"] else layer["name"]
+        for layer in reversed(result["layers"])
+        for symbol in layer["weights"]
+    }
+    return [
+        TensorSize(readers.get(w["symbol"], w["symbol"]), w["bytes"]) for w in result["weights"]
+    ]
+
+
+def _largest(sizes: Iterable[TensorSize]) -> tuple[TensorSize, ...]:
+    return tuple(sorted(sizes, key=lambda size: -size.bytes)[:LARGEST_LISTED])

@@ -1,0 +1,110 @@
+"""What an export needs to know about fixed.onnx, and the check of the settings against it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from doctor.exporter.boards import find_board
+from doctor.exporter.c_text import C_TYPES, check_name
+from doctor.exporter.errors import ExportFailed, SettingsError
+from doctor.exporter.kernel_calls import KernelCall, kernel_call
+from doctor.exporter.records import ExportSettings, TensorSpec
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    used: frozenset[str]  # tensors that a node reads, or that are outputs
+    node_names: tuple[str, ...]
+    calls: dict[int, KernelCall]  # by node position
+
+    @property
+    def fits_stock_recipe(self) -> bool:
+        return not self.calls and len(self.inputs) == 1 and 1 <= len(self.inputs[0].shape) <= 4
+
+
+def read_model(path: Path, settings: ExportSettings) -> SourceModel:
+    try:
+        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+    except (OSError, DecodeError) as error:
+        raise ExportFailed("import", f"cannot read {path}: {error}") from error
+    initializers = {tensor.name for tensor in graph.initializer}
+    source = SourceModel(
+        inputs=tuple(_spec(value) for value in graph.input if value.name not in initializers),
+        outputs=tuple(_spec(value) for value in graph.output),
+        used=frozenset(name for node in graph.node for name in node.input)
+        | {value.name for value in graph.output},
+        node_names=tuple(node.name or "".join(node.output[:1]) for node in graph.node),
+        calls=_kernel_calls(graph, set(settings.own_kernels)),
+    )
+    _check_settings(settings, source)
+    return source
+
+
+def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
+    tensor = value.type.tensor_type
+    dims = tensor.shape.dim
+    if not tensor.HasField("shape") or not all(d.HasField("dim_value") for d in dims):
+        raise ExportFailed("interface", f"{value.name!r} is not a tensor of fixed shape")
+    dtype = _type_name(tensor.elem_type)
+    if dtype not in C_TYPES:
+        raise ExportFailed("interface", f"{value.name!r} is {dtype}, which has no C type")
+    if any(dim.dim_value < 0 for dim in dims):
+        raise ExportFailed("interface", f"{value.name!r} has a negative dimension")
+    return TensorSpec(value.name, tuple(dim.dim_value for dim in dims), dtype)
+
+
+def _type_name(elem_type: int) -> str:
+    return onnx.helper.tensor_dtype_to_np_dtype(elem_type).name if elem_type else "untyped"
+
+
+def _kernel_calls(graph: onnx.GraphProto, names: set[str]) -> dict[int, KernelCall]:
+    if not names:
+        return {}
+    if missing := names - {node.name for node in graph.node}:
+        raise SettingsError(f"the model has no node named {min(missing)!r}")
+    values = {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+
+    def describe(name: str) -> TensorSpec | None:
+        if name in constants:
+            tensor = constants[name]
+            return TensorSpec(name, tuple(tensor.dims), _type_name(tensor.data_type))
+        return _spec(values.get(name, onnx.ValueInfoProto(name=name))) if name else None
+
+    return {
+        position: kernel_call(node, [*map(describe, node.input)], [*map(describe, node.output)])
+        for position, node in enumerate(graph.node)
+        if node.name in names
+    }
+
+
+def _check_settings(settings: ExportSettings, source: SourceModel) -> None:
+    check_name(settings.name)
+    find_board(settings.board)
+    if settings.recipe not in ("plain", "field"):
+        raise SettingsError(f"unknown recipe {settings.recipe!r}; choose from plain, field")
+    images = [s for s in source.inputs if len(s.shape) == 4 and s.name not in settings.state]
+    if settings.channels_last and not images:
+        raise SettingsError("--channels-last needs an input of rank 4, and this model has none")
+    for input_name, output_name in settings.state.items():
+        before = _find(source.inputs, input_name, "input")
+        after = _find(source.outputs, output_name, "output")
+        if (before.shape, before.dtype) != (after.shape, after.dtype):
+            raise SettingsError(
+                f"--state: input {input_name!r} is {before.dtype} {list(before.shape)}, but "
+                f"output {output_name!r} is {after.dtype} {list(after.shape)}"
+            )
+    if len(set(settings.state.values())) != len(settings.state):
+        raise SettingsError("--state: one output cannot feed two inputs")
+
+
+def _find(specs: tuple[TensorSpec, ...], name: str, side: str) -> TensorSpec:
+    for spec in specs:
+        if spec.name == name:
+            return spec
+    known = ", ".join(repr(spec.name) for spec in specs)
+    raise SettingsError(f"--state: the model has no {side} {name!r}; its {side}s are {known}")

@@ -1,0 +1,300 @@
+// Runs, times or checks the model on raw tensor files. The same for every model.
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "runner.hpp"
+
+namespace {
+
+const Model &model = bound_model;
+const size_t MOST_REPEATS = 10000000;
+const double SMALLEST_SCALE = 1e-3; // an expected output below this counts as this large
+
+const char USAGE[] =
+    "usage: run_model --input X.bin ... --output Y.bin ... [options]\n"
+    "Files hold raw little-endian tensors in ONNX order and layout: one sample, or many in a row.\n"
+    "  --input FILE    once for each input, in order\n"
+    "  --output FILE   once for each output, in order\n"
+    "  --repeat N      time N inferences and print JSON; without --input, on zeros\n"
+    "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
+    "  --expect FILE   once for each output: compare with it, and exit 1 if they differ\n"
+    "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n";
+
+[[noreturn]] __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("run_model: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _Exit(2);
+}
+
+// Zeroed memory that lasts until the program ends. Chained, so that leak checkers can reach it.
+template <typename T> T *allocate(size_t count)
+{
+    static void *volatile newest = nullptr;
+    const size_t header = 64;
+    void **block = static_cast<void **>(calloc(header + count * sizeof(T), 1));
+    if (!block)
+        refuse("out of memory");
+    *block = newest;
+    newest = block;
+    return reinterpret_cast<T *>(reinterpret_cast<char *>(block) + header);
+}
+
+struct Paths {
+    const char **items;
+    size_t count;
+};
+
+struct Options {
+    Paths inputs, outputs, expected;
+    size_t repeat;
+    double tolerance;
+    bool stream;
+};
+
+size_t bytes_of(const Tensor &tensor) { return tensor.count * tensor.element_bytes; }
+
+void print_help()
+{
+    fputs(USAGE, stdout);
+    for (size_t i = 0; i < model.inputs + model.outputs; ++i)
+        printf("%s %s: %zu bytes a sample\n", i < model.inputs ? "input" : "output",
+               model.tensors[i].name, bytes_of(model.tensors[i]));
+}
+
+double parse_number(const char *flag, const char *text)
+{
+    char *end;
+    const double value = strtod(text, &end);
+    if (end == text || *end || !(value >= 0))
+        refuse("%s needs a number that is not negative, not '%s'", flag, text);
+    return value;
+}
+
+Options parse_options(int argc, char **argv)
+{
+    Options options = {{allocate<const char *>(argc), 0}, {allocate<const char *>(argc), 0},
+                       {allocate<const char *>(argc), 0}, 0, 1e-3, false};
+    for (int i = 1; i < argc; ++i) {
+        const char *flag = argv[i];
+        auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
+        auto value = [&] {
+            if (++i == argc)
+                refuse("%s needs a value", flag);
+            return argv[i];
+        };
+        if (is("--help") || is("-h")) {
+            print_help();
+            exit(0);
+        } else if (is("--input")) {
+            options.inputs.items[options.inputs.count++] = value();
+        } else if (is("--output")) {
+            options.outputs.items[options.outputs.count++] = value();
+        } else if (is("--expect")) {
+            options.expected.items[options.expected.count++] = value();
+        } else if (is("--tolerance")) {
+            options.tolerance = parse_number(flag, value());
+        } else if (is("--repeat")) {
+            const double count = parse_number(flag, value());
+            if (count < 1 || count > MOST_REPEATS || count != floor(count))
+                refuse("--repeat needs a whole number from 1 to %zu", MOST_REPEATS);
+            options.repeat = static_cast<size_t>(count);
+        } else if (is("--stream")) {
+            if (!model.step)
+                refuse("--stream needs a model that was exported with --state");
+            options.stream = true;
+        } else {
+            refuse("unknown option '%s'; try --help", flag);
+        }
+    }
+    return options;
+}
+
+// Gives the files to the tensors first..end, in order. With --stream the state takes none.
+const char **assign(const Options &options, Paths paths, const char *flag, size_t first, size_t end,
+                    bool required)
+{
+    const char **assigned = allocate<const char *>(end);
+    if (!paths.count && !required)
+        return assigned;
+    size_t wanted = 0;
+    for (size_t i = first; i < end; ++i)
+        if (!(options.stream && model.tensors[i].is_state) && wanted++ < paths.count)
+            assigned[i] = paths.items[wanted - 1];
+    if (wanted != paths.count)
+        refuse("expected %zu %s, got %zu; try --help", wanted, flag, paths.count);
+    return assigned;
+}
+
+// Reads a whole file, which must hold as many samples as the files before it.
+char *read_samples(const char *path, const Tensor &tensor, size_t &samples)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file || (fgetc(file) == EOF && ferror(file)) || fseek(file, 0, SEEK_END) != 0)
+        refuse("cannot read %s: %s", path, strerror(errno));
+    const size_t size = static_cast<size_t>(ftell(file)), each = bytes_of(tensor);
+    if (each ? size == 0 || size % each != 0 : size != 0)
+        refuse("%s has %zu bytes, but %s needs %zu bytes a sample", path, size, tensor.name, each);
+    if (each && samples && size / each != samples)
+        refuse("%s holds %zu samples, but an earlier file holds %zu", path, size / each, samples);
+    if (each)
+        samples = size / each;
+    char *data = allocate<char>(size);
+    rewind(file);
+    if (fread(data, 1, size, file) != size)
+        refuse("cannot read all of %s", path);
+    fclose(file);
+    return data;
+}
+
+void write_samples(const char *path, const char *data, size_t size)
+{
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
+        refuse("cannot write %s: %s", path, strerror(errno));
+}
+
+char *to_channels_last(const char *data, const Tensor &tensor, size_t samples)
+{
+    const size_t width = tensor.element_bytes, image = tensor.channels * tensor.pixels;
+    char *moved = allocate<char>(samples * bytes_of(tensor));
+    for (size_t i = 0; i < samples * tensor.count; ++i) {
+        const size_t channel = i % image / tensor.pixels, pixel = i % tensor.pixels;
+        const size_t to = i - i % image + pixel * tensor.channels + channel;
+        memcpy(moved + to * width, data + i * width, width);
+    }
+    return moved;
+}
+
+// The largest difference over the largest expected value. NaN and infinity must match exactly.
+double error_of(const Tensor &tensor, const char *produced, const char *expected)
+{
+    double difference = 0, scale = SMALLEST_SCALE;
+    for (size_t i = 0; i < tensor.count; ++i) {
+        const double got = tensor.read(produced, i), wanted = tensor.read(expected, i);
+        if (isfinite(got) && isfinite(wanted)) {
+            difference = fmax(difference, fabs(got - wanted));
+            scale = fmax(scale, fabs(wanted));
+        } else if (got != wanted && !(isnan(got) && isnan(wanted))) {
+            return INFINITY;
+        }
+    }
+    return difference / scale;
+}
+
+bool check(const Tensor &tensor, const char *produced, const char *expected, size_t samples,
+           double tolerance)
+{
+    double worst = 0;
+    for (size_t sample = 0; sample < samples; ++sample) {
+        const size_t offset = sample * bytes_of(tensor);
+        worst = fmax(worst, error_of(tensor, produced + offset, expected + offset));
+    }
+    printf("%s %s: error %.3g, tolerance %g, samples %zu\n", worst <= tolerance ? "ok" : "FAILED",
+           tensor.name, worst, tolerance, samples);
+    return worst <= tolerance;
+}
+
+double now_ms()
+{
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e3 + now.tv_nsec * 1e-6;
+}
+
+double *layer_ms = nullptr; // summed over the timed runs, by a build with PROFILE=1
+bool profiled = false;
+
+void print_latency(double *times, size_t runs)
+{
+    qsort(times, runs, sizeof(double), [](const void *a, const void *b) {
+        const double left = *static_cast<const double *>(a), right = *static_cast<const double *>(b);
+        return (left > right) - (left < right);
+    });
+    double mean = 0, variance = 0;
+    for (size_t i = 0; i < runs; ++i)
+        mean += times[i] / runs;
+    for (size_t i = 0; i < runs; ++i)
+        variance += (times[i] - mean) * (times[i] - mean) / runs;
+    printf("{\"format_version\": 1, \"runs\": %zu, \"mean_ms\": %.6f, \"deviation_ms\": %.6f, "
+           "\"min_ms\": %.6f, \"median_ms\": %.6f, \"p95_ms\": %.6f",
+           runs, mean, sqrt(variance), times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2,
+           times[(runs * 95 + 99) / 100 - 1]);
+    for (size_t i = 0; profiled && i < model.layers; ++i)
+        printf("%s%.6f", i ? ", " : ", \"layers_ms\": [", layer_ms[i] / runs);
+    puts(profiled ? "]}" : "}");
+}
+
+} // namespace
+
+void profile_mark(int finished_layer)
+{
+    static double started;
+    if (layer_ms && finished_layer >= 0) {
+        layer_ms[finished_layer] += now_ms() - started;
+        profiled = true;
+    }
+    started = now_ms();
+}
+
+int main(int argc, char **argv)
+{
+    const Options options = parse_options(argc, argv);
+    const size_t first_output = model.inputs, end = model.inputs + model.outputs;
+    const char **inputs = assign(options, options.inputs, "--input", 0, first_output, !options.repeat);
+    const char **outputs = assign(options, options.outputs, "--output", first_output, end,
+                                  !options.repeat && !options.expected.count);
+    const char **expected = assign(options, options.expected, "--expect", first_output, end, false);
+
+    size_t samples = 0;
+    char **data = allocate<char *>(end), **references = allocate<char *>(end);
+    for (size_t i = 0; i < end; ++i) {
+        if (i < first_output && inputs[i])
+            data[i] = read_samples(inputs[i], model.tensors[i], samples);
+        if (expected[i])
+            references[i] = read_samples(expected[i], model.tensors[i], samples);
+    }
+    samples = samples ? samples : 1;
+    for (size_t i = 0; i < end; ++i) {
+        if (!data[i])
+            data[i] = allocate<char>(samples * bytes_of(model.tensors[i]));
+        else if (model.tensors[i].channels)
+            data[i] = to_channels_last(data[i], model.tensors[i], samples);
+    }
+
+    void **buffers = allocate<void *>(end);
+    auto infer = [&](size_t sample) {
+        for (size_t i = 0; i < end; ++i)
+            buffers[i] = data[i] + sample * bytes_of(model.tensors[i]);
+        const double started = now_ms();
+        (options.stream ? model.step : model.run)(buffers);
+        return now_ms() - started;
+    };
+
+    bool passed = true;
+    for (size_t sample = 0; sample < samples; ++sample)
+        infer(sample);
+    for (size_t i = first_output; i < end; ++i) {
+        if (outputs[i])
+            write_samples(outputs[i], data[i], samples * bytes_of(model.tensors[i]));
+        if (expected[i])
+            passed &= check(model.tensors[i], data[i], references[i], samples, options.tolerance);
+    }
+    if (options.repeat) { // the pass above was the warm-up
+        double *times = allocate<double>(options.repeat);
+        layer_ms = allocate<double>(model.layers);
+        for (size_t run = 0; run < options.repeat; ++run)
+            times[run] = infer(run % samples);
+        print_latency(times, options.repeat);
+    }
+    return passed ? 0 : 1;
+}

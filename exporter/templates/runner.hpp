@@ -1,0 +1,27 @@
+// What run_model knows about the model. binding.cpp fills it in.
+#pragma once
+
+#include <stddef.h>
+
+struct Tensor {
+    const char *name;
+    size_t count;
+    size_t element_bytes;
+    double (*read)(const void *data, size_t index);
+    size_t channels, pixels; // zero unless the C API takes it channels-last
+    bool is_state;
+};
+
+struct Model {
+    const Tensor *tensors; // the inputs, then the outputs
+    size_t inputs, outputs, layers;
+    void (*run)(void *const *buffers);
+    void (*step)(void *const *buffers); // null without state
+};
+
+extern const Model bound_model;
+
+template <typename T> double read_as(const void *data, size_t index)
+{
+    return static_cast<double>(static_cast<const T *>(data)[index]);
+}
