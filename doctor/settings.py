@@ -1,4 +1,4 @@
-"""`[tool.doctor]` in pyproject.toml: what `doctor lint` does without being told each time."""
+"""`[tool.doctor]` in pyproject.toml: options that a project need not repeat on each command."""
 
 import codecs
 import difflib

@@ -67,10 +67,7 @@ def lint(
     outcomes = lint_all(places, overrides, jobs)
     reports = [outcome for outcome in outcomes if isinstance(outcome, LintReport)]
     unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
-    text = _render(output_format, reports, unreadable)
-    # A console's code page may lack a character of a node's name.
-    encoding = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
+    options.write(_render(output_format, reports, unreadable))
     for bad in unreadable:
         typer.echo(f"error: {one_line(bad.message, limit=2000)}", err=True)
     raise typer.Exit(2 if unreadable else int(any(report.has_errors for report in reports)))

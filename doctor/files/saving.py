@@ -57,7 +57,7 @@ def _placeholders(model: ir.Model) -> Iterator[list[ir.TensorProtocol]]:
             shape=ir.Shape(tensor.shape.numpy()),
             name=tensor.name or "",
             doc_string=tensor.doc_string,
-            metadata_props=tensor.metadata_props,
+            metadata_props=dict(tensor.metadata_props),
         )
 
     graphs = list(model.graphs())
