@@ -3,12 +3,11 @@
 import os
 import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
 
+from doctor.cli import bench, explain, fix, lint, probe, rules
 from doctor.cli.options import spread_outputs
 from doctor.errors import DoctorError, describe_failure
 
@@ -17,9 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("fix", "lint", "explain", "rules", "probe", "bench"):
-    if find_spec(f"doctor.cli.{_name}"):
-        app.command(_name)(getattr(import_module(f"doctor.cli.{_name}"), _name))
+for _command in (fix.fix, lint.lint, explain.explain, rules.rules, probe.probe, bench.bench):
+    app.command()(_command)
 
 
 def _show_versions(wanted: bool) -> None:

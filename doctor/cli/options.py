@@ -4,7 +4,9 @@ Input names may contain `:`, `.`, `/` and `=`, so `NAME=VALUE` is split at the l
 """
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +17,8 @@ from doctor.errors import DoctorError
 MODEL_PANEL = "Model"
 
 Models = Annotated[
-    list[Path], typer.Argument(metavar="MODEL...", help="ONNX files.", show_default=False)
+    list[Path],
+    typer.Argument(metavar="MODEL...", help="ONNX files.", show_default=False, readable=False),
 ]
 Shape = Annotated[
     list[str] | None,
@@ -76,6 +79,18 @@ AidgePython = Annotated[
         help="Use the Aidge of this Python interpreter. It needs nothing of doctor's.",
     ),
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log every step in detail.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+LogFormatChoice = Annotated[
+    LogFormat, typer.Option("--log-format", help="How to write progress and logs to stderr.")
+]
 
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -135,6 +150,12 @@ def spread_outputs(arguments: Sequence[str]) -> list[str]:
             spread.append("--outputs")
         spread.append(argument)
     return spread
+
+
+def write(text: str) -> None:
+    """To stdout, whose code page may lack a character of a node's name."""
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
 
 
 def _positive(option: str, name: str, text: str) -> int:

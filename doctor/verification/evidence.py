@@ -12,7 +12,7 @@ from doctor.verification.measure import SMALLEST_SCALE, Yardstick, is_exact, mag
 from doctor.verification.reference import Oracle
 from doctor.verification.runtime import ModelRefused, RuntimeRefused
 from doctor.verification.samples import Sample, generate, shifted
-from doctor.verification.tensors import Tensors, is_float
+from doctor.verification.tensors import Port, Tensors, is_float
 
 TOLERANCES_TO_MOVE = 5
 _LARGEST_MOVE_ASKED = 0.5  # so that a very loose --tolerance does not make everything inconclusive
@@ -77,7 +77,7 @@ class Evidence:
             return Response.TELLING  # its shape is all there is to check
         move = min(TOLERANCES_TO_MOVE * self.tolerance, _LARGEST_MOVE_ASKED)
         pairs = itertools.chain(itertools.pairwise(values), ((values[0], v) for v in values[2:]))
-        if not any(stick.error(a, b) > move for a, b in pairs):
+        if not any(a.shape == b.shape and stick.error(a, b) > move for a, b in pairs):
             return Response.STUCK
         if is_exact(values[0].dtype):
             plenty = sum(value.size for value in values) >= _ENOUGH_LABELS
@@ -97,7 +97,12 @@ class _Unusable(Exception):
 
 
 def gather(
-    oracle: Oracle, tolerance: float, work: int = 0, given: Sequence[Sample] = ()
+    oracle: Oracle,
+    tolerance: float,
+    work: int = 0,
+    given: Sequence[Sample] = (),
+    *,
+    ports: Sequence[Port] | None = None,
 ) -> Evidence:
     """Takes the user's samples or the first usable ones, then searches for any that say more.
 
@@ -105,7 +110,9 @@ def gather(
     """
     wanted = int(np.clip(_WORK_FOR_THE_PROGRAM / max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
     draws = int(np.clip(_WORK_FOR_THE_SEARCH / max(work, 1), _FEWEST_DRAWS, _MOST_DRAWS))
-    candidates = itertools.islice(_candidates(oracle, given), len(given) + draws)
+    candidates = itertools.islice(
+        _candidates(oracle, ports or oracle.inputs, given), len(given) + draws
+    )
     cases: list[Case] = []
     causes = []
     for sample in itertools.islice(candidates, len(given) or None):
@@ -132,11 +139,11 @@ def _strengthen(evidence: Evidence, candidates: Iterator[Sample]) -> Evidence:
     return evidence
 
 
-def _candidates(oracle: Oracle, given: Sequence[Sample]) -> Iterator[Sample]:
+def _candidates(oracle: Oracle, ports: Sequence[Port], given: Sequence[Sample]) -> Iterator[Sample]:
     yield from given
     yield from shifted(given, 4)
-    integers = [port.name for port in oracle.inputs if not is_float(port.dtype)]
-    yield from generate(oracle.inputs, set(filter(oracle.dataflow.is_used_as_index, integers)))
+    integers = [port.name for port in ports if not is_float(port.dtype)]
+    yield from generate(ports, set(filter(oracle.dataflow.is_used_as_index, integers)))
 
 
 def _answer(oracle: Oracle, sample: Sample) -> Case:

@@ -1,10 +1,11 @@
 """The shapes and types that cross a model's boundary."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 Tensors = Sequence[np.ndarray]
 """One value for each input, or for each output, in the model's order."""
@@ -36,6 +37,10 @@ def port_of(info: onnx.ValueInfoProto) -> Port:
     # ZipMap's list of dictionaries has no element type, and stands for floats.
     element = tensor.elem_type or onnx.TensorProto.FLOAT
     return Port(info.name, dims, np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element)))
+
+
+def value_ports(values: Iterable[ir.Value]) -> list[Port]:
+    return [port_of(ir.to_proto(value)) for value in values]
 
 
 def input_ports(graph: onnx.GraphProto) -> list[Port]:

@@ -1,0 +1,99 @@
+"""`doctor.fix`: repair one model, export it and verify the result."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from doctor.errors import DoctorError
+from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Request, Until
+from doctor.reports.report import Report
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from numpy.typing import ArrayLike
+    from onnx import ModelProto
+
+StrPath = str | os.PathLike[str]
+
+
+def fix(
+    model: "StrPath | ModelProto",
+    output: StrPath | None = None,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    constants: "Mapping[str, ArrayLike] | None" = None,
+    outputs: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    target: StrPath | None = None,
+    keep_dynamic: bool = False,
+    until: str = "verify",
+    tolerance: float | None = None,
+    inputs: "StrPath | ndarray | Mapping[str, ndarray] | None" = None,
+    simplify: bool = False,
+    max_attempts: int = DEFAULT_MAX_ATTEMPTS,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    name: str = "model",
+    channels_last: bool = False,
+    board: str = "host",
+    state: Mapping[str, str] | None = None,
+    max_ram: int | None = None,
+    max_flash: int | None = None,
+    aidge_python: StrPath | None = None,
+) -> Report:
+    """Writes fixed.onnx, cpp/ and the reports into `output`, and returns the report.
+
+    `output` defaults to `<model>.doctor` beside the file; a ModelProto needs one. The other
+    arguments are the options of `doctor fix`; budgets are in bytes and the limit in seconds.
+
+    A model that cannot be repaired or verified is a result: see `Report.verdict`. Only bad
+    arguments and unreadable files raise, as DoctorError. The model itself is never changed.
+    """
+    from doctor.exporter import Aidge
+
+    if until not in tuple(Until):
+        raise DoctorError(f"--until takes {', '.join(Until)}, not {until!r}")
+    with ExitStack() as stack:
+        # Aidge starts first, so that its imports overlap ours.
+        needs_aidge = until != Until.REWRITE or aidge_python is not None
+        python = None if aidge_python is None else os.fspath(aidge_python)
+        aidge = stack.enter_context(Aidge(python)) if needs_aidge else None
+
+        from doctor.pipeline.job import run_job, user_errors
+        from doctor.pipeline.targets import choose_target
+        from doctor.rules.options import Options
+
+        stack.enter_context(user_errors())
+        request = Request(
+            options=Options(
+                shapes={input_name: tuple(shape) for input_name, shape in (shapes or {}).items()},
+                dims=dict(dims or {}),
+                constants=dict(constants or {}),
+                outputs=tuple([outputs] if isinstance(outputs, str) else outputs),
+                ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
+                keep_dynamic=keep_dynamic,
+            ),
+            until=Until(until),
+            tolerance=tolerance,
+            inputs=Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs,
+            simplify=simplify,
+            max_attempts=max_attempts,
+            time_limit=time_limit,
+            name=name,
+            channels_last=channels_last,
+            board=board,
+            state=dict(state or {}),
+            max_ram=max_ram,
+            max_flash=max_flash,
+        )
+        folder = default_folder(model) if output is None else Path(output)
+        return run_job(model, folder, request, choose_target(target, aidge, python), aidge)
+
+
+def default_folder(model: "StrPath | ModelProto") -> Path:
+    if not isinstance(model, str | os.PathLike):
+        raise DoctorError("a model given in memory needs an output folder")
+    path = Path(model)
+    return path.parent / f"{path.stem}.doctor"

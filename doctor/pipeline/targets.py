@@ -1,0 +1,30 @@
+"""Chooses the target that goes with the Aidge in use."""
+
+import os
+
+from doctor.errors import DoctorError
+from doctor.exporter import Aidge
+from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
+from doctor.versions import installed_version
+
+
+def choose_target(
+    named: str | os.PathLike[str] | None, aidge: Aidge | None, python: str | None
+) -> Target:
+    """The target that the user named, or else the nearest to the version of Aidge."""
+    if python is None or aidge is None:
+        version = installed_version("aidge")  # without waiting for the child's imports
+    elif (version := aidge.version) is None:
+        raise DoctorError(f"--aidge-python {python}: {aidge.problem}")
+    if named is not None:
+        return load_target(os.fspath(named))
+    return target_for_version(version) if version else load_target(DEFAULT_TARGET)
+
+
+def unmeasured_warning(target: Target, version: str | None) -> str:
+    if version is None or version in target.measured_versions:
+        return ""
+    return (
+        f"The target {target.name} was not measured on Aidge {version}. "
+        "`doctor probe` measures it, and saves a target for it."
+    )

@@ -1,0 +1,82 @@
+"""One attempt at a model, and how far it got."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from doctor.exporter import Export, Program
+from doctor.rules.engine import Repair
+from doctor.rules.options import Choice
+from doctor.verification.comparison import Comparison
+from doctor.verification.evidence import Case
+from doctor.verification.verifier import Verifier
+
+FIXED_MODEL = "fixed.onnx"
+CPP_FOLDER = "cpp"
+AIDGE_LOG = "aidge.log"
+BUILD_LOG = "build.log"
+
+
+class Stage(StrEnum):
+    """Where a failure showed."""
+
+    REWRITE = "rewrite"
+    """fixed.onnx is already wrong, so the mistake is a rule's."""
+    EXPORT = "export"
+    BUILD = "build"
+    RUN = "run"
+    COMPARE = "compare"
+    STREAM = "stream"
+    """Single steps are right, and the state kept between them is not."""
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Failure:
+    stage: Stage
+    message: str
+    case: Case | None = None
+    """An input that shows it."""
+    outputs: tuple[str, ...] = ()
+    """Those that are wrong."""
+
+
+@dataclass(frozen=True)
+class Approach:
+    """All that the repair loop can vary. The same approach always gives the same fixed.onnx."""
+
+    plan: tuple[Choice, ...] = ()
+    simplified: bool = False
+
+    def choosing(self, *choices: Choice) -> "Approach":
+        replaced = {(choice.node, choice.rule) for choice in choices}
+        kept = (choice for choice in self.plan if (choice.node, choice.rule) not in replaced)
+        return Approach((*kept, *choices), self.simplified)
+
+
+@dataclass
+class Trial:
+    """Filled in stage by stage. `folder` holds its files, under their final names."""
+
+    approach: Approach
+    folder: Path
+    repair: Repair
+    verifier: Verifier | None = None
+    model_check: Comparison | None = None
+    export: Export | None = None
+    program: Program | None = None
+    program_check: Comparison | None = None
+    failure: Failure | None = None
+    deeper: "Trial | None" = None
+    """The model cut before its last layer, when that is where `failure` showed."""
+    gap: str = ""
+    """Why something could not be checked."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def fixed_model(self) -> Path:
+        return self.folder / FIXED_MODEL
+
+    @property
+    def is_verified(self) -> bool:
+        return self.program_check is not None and self.failure is None and not self.gap

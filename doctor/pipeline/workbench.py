@@ -1,0 +1,246 @@
+"""Runs trials: rewrite, check, export, build, run, compare."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from doctor.exporter import (
+    Aidge,
+    BuildFailed,
+    ExportFailed,
+    ExportSettings,
+    MissingTool,
+    Program,
+    RunFailed,
+    build,
+)
+from doctor.files import save_model
+from doctor.pipeline.figures import estimate_work
+from doctor.pipeline.request import Request, Until
+from doctor.pipeline.source import Source
+from doctor.pipeline.trial import AIDGE_LOG, BUILD_LOG, CPP_FOLDER, Approach, Failure, Stage, Trial
+from doctor.progress import log
+from doctor.rules.engine import Repair, reference_model, repair
+from doctor.rules.errors import RulesError
+from doctor.rules.target import Target
+from doctor.verification.comparison import Comparison
+from doctor.verification.evidence import NoReference, Response
+from doctor.verification.measure import default_tolerance
+from doctor.verification.reference import STREAM_FRAMES, Reference
+from doctor.verification.runtime import RuntimeRefused
+from doctor.verification.tensors import value_ports
+from doctor.verification.user_inputs import read_arrays
+from doctor.verification.verifier import Verifier
+
+_EMULATION_SLOWDOWN = 20
+
+
+class Workbench:
+    """What all the trials of one model share. Its evidence is gathered once."""
+
+    def __init__(
+        self,
+        source: Source,
+        request: Request,
+        target: Target,
+        aidge: Aidge | None,
+        scratch: Path,
+        *,
+        looks_deeper: bool = True,
+    ) -> None:
+        self.source = source
+        self.request = request
+        self.target = target
+        self.aidge = aidge
+        self.scratch = scratch
+        self.notes: list[str] = []
+        self._looks_deeper = looks_deeper
+        self._user_arrays = None if request.inputs is None else read_arrays(request.inputs)
+        self._verifier: Verifier | NoReference | None = None
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def rewrite(self, approach: Approach) -> Repair:
+        source = self.source
+        if approach.simplified:
+            source = source.simplified(self.scratch, self.request.time_limit)
+        return repair(source.proto, self.target, self.request.options, approach.plan, source.folder)
+
+    def export_settings(self, own_kernels: Sequence[str]) -> ExportSettings:
+        return ExportSettings(
+            name=self.request.name,
+            own_kernels=tuple(own_kernels),
+            channels_last=self.request.channels_last,
+            state=self.request.state,
+            recipe=self.target.recipe,
+            board=self.request.board,
+        )
+
+    def attempt(self, approach: Approach) -> Trial:
+        """Goes as far as was asked, or to the first failure."""
+        log.info("applying the rules")
+        trial = Trial(approach, self.new_folder(), self.rewrite(approach))
+        if trial.repair.blockers:
+            return trial
+        save_model(trial.repair.model, trial.fixed_model)
+        self._check_rewrite(trial)
+        if not trial.failure and self.request.until is not Until.REWRITE:
+            self._export(trial)
+        if trial.export and self.request.until is Until.VERIFY:
+            self._build(trial)
+        if trial.program and trial.verifier:
+            self._check_program(trial, trial.verifier, trial.program)
+        last_check = trial.program_check or trial.model_check
+        if last_check and not trial.failure and not trial.gap:
+            self._weigh(trial, last_check)
+        log.debug("trial ended", failure=trial.failure and trial.failure.message, gap=trial.gap)
+        return trial
+
+    def _verifier_for(self, fixed: Repair) -> Verifier | NoReference:
+        if self._verifier is None:
+            log.info("running the original model")
+            model, notes = reference_model(self.source.proto, self.request.options)
+            tolerance, why = default_tolerance(model, fixed.quantized)
+            self.notes += [*notes, why] if why and not self.request.tolerance else notes
+            file = self.source.binary_file() if model is self.source.proto else None
+            ports = value_ports(fixed.model.graph.inputs)
+            reference = Reference(model, ports, fixed.constants, self.source.folder, file)
+            work = estimate_work(fixed.model.graph)
+            work *= 1 if self.request.board == "host" else _EMULATION_SLOWDOWN
+            tolerance = self.request.tolerance or tolerance
+            try:
+                self._verifier = Verifier(
+                    reference, tolerance, work, self._user_arrays, self.request.state
+                )
+            except NoReference as error:
+                self._verifier = error
+        return self._verifier
+
+    def _check_rewrite(self, trial: Trial) -> None:
+        verifier = self._verifier_for(trial.repair)
+        if isinstance(verifier, NoReference):
+            trial.gap = f"there is no reference: {verifier}"
+            return
+        log.info("checking fixed.onnx", samples=len(verifier.evidence.cases))
+        trial.verifier = verifier
+        graph, first_case = trial.repair.model.graph, verifier.evidence.cases[0]
+        if change := verifier.interface_change(
+            value_ports(graph.inputs), value_ports(graph.outputs)
+        ):
+            trial.failure = Failure(Stage.REWRITE, f"fixed.onnx is wrong: {change}", first_case)
+            return
+        try:
+            trial.model_check = verifier.check_model(trial.fixed_model)
+        except RuntimeRefused as error:
+            message = f"ONNX Runtime runs the original, and refuses fixed.onnx: {error}"
+            trial.failure = Failure(Stage.REWRITE, message, first_case)
+        else:
+            trial.failure = _mismatch(Stage.REWRITE, "in fixed.onnx", trial.model_check)
+
+    def _export(self, trial: Trial) -> None:
+        log.info("exporting with Aidge")
+        if self.aidge is None or self.aidge.version is None:
+            problem = self.aidge.problem if self.aidge else "it was not started"
+            trial.gap = f"no C++ was made, as Aidge cannot be used ({problem}); see --aidge-python"
+            return
+        settings = self.export_settings(trial.repair.own_kernels)
+        settings = replace(settings, log_path=trial.folder / AIDGE_LOG)
+        try:
+            trial.export = self.aidge.export(trial.fixed_model, trial.folder / CPP_FOLDER, settings)
+        except ExportFailed as error:
+            if error.stage == "start":
+                trial.gap = f"Aidge did not start: {error}"
+            else:
+                stage = Stage.TIMEOUT if error.stage == "timeout" else Stage.EXPORT
+                trial.failure = Failure(stage, f"Aidge's export failed: {error}")
+
+    def _build(self, trial: Trial) -> None:
+        log.info("compiling", board=self.request.board)
+        try:
+            trial.program = build(trial.folder / CPP_FOLDER, self.request.board)
+        except MissingTool as error:
+            trial.gap = str(error)
+        except BuildFailed as error:
+            (trial.folder / BUILD_LOG).write_text(error.log, encoding="utf-8", errors="replace")
+            trial.failure = Failure(Stage.BUILD, f"the generated C++ does not build: {error}")
+
+    def _check_program(self, trial: Trial, verifier: Verifier, program: Program) -> None:
+        log.info("running the program", samples=len(verifier.evidence.cases))
+        try:
+            trial.program_check = verifier.check_program(program)
+            trial.failure = _mismatch(Stage.COMPARE, "in the program", trial.program_check)
+            if self.request.state and not trial.failure:
+                self._check_stream(trial, verifier.check_stream(program))
+        except RunFailed as error:
+            trial.failure = Failure(Stage.RUN, f"the program failed: {error}")
+        except MissingTool as error:
+            trial.gap = str(error)
+        except NoReference as error:
+            trial.gap = f"there is no reference over {STREAM_FRAMES} frames: {error}"
+
+    def _check_stream(self, trial: Trial, stream: Comparison) -> None:
+        span = f"over {STREAM_FRAMES} frames"
+        trial.failure = _mismatch(Stage.STREAM, span, stream)
+        if trial.failure:
+            return
+        if not stream.has_enough_samples or Response.STUCK in stream.stable.weak_outputs().values():
+            trial.gap = f"the comparison {span} is inconclusive"
+            return
+        worst = max((output.error or 0 for output in stream.outputs), default=0)
+        trial.notes.append(
+            f"With the state kept inside, {len(stream.stable.cases)} streams of {STREAM_FRAMES} "
+            f"frames agree with the original to {worst:.1e}."
+        )
+
+    def _weigh(self, trial: Trial, check: Comparison) -> None:
+        """Nothing differed. That counts only if something could have."""
+        if not check.has_enough_samples:
+            total = len(check.stable.cases) + len(check.unstable)
+            trial.gap = (
+                f"the comparison is inconclusive: on {len(check.unstable)} of {total} inputs the "
+                "original model is itself unstable; give real inputs with --inputs"
+            )
+            return
+        weak = check.stable.weak_outputs()
+        flow = check.stable.oracle.dataflow
+        inner = {name: flow.last_layer(name).before_saturation for name in weak}
+        tensors = tuple(dict.fromkeys(filter(None, inner.values())))
+        cleared = bool(tensors) and self._looks_deeper and self._look_deeper(trial, tensors)
+        stuck = [n for n in weak if weak[n] is Response.STUCK and not (cleared and inner[n])]
+        if stuck and not trial.failure:
+            trial.gap = (
+                f"the comparison is inconclusive: output {stuck[0]!r} barely moved on any input "
+                "tried, so a wrong program could pass; give real inputs with --inputs"
+            )
+
+    def _look_deeper(self, trial: Trial, tensors: tuple[str, ...]) -> bool:
+        """Runs a second trial that ends at `tensors`. True if it passed conclusively."""
+        log.info("checking before the last layer", tensors=tensors)
+        options = replace(self.request.options, outputs=tensors)
+        request = replace(self.request, options=options, state={})
+        bench = Workbench(
+            self.source, request, self.target, self.aidge, self.scratch, looks_deeper=False
+        )
+        try:
+            deeper = bench.attempt(trial.approach)
+        except RulesError:
+            return False
+        if deeper.failure and deeper.failure.stage in (Stage.REWRITE, Stage.COMPARE):
+            message = f"before the last layer, which hides it, {deeper.failure.message}"
+            trial.failure, trial.deeper = replace(deeper.failure, message=message), deeper
+        if deeper.failure or deeper.gap or deeper.repair.blockers:
+            return False
+        trial.notes.append(
+            "The last layer saturates on the inputs tried, so the model was also checked, "
+            f"separately, up to {', '.join(map(repr, tensors))}."
+        )
+        return True
+
+
+def _mismatch(stage: Stage, where: str, check: Comparison) -> Failure | None:
+    if check.failed is None:
+        return None
+    wrong = tuple(output.name for output in check.wrong_outputs)
+    return Failure(stage, f"{where}, {check.describe_failure()}", check.failed, wrong)

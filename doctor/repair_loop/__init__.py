@@ -1,0 +1,1 @@
+"""What doctor does when a trial fails: localise, try another treatment, reduce."""

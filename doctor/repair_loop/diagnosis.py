@@ -1,0 +1,177 @@
+"""Says where a trial's failure starts, in the user's own node names, and whose it is."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from doctor.pipeline.trial import Failure, Stage, Trial
+from doctor.pipeline.workbench import Workbench
+from doctor.progress import log
+from doctor.repair_loop.cutting import Cutter
+from doctor.repair_loop.examiner import Deadline, Examiner, Specimen, Symptom, differences
+from doctor.repair_loop.localise import SMALL_ENOUGH, Search
+from doctor.repair_loop.rule_faults import first_wrong_nodes
+from doctor.reports.report import Culprit
+from doctor.rules.engine import repair
+from doctor.rules.errors import RulesError
+from doctor.rules.options import Options
+from doctor.rules.records import Fix
+from doctor.verification.measure import FLOAT32_TOLERANCE
+from doctor.verification.runtime import RuntimeRefused, Session
+from doctor.verification.samples import generate
+from doctor.verification.tensors import input_ports
+
+_LARGEST_MODEL_BYTES = 2**30  # cutting holds a few copies in memory
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    culprit: Culprit
+    suspect_fixes: tuple[Fix, ...] = ()
+    """For a rule's mistake: the fixes that made those nodes, likeliest first."""
+    tensor: str | None = None
+    """The original's name for the first wrong tensor."""
+    specimen: Specimen | None = None
+    """The smallest model seen to fail."""
+    fails: Callable[[Specimen], Symptom | None] | None = None
+    """Tests a variant of it for the same kind of failure."""
+
+
+def diagnose(
+    bench: Workbench, trial: Trial, deadline: Deadline, suspect: str | None = None
+) -> Diagnosis | None:
+    """None when the failure has no one place. `suspect` is an original tensor to try first."""
+    trial = trial.deeper or trial
+    failure = trial.failure
+    if failure is None or failure.stage in (Stage.STREAM, Stage.TIMEOUT):
+        return None
+    if sum(path.stat().st_size for path in trial.folder.glob("fixed.*")) > _LARGEST_MODEL_BYTES:
+        return None
+    log.info("looking for the node at fault")
+    fixed = onnx.load(trial.fixed_model)
+    cutter = Cutter(fixed, _feeds(trial, failure, fixed))
+    try:
+        if failure.stage is Stage.REWRITE:
+            return _blame_rule(bench, trial, failure, cutter)
+        return _blame_exporter(bench, trial, failure, cutter, deadline, suspect)
+    except RuntimeRefused as error:
+        log.debug("the model cannot be cut", cause=str(error))
+        return None
+
+
+def _feeds(trial: Trial, failure: Failure, fixed: onnx.ModelProto) -> dict[str, np.ndarray]:
+    ports = input_ports(fixed.graph)
+    case = failure.case or (trial.verifier.evidence.cases[0] if trial.verifier else None)
+    values = case.inputs if case else next(generate(ports, [p.name for p in ports])).inputs
+    return {port.name: np.asarray(x, port.dtype) for port, x in zip(ports, values, strict=False)}
+
+
+def _tolerance(trial: Trial) -> float:
+    return trial.verifier.evidence.tolerance if trial.verifier else FLOAT32_TOLERANCE
+
+
+def _user_nodes(trial: Trial, cutter: Cutter, nodes: Iterable[int]) -> tuple[str, ...]:
+    origins = (trial.repair.origins.get(cutter.nodes[node].name, ()) for node in nodes)
+    return tuple(dict.fromkeys(name for names in origins for name in names))
+
+
+def _blame_exporter(
+    bench: Workbench,
+    trial: Trial,
+    failure: Failure,
+    cutter: Cutter,
+    deadline: Deadline,
+    suspect: str | None,
+) -> Diagnosis | None:
+    if bench.aidge is None:
+        return None
+    settings = bench.export_settings(trial.repair.own_kernels)
+    examiner = Examiner(bench.aidge, settings, bench.scratch, deadline, _tolerance(trial))
+    search = Search(cutter, examiner, failure.stage)
+    twins = (name for name in cutter.producers if trial.repair.tensors.get(name) == suspect)
+    search.run(failure.outputs, next(twins, None) if suspect else None)
+    log.debug("localised", exports=examiner.exports, nodes=search.piece.size)
+    symptom, piece = search.symptom, search.piece
+    if symptom is None:
+        return None
+    last = next(iter(symptom.wrong), piece.outputs[-1])
+    nodes = sorted(piece.nodes - piece.bypassed - cutter.constant_nodes)
+    operators = [cutter.nodes[node].op_type for node in nodes]
+    if len(nodes) <= SMALL_ENOUGH:
+        detail = f"Aidge fails on {', '.join(operators)} alone: {symptom.message}"
+    else:
+        nodes = [cutter.producers.get(last, nodes[-1])]
+        why = "no smaller part fails" if search.is_complete else "the time limit ended the search"
+        detail = f"the failure shows here, in a part of {len(operators)} nodes; {why}"
+
+    def fails(specimen: Specimen) -> Symptom | None:
+        found = examiner.examine(specimen, failure.stage)
+        return found if found and found.is_like(symptom) else None
+
+    culprit = Culprit(_user_nodes(trial, cutter, nodes), f"{detail} ({examiner.exports} exports)")
+    return Diagnosis(culprit, (), trial.repair.tensors.get(last), cutter.specimen(piece), fails)
+
+
+def _blame_rule(
+    bench: Workbench, trial: Trial, failure: Failure, fixed: Cutter
+) -> Diagnosis | None:
+    if trial.verifier is None or failure.case is None:
+        return None
+    reference = trial.verifier.reference
+    model = onnx.ModelProto()
+    model.CopyFrom(reference.model)
+    if reference.base_dir is not None:
+        onnx.load_external_data_for_model(model, str(reference.base_dir))
+    original = Cutter(model, reference.feeds(failure.case.inputs))
+    wrong, tensor = first_wrong_nodes(trial.repair, fixed, original, _tolerance(trial))
+    nodes = _user_nodes(trial, fixed, wrong)
+    # A fix that deletes a node leaves nothing of it behind, so look at the original's side too.
+    skipped = _unmatched_nodes(trial, original, tensor) if tensor else []
+    made = {fixed.nodes[node].name for node in wrong}
+    outputs = {name for node in skipped for name in original.nodes[node].output}
+    names = {*nodes, *(original.nodes[node].name for node in skipped)}
+    related = [
+        fix
+        for fix in trial.repair.fixes
+        if names.intersection(fix.nodes)
+        or any(outputs.intersection(n.outputs) for n in fix.removed)
+    ]
+    if not related:
+        return None
+    # Barriers and fences only copy values, so a fix that took a node away is likelier.
+    related.sort(key=lambda fix: (not fix.removed, made.isdisjoint(n.name for n in fix.added)))
+    detail = "fixed.onnx first differs from the original here, so the mistake is doctor's"
+    diagnosis = Diagnosis(
+        Culprit(related[0].nodes, detail, related[0].rule), tuple(related), tensor
+    )
+    if tensor is None:
+        return diagnosis
+    options = Options(ignore=bench.request.options.ignore)
+
+    def fails(specimen: Specimen) -> Symptom | None:
+        return _rewrite_symptom(bench, options, specimen, _tolerance(trial))
+
+    specimen = original.specimen(original.cone([tensor], skipped))
+    return replace(diagnosis, specimen=specimen, fails=fails)
+
+
+def _unmatched_nodes(trial: Trial, original: Cutter, tensor: str) -> list[int]:
+    """The original's nodes between `tensor` and the nearest tensors that fixed.onnx also has."""
+    matched = set(trial.repair.tensors.values()) - {tensor}
+    unmatched = (i for i, node in enumerate(original.nodes) if matched.isdisjoint(node.output))
+    return sorted(original.cone([tensor], [*unmatched, original.producers[tensor]]).nodes)
+
+
+def _rewrite_symptom(
+    bench: Workbench, options: Options, specimen: Specimen, tolerance: float
+) -> Symptom | None:
+    try:
+        rewritten = ir.to_proto(repair(specimen.model, bench.target, options).model)
+    except RulesError:
+        return None
+    expected, produced = (Session(m).run(specimen.feeds) for m in (specimen.model, rewritten))
+    names = [output.name for output in specimen.model.graph.output]
+    return differences(names, expected, produced, tolerance)

@@ -1,0 +1,152 @@
+"""Puts a small model through Aidge as it is, and says how it fails."""
+
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from doctor.exporter import Aidge, BuildFailed, ExportFailed, ExportSettings, RunFailed, build
+from doctor.pipeline.trial import Stage
+from doctor.progress import log
+from doctor.verification.measure import SMALLEST_SCALE, Yardstick, magnitude
+from doctor.verification.runtime import Session
+
+Feeds = Mapping[str, np.ndarray]
+
+
+class OutOfTime(Exception):
+    """The repair loop's time limit has passed."""
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    def left(self) -> float:
+        """Raises OutOfTime when there is none."""
+        if (seconds := self._end - time.monotonic()) <= 0:
+            raise OutOfTime
+        return seconds
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """A model with one value for each of its inputs."""
+
+    model: onnx.ModelProto
+    feeds: Feeds
+
+
+@dataclass(frozen=True)
+class Symptom:
+    stage: Stage
+    message: str
+    wrong: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What the program gave for each output that it got wrong."""
+    error: float = 0.0
+
+    def is_like(self, other: "Symptom") -> bool:
+        """The same kind of failure, whatever the nodes are called and numbered."""
+        if Stage.COMPARE in (self.stage, other.stage):
+            return self.stage is other.stage
+        return self.stage is other.stage and _gist(self.message) == _gist(other.message)
+
+    def is_same(self, other: "Symptom") -> bool:
+        """The very same fault: given the same values, it makes the same wrong numbers."""
+        if not self.is_like(other) or self.stage is not Stage.COMPARE:
+            return self.is_like(other)
+        return any(
+            Yardstick(name).error(np.nan_to_num(other.wrong[name]), np.nan_to_num(value))
+            <= min(other.error, 1) / 10
+            for name, value in self.wrong.items()
+            if name in other.wrong
+        )
+
+
+@dataclass
+class Examiner:
+    aidge: Aidge
+    settings: ExportSettings
+    scratch: Path
+    deadline: Deadline
+    tolerance: float
+    quick: bool = True
+    """Compile with less optimisation."""
+    exports: int = 0
+
+    def examine(self, specimen: Specimen, stop_after: Stage = Stage.COMPARE) -> Symptom | None:
+        """None when it passes. Raises RuntimeRefused, MissingTool or OutOfTime."""
+        return self.examine_all(specimen.model, [specimen.feeds], stop_after)
+
+    def examine_all(
+        self, model: onnx.ModelProto, samples: Sequence[Feeds], stop_after: Stage = Stage.COMPARE
+    ) -> Symptom | None:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        try:
+            symptom = self._examine(model, samples, stop_after, folder)
+        except (ExportFailed, BuildFailed, RunFailed) as error:
+            self.deadline.left()  # a step that was cut short says nothing about the model
+            stages = {ExportFailed: Stage.EXPORT, BuildFailed: Stage.BUILD, RunFailed: Stage.RUN}
+            symptom = Symptom(stages[type(error)], str(error))
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        operators = [node.op_type for node in model.graph.node]
+        result = symptom.message if symptom else "passes"
+        log.debug("examined", nodes=len(operators), last=operators[-5:], result=result)
+        return symptom
+
+    def _examine(
+        self, model: onnx.ModelProto, samples: Sequence[Feeds], stop_after: Stage, folder: Path
+    ) -> Symptom | None:
+        graph = model.graph
+        names = {node.name for node in graph.node}
+        settings = replace(
+            self.settings,
+            own_kernels=[name for name in self.settings.own_kernels if name in names],
+            state={},
+            timeout=self.deadline.left(),
+        )
+        (folder / "model.onnx").write_bytes(model.SerializeToString())
+        self.exports += 1
+        self.aidge.export(folder / "model.onnx", folder / "cpp", settings)
+        if stop_after is Stage.EXPORT:
+            return None
+        left = self.deadline.left
+        program = build(folder / "cpp", settings.board, quick=self.quick, timeout=left())
+        if stop_after is Stage.BUILD:
+            return None
+        inputs = [[feeds[spec.name] for spec in program.inputs] for feeds in samples]
+        session = Session(model)
+        symptoms = (
+            differences(session.output_names, session.run(feeds), produced, self.tolerance)
+            for feeds, produced in zip(samples, program.run(inputs, left()), strict=True)
+        )
+        return next(filter(None, symptoms), None)
+
+
+def differences(
+    names: list[str], expected: list[np.ndarray], produced: list[np.ndarray], tolerance: float
+) -> Symptom | None:
+    errors, wrong = {}, {}
+    for name, right, actual in zip(names, expected, produced, strict=True):
+        if right.dtype.kind == "f" and not np.isfinite(right).all():
+            continue
+        floor = min(magnitude(right), SMALLEST_SCALE) or SMALLEST_SCALE
+        if (error := Yardstick(name, floor).error(right, actual)) > tolerance:
+            errors[name], wrong[name] = error, actual
+    if not errors:
+        return None
+    worst = max(errors, key=errors.__getitem__)
+    message = f"output {worst!r} is off by {errors[worst]:.2g} of its largest value"
+    return Symptom(Stage.COMPARE, message, wrong, errors[worst])
+
+
+def _gist(message: str) -> list[str]:
+    """A message's first plain words: not names, paths or numbers."""
+    return re.findall(r"(?<![\w/.'\"‘])[A-Za-z]{3,}(?![\w/'\"’])", message)[:8]  # noqa: RUF001
