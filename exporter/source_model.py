@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from doctor.exporter.boards import find_board
 from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
-from doctor.exporter.kernel_calls import KernelCall, kernel_call
+from doctor.exporter.own_kernels import KernelCall, Node, kernel_call
 from doctor.exporter.records import ExportSettings, TensorSpec
 
 
@@ -75,11 +75,18 @@ def _kernel_calls(graph: onnx.GraphProto, names: set[str]) -> dict[int, KernelCa
             return TensorSpec(name, tuple(tensor.dims), _type_name(tensor.data_type))
         return _spec(values.get(name, onnx.ValueInfoProto(name=name))) if name else None
 
-    return {
-        position: kernel_call(node, [*map(describe, node.input)], [*map(describe, node.output)])
-        for position, node in enumerate(graph.node)
-        if node.name in names
-    }
+    def call(node: onnx.NodeProto) -> KernelCall:
+        attributes = {a.name: _decoded(onnx.helper.get_attribute_value(a)) for a in node.attribute}
+        inputs, outputs = [*map(describe, node.input)], [*map(describe, node.output)]
+        return kernel_call(Node(node.name, node.op_type, attributes, inputs, outputs))
+
+    return {position: call(node) for position, node in enumerate(graph.node) if node.name in names}
+
+
+def _decoded(value: object) -> object:
+    if isinstance(value, list):
+        return [_decoded(item) for item in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _check_settings(settings: ExportSettings, source: SourceModel) -> None:

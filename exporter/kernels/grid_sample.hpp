@@ -1,0 +1,75 @@
+// GridSample on NCHW images.
+#pragma once
+
+#include "common.hpp"
+
+namespace {
+namespace own {
+
+enum class Sampling { nearest, linear, cubic };
+enum class Outside { zeros, border, reflection };
+
+// The pixels along one axis that a sample mixes. An index of -1 stands for a zero.
+struct Taps {
+    int count;
+    Size index[4];
+    float weight[4];
+};
+
+inline Size pixel_index(Size at, Size length, Outside outside, bool align_corners)
+{
+    if (outside == Outside::zeros)
+        return at >= 0 && at < length ? at : -1;
+    if (outside == Outside::border || length == 1)
+        return std::clamp<Size>(at, 0, length - 1);
+    const Size period = align_corners ? 2 * length - 2 : 2 * length;
+    const Size phase = (at % period + period) % period;
+    return phase < length ? phase : period - phase - !align_corners;
+}
+
+inline float cubic_weight(float distance)
+{
+    const float a = -0.75f, d = std::fabs(distance);
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
+}
+
+inline Taps taps_at(float unit, Size length, Sampling sampling, Outside outside, bool align_corners)
+{
+    // Volatile keeps fast-math from regrouping this, which would move ties between two pixels.
+    const volatile float shifted = unit + 1;
+    const volatile float scaled = shifted * (align_corners ? length - 1 : length);
+    const float at = std::clamp(align_corners ? scaled / 2 : (scaled - 1) / 2, -1e9f, 1e9f);
+    Taps taps = {sampling == Sampling::nearest ? 1 : sampling == Sampling::linear ? 2 : 4, {}, {1}};
+    const float first = taps.count == 1 ? std::nearbyint(at) : std::floor(at) - (taps.count == 4);
+    for (int i = 0; i < taps.count; ++i) {
+        const Size pixel = static_cast<Size>(static_cast<std::int32_t>(first)) + i;
+        const float distance = at - first - i;
+        taps.index[i] = pixel_index(pixel, length, outside, align_corners);
+        if (taps.count > 1)
+            taps.weight[i] = taps.count == 2 ? 1 - std::fabs(distance) : cubic_weight(distance);
+    }
+    return taps;
+}
+
+inline void grid_sample(Shape image, Size points, Sampling sampling, Outside outside,
+                        bool align_corners, const float *x, const float *grid, float *y)
+{
+    const Size channels = image.dims[1], height = image.dims[2], width = image.dims[3];
+    for (Size point = 0; point < image.dims[0] * points; ++point) {
+        const Taps columns = taps_at(grid[2 * point], width, sampling, outside, align_corners);
+        const Taps rows = taps_at(grid[2 * point + 1], height, sampling, outside, align_corners);
+        for (Size channel = 0; channel < channels; ++channel) {
+            const Size plane = point / points * channels + channel;
+            float sum = 0;
+            for (int i = 0; i < rows.count; ++i)
+                for (int j = 0; j < columns.count; ++j)
+                    if (rows.index[i] >= 0 && columns.index[j] >= 0)
+                        sum += rows.weight[i] * columns.weight[j] *
+                               x[(plane * height + rows.index[i]) * width + columns.index[j]];
+            y[plane * points + point % points] = sum;
+        }
+    }
+}
+
+} // namespace own
+} // namespace
