@@ -51,17 +51,17 @@ def _describe(result: "Benchmark") -> str:
 
     lines = [
         f"{result.model}, on this machine, one thread, median of {result.runs} runs",
-        f"  generated C++ {result.median_ms:10.3f} ms "
-        f"(min {result.min_ms:.3f}, p95 {result.p95_ms:.3f})",
+        f"  generated C++ {result.median_ms:10.4g} ms "
+        f"(min {result.min_ms:.4g}, p95 {result.p95_ms:.4g})",
     ]
     if reference := result.onnxruntime_median_ms:
         ratio = result.median_ms / reference
-        lines.append(f"  ONNX Runtime  {reference:10.3f} ms (the C++ takes {ratio:.1f}x as long)")
+        lines.append(f"  ONNX Runtime  {reference:10.4g} ms (the C++ takes {ratio:.3g}x as long)")
     lines += ["", "Slowest layers"]
     for layer in result.layers[:_LAYERS_SHOWN]:
         origin = f"(added by {layer.added_by})" if layer.added_by else ""
         place = " ".join(filter(None, [layer.kind, name_list(layer.nodes), origin]))
-        lines.append(f"  {layer.share:6.1%} {layer.mean_ms:10.3f} ms  {place}")
+        lines.append(f"  {layer.share:6.1%} {layer.mean_ms:10.4g} ms  {place}")
     lines += [
         "",
         f"Nodes that doctor added take {result.share_added_by_doctor:.1%} of the time, "

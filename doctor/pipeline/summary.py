@@ -6,7 +6,7 @@ from doctor.exporter import Export
 from doctor.pipeline.figures import count_operators, multiply_accumulates
 from doctor.pipeline.request import Request, Until
 from doctor.pipeline.targets import unmeasured_warning
-from doctor.pipeline.trial import Approach, Stage, Trial
+from doctor.pipeline.trial import Approach, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.loop import Outcome
 from doctor.reports.report import (
@@ -76,8 +76,8 @@ def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:
         rules = ", ".join(dict.fromkeys(finding.rule for finding in blockers))
         return Verdict.BLOCKED, f"the model has what doctor cannot repair: {rules}"
     if trial.failure:
-        has_no_program = trial.failure.stage in (Stage.EXPORT, Stage.BUILD, Stage.TIMEOUT)
-        return Verdict.BLOCKED if has_no_program else Verdict.MISMATCH, trial.failure.message
+        verdict = Verdict.BLOCKED if trial.failure.stage.is_refusal else Verdict.MISMATCH
+        return verdict, trial.failure.message
     if trial.is_verified:
         return Verdict.VERIFIED, "the compiled program agrees with the original model"
     if trial.gap:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from doctor.exporter import Export, Program
+from doctor.exporter import Export, ExportFailed, Program
 from doctor.rules.engine import Repair
 from doctor.rules.options import Choice
 from doctor.verification.comparison import Comparison
@@ -23,12 +23,23 @@ class Stage(StrEnum):
     REWRITE = "rewrite"
     """fixed.onnx is already wrong, so the mistake is a rule's."""
     EXPORT = "export"
+    INTERFACE = "interface"
+    """Aidge exported it, with an output of another shape."""
     BUILD = "build"
     RUN = "run"
     COMPARE = "compare"
     STREAM = "stream"
     """Single steps are right, and the state kept between them is not."""
     TIMEOUT = "timeout"
+
+    @classmethod
+    def of_export(cls, error: ExportFailed) -> "Stage":
+        return cls(error.stage) if error.stage in (cls.INTERFACE, cls.TIMEOUT) else cls.EXPORT
+
+    @property
+    def is_refusal(self) -> bool:
+        """The tools stopped, as opposed to making something wrong."""
+        return self in (Stage.EXPORT, Stage.BUILD, Stage.TIMEOUT)
 
 
 @dataclass(frozen=True)

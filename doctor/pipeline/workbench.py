@@ -153,8 +153,7 @@ class Workbench:
             if error.stage == "start":
                 trial.gap = f"Aidge did not start: {error}"
             else:
-                stage = Stage.TIMEOUT if error.stage == "timeout" else Stage.EXPORT
-                trial.failure = Failure(stage, f"Aidge's export failed: {error}")
+                trial.failure = Failure(Stage.of_export(error), f"Aidge's export failed: {error}")
 
     def _build(self, trial: Trial) -> None:
         log.info("compiling", board=self.request.board)

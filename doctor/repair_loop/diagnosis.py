@@ -101,7 +101,7 @@ def _blame_exporter(
     nodes = sorted(piece.nodes - piece.bypassed - cutter.constant_nodes)
     operators = [cutter.nodes[node].op_type for node in nodes]
     if len(nodes) <= SMALL_ENOUGH:
-        detail = f"Aidge fails on {', '.join(operators)} alone: {symptom.message}"
+        detail = f"Aidge fails on {', '.join(operators)}: {symptom.message}"
     else:
         nodes = [cutter.producers.get(last, nodes[-1])]
         why = "no smaller part fails" if search.is_complete else "the time limit ended the search"
@@ -111,7 +111,9 @@ def _blame_exporter(
         found = examiner.examine(specimen, failure.stage)
         return found if found and found.is_like(symptom) else None
 
-    culprit = Culprit(_user_nodes(trial, cutter, nodes), f"{detail} ({examiner.exports} exports)")
+    culprit = Culprit(
+        _user_nodes(trial, cutter, nodes), f"{detail} (found in {examiner.exports} exports)"
+    )
     return Diagnosis(culprit, (), trial.repair.tensors.get(last), cutter.specimen(piece), fails)
 
 

@@ -19,6 +19,9 @@ from doctor.verification.runtime import Session
 
 Feeds = Mapping[str, np.ndarray]
 
+_WRONG_RESULTS = {Stage.INTERFACE, Stage.RUN, Stage.COMPARE}
+_STRAY_MEMORY = 1e6  # an error this large is bytes that were never a result
+
 
 class OutOfTime(Exception):
     """The repair loop's time limit has passed."""
@@ -51,17 +54,23 @@ class Symptom:
     """What the program gave for each output that it got wrong."""
     error: float = 0.0
 
+    def is_of_kind(self, stage: Stage) -> bool:
+        """One layout fault gives a wrong shape, wrong numbers or a crash, by where the cut is."""
+        return self.stage is stage or {self.stage, stage} <= _WRONG_RESULTS
+
     def is_like(self, other: "Symptom") -> bool:
         """The same kind of failure, whatever the nodes are called and numbered."""
-        if Stage.COMPARE in (self.stage, other.stage):
-            return self.stage is other.stage
+        if self.stage in _WRONG_RESULTS:
+            return self.is_of_kind(other.stage)
         return self.stage is other.stage and _gist(self.message) == _gist(other.message)
 
     def is_same(self, other: "Symptom") -> bool:
         """The very same fault: given the same values, it makes the same wrong numbers."""
-        if not self.is_like(other) or self.stage is not Stage.COMPARE:
-            return self.is_like(other)
-        return any(
+        if self.stage is not other.stage or self.stage.is_refusal:
+            return self.stage is other.stage and self.is_like(other)
+        if self.stage is not Stage.COMPARE:
+            return self.message == other.message
+        return min(self.error, other.error) > _STRAY_MEMORY or any(
             Yardstick(name).error(np.nan_to_num(other.wrong[name]), np.nan_to_num(value))
             <= min(other.error, 1) / 10
             for name, value in self.wrong.items()
@@ -92,8 +101,9 @@ class Examiner:
             symptom = self._examine(model, samples, stop_after, folder)
         except (ExportFailed, BuildFailed, RunFailed) as error:
             self.deadline.left()  # a step that was cut short says nothing about the model
-            stages = {ExportFailed: Stage.EXPORT, BuildFailed: Stage.BUILD, RunFailed: Stage.RUN}
-            symptom = Symptom(stages[type(error)], str(error))
+            stage = Stage.BUILD if isinstance(error, BuildFailed) else Stage.RUN
+            stage = Stage.of_export(error) if isinstance(error, ExportFailed) else stage
+            symptom = Symptom(stage, str(error))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         operators = [node.op_type for node in model.graph.node]

@@ -7,7 +7,7 @@ tensor hides appears a node later, and the second step takes its real place back
 
 import contextlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -52,7 +52,7 @@ class Search:
             self._seen.clear()
             for piece in starts:
                 symptom = self._examine(piece)
-                if symptom and symptom.stage is self.stage:
+                if symptom and symptom.is_of_kind(self.stage):
                     self.piece, self.symptom = piece, symptom
                     return True
         return False
@@ -135,7 +135,9 @@ class Search:
         if not any(map(self._enter, tails)) and self.piece.size > SMALL_ENOUGH:
             # Wrong numbers that come from stale memory differ each time, and cannot be matched.
             any(self._shrink_to(tail) for tail in tails if self._fails_however_entered(tail))
-        while self.piece.size <= _MOST_TO_POLISH and any(map(self._enter, self._one_root_fewer())):
+        while self.piece.size <= _MOST_TO_POLISH and any(
+            self._enter(piece, (Entry.DIRECT, self.piece.entry)) for piece in self._one_root_fewer()
+        ):
             pass
 
     def _nearest_first(self) -> list[int]:
@@ -152,12 +154,12 @@ class Search:
     def _makes_outputs(self, piece: Piece) -> bool:
         return all(self.cutter.producers.get(name) in piece.nodes for name in piece.outputs)
 
-    def _entries(self, piece: Piece) -> list[Piece]:
-        entries = list(Entry) if self.cutter.depends_on_entry(piece) else [Entry.DIRECT]
+    def _entries(self, piece: Piece, entries: Iterable[Entry] = Entry) -> list[Piece]:
+        entries = entries if self.cutter.depends_on_entry(piece) else [Entry.DIRECT]
         return [replace(piece, entry=entry) for entry in entries]
 
-    def _enter(self, piece: Piece) -> bool:
-        return any(self._shrink_to(each, same_numbers=True) for each in self._entries(piece))
+    def _enter(self, piece: Piece, entries: Iterable[Entry] = Entry) -> bool:
+        return any(self._shrink_to(p, same_numbers=True) for p in self._entries(piece, entries))
 
     def _fails_however_entered(self, piece: Piece) -> bool:
         return all(self._examine(each) for each in self._entries(piece))

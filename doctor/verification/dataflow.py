@@ -95,20 +95,23 @@ class Dataflow:
 
     def last_layer(self, output: str) -> LastLayer:
         tensor, before, has_sigmoid = output, None, False
+        selection = None  # two slices of one tensor are different numbers
         for _ in range(_LONGEST_LAST_LAYER):
             node = self._producers.get(tensor)
             if node is None:
                 break
             if node.op_type.endswith("Classifier"):  # its label and its scores are one result
-                return LastLayer(node.output[0], before, has_sigmoid)
+                return LastLayer(selection or node.output[0], before, has_sigmoid)
             variable = {name for name in node.input if name in self._variable}
             if node.op_type not in _SATURATING | _TRANSPARENT or len(variable) != 1:
                 break
+            if node.op_type in ("Slice", "Gather") and node.input[0] in variable:
+                selection = selection or tensor
             tensor = variable.pop()
             has_sigmoid |= node.op_type == "Sigmoid"
             if node.op_type in _SATURATING and tensor in self._producers:
                 before = tensor
-        return LastLayer(tensor, before, has_sigmoid)
+        return LastLayer(selection or tensor, before, has_sigmoid)
 
     def _downstream(self, names: Iterable[str]) -> set[str]:
         reached, pending = set(), list(names)

@@ -92,7 +92,10 @@ def error(expected: np.ndarray, produced: list[np.ndarray]) -> float:
 def main() -> None:
     tensors = [as_tensor(values) for values in np.load("input.npz").values()]
     expected = {name: y.astype(np.float64) for name, y in np.load("expected.npz").items()}
-    export(aidge_onnx.load_onnx("repro.onnx"), tensors)
+    graph = aidge_onnx.load_onnx("repro.onnx")
+    aidge_core.remove_flatten(graph)
+    aidge_core.fuse_batchnorm(graph)
+    export(graph, tensors)
     produced = run(max(values.size for values in expected.values()))
     errors = {name: error(values, produced) for name, values in expected.items()}
     for name, value in errors.items():

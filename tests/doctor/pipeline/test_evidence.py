@@ -1,0 +1,163 @@
+"""Which inputs are chosen, and when they can prove nothing."""
+
+import numpy as np
+import onnx
+import pytest
+
+from doctor.errors import DoctorError
+from doctor.verification.dynamic_sizes import gather_at_several_sizes
+from doctor.verification.evidence import NoReference, Response, gather
+from doctor.verification.measure import default_tolerance
+from doctor.verification.reference import Reference
+from doctor.verification.samples import Sample
+from doctor.verification.tensors import Port, input_ports
+from doctor.verification.user_inputs import read_arrays, user_samples
+
+FLOAT = np.dtype("float32")
+
+
+def reference(model):
+    return Reference(model, input_ports(model.graph))
+
+
+def evidence(model, **options):
+    return gather(reference(model), 1e-3, **options)
+
+
+def test_samples_are_the_same_in_every_run_and_span_several_scales(dense):
+    first, second = ([case.inputs[0] for case in evidence(dense).cases] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    peaks = [np.abs(x).max() for x in first]
+    assert min(peaks) < 0.5 and max(peaks) > 100
+
+
+def test_a_large_model_gets_few_samples(dense):
+    assert len(evidence(dense, work=10**10).cases) == 3 < len(evidence(dense).cases)
+
+
+@pytest.mark.parametrize("operator", ["Log", "Sqrt", "Acos", "Acosh"])
+def test_inputs_stay_where_the_model_is_defined(make_model, operator):
+    found = evidence(make_model(f"(float[2,30] x) => (float[2,30] y) {{ y = {operator}(x) }}"))
+    assert found.unusable and len(found.cases) >= 3 and not found.weak_outputs()
+    assert all(np.isfinite(case.expected[0]).all() for case in found.cases)
+
+
+def test_a_model_that_always_gives_nan_has_no_reference(make_model):
+    model = make_model("(float[4] x) => (float[4] y) { zero = Sub(x, x) y = Div(zero, zero) }")
+    with pytest.raises(NoReference, match=r"NaN .* 'y'"):
+        evidence(model)
+
+
+def test_indices_stay_inside_their_table(make_model):
+    model = make_model("(int64[1,40] i) => (float[1,40,3] y) { y = Gather(t, i) }", t=(7, 3))
+    found = evidence(model)
+    indices = np.array([case.inputs[0] for case in found.cases])
+    assert indices.min() == 0 and 3 <= indices.max() < 7 and not found.weak_outputs()
+
+
+def test_bytes_cover_their_range_and_bools_both_values(make_model):
+    text = "(int8[2000] x, bool[9] b) => (int8[2000] y, bool[9] c) { y = Identity(x) c = Not(b) }"
+    numbers, flags = zip(*(case.inputs for case in evidence(make_model(text)).cases), strict=True)
+    assert (np.min(numbers), np.max(numbers)) == (-128, 127)
+    assert set(np.ravel(flags)) == {False, True}
+
+
+def test_a_saturated_output_is_stuck_and_names_the_tensor_before(make_model):
+    text = "(float[8] x) => (float[8] y) { t = Sin(x) z = Add(t, far) y = Sigmoid(z) }"
+    model = make_model(text, far=50.0)
+    assert evidence(model).weak_outputs() == {"y": Response.STUCK}
+    assert reference(model).dataflow.last_layer("y").before_saturation == "z"
+
+
+def test_the_search_goes_on_until_an_output_moves(make_model):
+    model = make_model("(float[8] x) => (float[8] y) { z = Sub(x, c) y = Relu(z) }", c=500.0)
+    found = evidence(model)
+    assert not found.weak_outputs() and len(found.cases) < 16
+
+
+def test_a_constant_output_beside_a_moving_one_is_not_weak(make_model):
+    model = make_model("(float[8] x) => (float[8] y, int64[1] s) { y = Neg(x) s = Shape(x) }")
+    assert not evidence(model).weak_outputs()
+
+
+def test_a_moving_slice_does_not_vouch_for_a_stuck_one(make_model):
+    model = make_model(
+        """(float[2] x) => (float a, float b) {
+            s = Sin(x) t = Mul(s, mask) a = Gather(t, zero) b = Gather(t, one)
+        }""",
+        mask=np.float32([1, 0]),
+        zero=np.int64(0),
+        one=np.int64(1),
+    )
+    assert evidence(model).weak_outputs() == {"b": Response.STUCK}
+
+
+def test_one_sample_of_the_users_is_joined_by_others_so_that_outputs_move(dense):
+    own = Sample("own", [np.linspace(-0.3, 0.3, 6, dtype=FLOAT).reshape(1, 6)])
+    found = evidence(dense, given=[own])
+    assert found.cases[0].label == "own" and len(found.cases) > 1 and not found.weak_outputs()
+
+
+def test_zipmap_is_a_tensor_in_class_order(make_model):
+    text = """(float[1,3] x) => (seq(map(int64, float)) y) {
+        y = ai.onnx.ml.ZipMap<classlabels_int64s=[0, 1, 2]>(x) }"""
+    case = evidence(make_model(text)).cases[0]
+    np.testing.assert_array_equal(case.expected[0], case.inputs[0])
+
+
+def test_a_float16_model_gets_values_that_float16_holds(make_model):
+    model = make_model("(float16[50] x) => (float16[50] y) { y = Neg(x) }")
+    case = gather(Reference(model, [Port("x", (50,), FLOAT)]), 1e-2).cases[0]
+    np.testing.assert_array_equal(case.inputs[0].astype(FLOAT), -case.expected[0].astype(FLOAT))
+    assert default_tolerance(model, quantized=False)[0] == 1e-2
+
+
+def test_integer_weights_alone_do_not_widen_the_tolerance(make_model):
+    text = "(float[2] x) => (float[2] y) { w = DequantizeLinear(q, s) y = Mul(x, w) }"
+    assert default_tolerance(make_model(text, q=np.int8([1, 2]), s=0.5), True) == (1e-3, "")
+
+
+def test_version_numbers_newer_than_the_runtime_are_no_obstacle(make_model):
+    text = "(float[4] x) => (float[4] y) { y = Neg(x) }"
+    model = make_model(text, opset=onnx.defs.onnx_opset_version())
+    model.ir_version = 99
+    assert evidence(model).cases and model.ir_version == 99
+    with pytest.raises(NoReference, match="opset 99"):
+        evidence(make_model(text, opset=99))
+
+
+def test_dynamic_dimensions_are_tried_at_several_sizes(make_model):
+    model = make_model("(float[N,3,T] x) => (float[N,3,T] y) { y = Sin(x) }")
+    shapes = {
+        case.inputs[0].shape for case in gather_at_several_sizes(reference(model), 1e-3).cases
+    }
+    assert len({shape[0] for shape in shapes}) == len({shape[2] for shape in shapes}) == 3
+
+
+@pytest.mark.parametrize(("shape", "count"), [((1, 6), 1), ((6,), 1), ((5, 6), 5), ((5, 1, 6), 5)])
+def test_the_users_array_holds_one_sample_or_many(shape, count):
+    samples = user_samples({"": np.ones(shape)}, [Port("x", (1, 6), FLOAT)])
+    assert [sample.inputs[0].shape for sample in samples] == [(1, 6)] * count
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x": np.ones((6, 1))}, r"shape \[6,1\] for 'x', which takes \[1,6\]"),
+        ({"z": np.ones((1, 6))}, "named 'x'; it holds 'z'"),
+        ({"x": np.full((1, 6), np.nan)}, "not finite"),
+        ({"x": np.full((1, 6), "a")}, "not real numbers"),
+    ],
+)
+def test_unusable_arrays_are_refused_with_the_cause(arrays, cause):
+    with pytest.raises(DoctorError, match=cause):
+        user_samples(arrays, [Port("x", (1, 6), FLOAT)])
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"text", b"PK\x03\x04cut", b"\x93NUMPY\x01\x00\x08\x00{'a"]
+)
+def test_a_damaged_inputs_file_is_refused(tmp_path, content):
+    (tmp_path / "x.npy").write_bytes(content)
+    with pytest.raises(DoctorError, match=r"not a whole \.npy"):
+        read_arrays(tmp_path / "x.npy")
