@@ -1,25 +1,27 @@
 """Measures which of a target's facts hold for the Aidge at hand."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from doctor.errors import DoctorError
-from doctor.exporter import Aidge, ExportSettings, MissingTool
+from doctor.exporter import Aidge, ExportSettings, MissingTool, SettingsError
 from doctor.progress import log
-from doctor.repair_loop.examiner import Deadline, Examiner
+from doctor.repair_loop.examiner import Deadline, Examiner, Feeds
+from doctor.rules.errors import unknown_name
 from doctor.rules.forms import known_good
-from doctor.rules.records import Consequence
-from doctor.rules.registry import all_rules, find_rule
+from doctor.rules.registry import all_rules
+from doctor.rules.rule import Rule
 from doctor.rules.target import Target
+from doctor.verification.dataflow import with_outputs
 from doctor.verification.evidence import NoReference, gather
 from doctor.verification.measure import FLOAT32_TOLERANCE
 from doctor.verification.reference import Reference
-from doctor.verification.tensors import input_ports, output_ports
+from doctor.verification.tensors import info_for, input_ports
 
 _SECONDS_FOR_AN_EXAMPLE = 300
 
@@ -43,24 +45,38 @@ class Fact:
 
 def probe(aidge: Aidge, target: Target, only: Sequence[str] = ()) -> list[Fact]:
     """`only` names rules and operators; by default all are measured."""
-    forms = known_good()
-    chosen = [find_rule(name) for name in only if name not in forms] if only else all_rules()
-    rules = [rule for rule in chosen if rule.consequence is not Consequence.WASTE]
-    operators = [operator for operator in forms if not only or operator in only]
+    faults = {rule.name: rule.examples() for rule in all_rules() if _is_measurable(rule)}
+    kernels = _kernel_examples()
+    for name in set(only) - {*faults, *kernels}:
+        raise unknown_name("exporter fault or operator", name, [*faults, *kernels])
     facts = []
     with tempfile.TemporaryDirectory(prefix="doctor-probe-") as scratch:
         settings = ExportSettings(recipe=target.recipe)
         examiner = Examiner(aidge, settings, Path(scratch), Deadline(0), FLOAT32_TOLERANCE, False)
-        for rule in rules:
-            log.info(f"probing {rule.name}")
-            fails, detail = _any_fails(examiner, rule.examples())
-            facts.append(Fact("fault", rule.name, rule.name in target.faults, fails, detail))
-        for operator in operators:
-            log.info(f"probing {operator}")
-            fails, detail = _any_fails(examiner, forms[operator])
-            works = None if fails is None else not fails
-            facts.append(Fact("kernel", operator, operator in target.kernels, works, detail))
+        for name in dict.fromkeys(only) or [*faults, *kernels]:
+            log.info(f"probing {name}")
+            fails, detail = _any_fails(examiner, faults[name] if name in faults else kernels[name])
+            if name in faults:
+                facts.append(Fact("fault", name, name in target.faults, fails, detail))
+            else:
+                works = None if fails is None else not fails
+                facts.append(Fact("kernel", name, name in target.kernels, works, detail))
     return facts
+
+
+def _is_measurable(rule: Rule) -> bool:
+    """Other rules are about ONNX, or about waste, and hold whatever the exporter."""
+    return rule.fault and rule.consequence.is_error
+
+
+def _kernel_examples() -> dict[str, list[onnx.ModelProto]]:
+    """The forms that should work, and for each missing kernel the examples that would need it."""
+    missing: dict[str, list[onnx.ModelProto]] = defaultdict(list)
+    for rule in all_rules():
+        for example in rule.examples() if rule.lacks_kernel else ():
+            for operator in {node.op_type for node in example.graph.node}.intersection(rule.ops):
+                missing[operator].append(example)
+    return dict(sorted({**missing, **known_good()}.items()))
 
 
 def measured_target(target: Target, facts: Sequence[Fact], version: str) -> Target:
@@ -84,18 +100,22 @@ def _any_fails(examiner: Examiner, models: Sequence[onnx.ModelProto]) -> tuple[b
     for model in models:
         examiner.deadline = Deadline(_SECONDS_FOR_AN_EXAMPLE)
         try:
-            if symptom := examiner.examine_all(model, _samples(model)):
+            if symptom := examiner.examine_all(*_runnable(model)):
                 return True, symptom.message
-        except NoReference as error:
+        except (NoReference, SettingsError) as error:
             untried = str(error)
         except MissingTool as error:
             raise DoctorError(str(error)) from error
     return (None, untried) if untried else (False, "")
 
 
-def _samples(model: onnx.ModelProto) -> list[dict[str, np.ndarray]]:
+def _runnable(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[Feeds]]:
+    """The model with its outputs' real shapes declared, and inputs for it."""
     ports = input_ports(model.graph)
-    if not all(port.is_static for port in [*ports, *output_ports(model.graph)]):
-        raise NoReference("its example has a dynamic shape, which the exporter is never given")
+    if not all(port.is_static for port in ports):
+        raise NoReference("its example has a dynamic input, which the exporter is never given")
     reference = Reference(model, ports)
-    return [reference.feeds(case.inputs) for case in gather(reference, FLOAT32_TOLERANCE).cases]
+    cases = gather(reference, FLOAT32_TOLERANCE).cases
+    declared = with_outputs(model, [])
+    declared.graph.output.extend(map(info_for, reference.output_names, cases[0].expected))
+    return declared, [reference.feeds(case.inputs) for case in cases]

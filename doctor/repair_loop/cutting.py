@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from doctor.repair_loop.examiner import Specimen
 from doctor.verification.dataflow import reads, with_outputs
 from doctor.verification.runtime import Session
+from doctor.verification.tensors import info_for
 
 
 class Entry(Enum):
@@ -135,7 +136,7 @@ class Cutter:
         graph.initializer.extend(
             self._weights[name] for name in read if name in self._weights and name not in feeds
         )
-        graph.output.extend(_info(name, values[name]) for name in piece.outputs)
+        graph.output.extend(info_for(name, values[name]) for name in piece.outputs)
         inner = {name for node in graph.node for name in node.output} - set(piece.outputs)
         graph.value_info.extend(i for i in self.model.graph.value_info if i.name in inner)
         return Specimen(model, feeds)
@@ -150,22 +151,16 @@ class Cutter:
         return variable[0] if len(variable) == 1 else ""
 
 
-def _info(name: str, value: np.ndarray) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
-    )
-
-
 def _add_input(
     graph: onnx.GraphProto, name: str, value: np.ndarray, entry: Entry
 ) -> dict[str, np.ndarray]:
     if entry is Entry.DIRECT or value.ndim not in (3, 4):
-        graph.input.append(_info(name, value))
+        graph.input.append(info_for(name, value))
         return {name: value}
     flat, shape, ones = f"{name}_flat", f"{name}_shape", f"{name}_ones"
     is_tagged = entry is Entry.TAGGED and value.dtype.kind == "f"
     untagged = f"{name}_untagged" if is_tagged else name
-    graph.input.append(_info(flat, value.reshape(1, -1)))
+    graph.input.append(info_for(flat, value.reshape(1, -1)))
     graph.initializer.append(numpy_helper.from_array(np.array(value.shape, np.int64), shape))
     graph.node.append(helper.make_node("Reshape", [flat, shape], [untagged], f"{name}_entry"))
     if is_tagged:

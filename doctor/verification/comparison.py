@@ -13,9 +13,9 @@ from doctor.verification.runtime import RuntimeRefused
 from doctor.verification.samples import nudge
 from doctor.verification.tensors import Tensors, is_float, show_shape
 
-_NUDGES = 8
+_NUDGES = 12
 _SHARE_OF_TOLERANCE = 1 / 3  # the reference must itself move by about the tolerance,
-_SHARE_OF_ERROR = 1 / 8  # and by enough to account for the difference that was seen
+_SHARE_OF_ERROR = 1 / 8  # and each failing output by enough to account for its difference
 
 
 @dataclass(frozen=True)
@@ -77,20 +77,16 @@ def _reference_is_unstable(
     """Whether changing the input's last bit moves every failing output about as much."""
     if math.inf in errors or not any(is_float(value.dtype) for value in case.inputs):
         return False
-    needed = {
-        position: max(evidence.tolerance * _SHARE_OF_TOLERANCE, error * _SHARE_OF_ERROR)
-        for position, error in enumerate(errors)
-        if error > evidence.tolerance
-    }
+    needed = np.array([e * _SHARE_OF_ERROR if e > evidence.tolerance else 0 for e in errors])
+    moves = np.zeros(len(errors))
     rng = np.random.default_rng(0)
     for round_number in range(_NUDGES):
         try:
             nearby = evidence.oracle.run([nudge(x, rng, round_number) for x in case.inputs])
         except RuntimeRefused:
             continue
-        moves = _errors(sticks, case.expected, nearby)
-        needed = {position: need for position, need in needed.items() if moves[position] < need}
-        if not needed:
+        moves = np.maximum(moves, _errors(sticks, case.expected, nearby))
+        if moves.max() >= evidence.tolerance * _SHARE_OF_TOLERANCE and (moves >= needed).all():
             return True
     return False
 

@@ -48,8 +48,9 @@ def input_ports(graph: onnx.GraphProto) -> list[Port]:
     return [port_of(info) for info in graph.input if info.name not in weights]
 
 
-def output_ports(graph: onnx.GraphProto) -> list[Port]:
-    return [port_of(info) for info in graph.output]
+def info_for(name: str, value: np.ndarray) -> onnx.ValueInfoProto:
+    element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+    return onnx.helper.make_tensor_value_info(name, element, value.shape)
 
 
 def is_float(dtype: np.dtype) -> bool:

@@ -1,0 +1,94 @@
+"""Faults that no rule knows, made by switching a rule off or by breaking one."""
+
+import math
+import re
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import doctor
+from doctor.rules.registry import find_rule
+
+CLIP = "clip-bounds-ignored"
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/buried_faults.py"))
+
+
+@pytest.fixture(scope="module")
+def diagnosed(relu6, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("diagnosed")
+    return doctor.fix(BENCHMARK["bury"](relu6), folder, ignore=[CLIP], max_attempts=1), folder
+
+
+def test_the_culprit_is_found_in_logarithmically_many_exports(diagnosed):
+    report, _ = diagnosed
+    assert (report.verdict, report.attempts) == ("mismatch", ())
+    assert (report.culprit.nodes, report.culprit.rule) == (("example_1_Clip",), "")
+    exports = int(re.search(r"(\d+) exports", report.culprit.detail)[1])
+    assert exports <= 2 * math.log2(sum(report.operators_after.values()))
+
+
+def test_the_reproducer_fails_with_aidge_alone(diagnosed):
+    folder = diagnosed[1] / "repro"
+    assert [node.op_type for node in onnx.load(folder / "repro.onnx").graph.node] == ["Clip"]
+    assert "doctor" not in (folder / "reproduce.py").read_text()
+    done = subprocess.run([sys.executable, "reproduce.py"], cwd=folder, capture_output=True)
+    assert done.returncode == 1 and b"wrong numbers" in done.stderr
+    assert "none of the model's weights" in (folder / "bug-report.md").read_text()
+
+
+@pytest.mark.parametrize("rule", ["layout-mismatch", "relu-after-pool"])
+def test_a_buried_fault_is_found_and_repaired(rule, tmp_path):
+    result = BENCHMARK["measure"](rule, tmp_path)
+    assert result.is_found and result.repaired_by, result
+
+
+def test_another_treatment_is_used_while_the_rule_stays_off(relu6, tmp_path):
+    report = doctor.fix(relu6, tmp_path, ignore=[CLIP])
+    assert report.verdict == "verified" and report.culprit is None
+    assert CLIP not in {fix.rule for fix in report.fixes}
+    assert report.attempts[-1].nodes == ("make_clipped",)
+    assert report.attempts[-1].outcome == "verified" and not (tmp_path / "repro").exists()
+
+
+@pytest.fixture
+def broken_rule(monkeypatch):
+    """The first treatment of Clip forgets to clip."""
+    rule = find_rule(CLIP)
+    forgetful = replace(rule.treatments[0], rewrite=lambda node, g: g.Relu(node.inputs[0]))
+    monkeypatch.setattr(rule, "treatments", [forgetful, *rule.treatments[1:]])
+
+
+def test_a_rules_mistake_is_named(relu6, tmp_path, broken_rule):
+    report = doctor.fix(relu6, tmp_path, max_attempts=1)
+    assert report.verdict == "mismatch" and not (tmp_path / "cpp").exists()
+    assert (report.culprit.nodes, report.culprit.rule) == (("make_clipped",), CLIP)
+    assert CLIP in (tmp_path / "repro/bug-report.md").read_text()
+
+
+def test_a_rules_mistake_is_undone(relu6, tmp_path, broken_rule):
+    report = doctor.fix(relu6, tmp_path, until="rewrite")
+    assert report.verdict == "unverified" and report.verification.fixed_model[0].passed
+    assert CLIP in report.attempts[0].tried
+
+
+def test_a_reproducer_holds_none_of_the_users_weights(make_model, tmp_path):
+    text = """(float[1,2,4,5] x) => (float[1,2,4,5] y) {
+        c = Conv<kernel_shape=[1,1]>(x, w) y = Neg(c) }"""
+    model = make_model(text, w=(2, 2, 1, 1))
+    secret = onnx.numpy_helper.to_array(model.graph.initializer[0])
+    report = doctor.fix(model, tmp_path, ignore=["neg-in-place"], max_attempts=1)
+    assert report.verdict == "mismatch"
+    stored = (tmp_path / "repro/repro.onnx").read_bytes()
+    assert not any(np.float32(value).tobytes() in stored for value in secret.flat)
+
+
+def test_the_time_limit_ends_the_loop_and_says_so(relu6, tmp_path):
+    report = doctor.fix(relu6, tmp_path, ignore=[CLIP], time_limit=0.001)
+    assert (report.verdict, report.attempts) == ("mismatch", ())
+    assert any("--time-limit" in note for note in report.notes)
