@@ -1,0 +1,138 @@
+"""Makes the nodes of a rewrite. Each gets its shape at once, and constant ones are folded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules import limits
+from doctor.rules.errors import Declined
+from doctor.rules.folding import Folder, constant_value, is_foldable
+from doctor.rules.inference import Inference
+from doctor.rules.target import Target
+from doctor.rules.views import Node, Tensor
+
+
+class Builder:
+    """`g.Relu(x)` makes a node. Arrays, floats and lists of integers become constants."""
+
+    def __init__(self, target: Target, opsets: Mapping[str, int]) -> None:
+        self.target = target
+        self.opset = opsets[""]
+        self.inference = Inference(opsets)
+        self.folder = Folder(opsets)
+        self.pending: list[ir.Node] = []
+        self.restated: list[ir.Node] = []
+        self.notes: list[str] = []
+        self.own_kernels: set[ir.Node] = set()
+        self.whole_numbers: dict[ir.Value, bool] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., Tensor]:
+        if not op[0].isupper():
+            raise AttributeError(op)
+        return partial(self.op, op)
+
+    def op(self, op: str, /, *inputs: Any, **attributes: Any) -> Tensor:
+        return self.emit(op, inputs, attributes)[0]
+
+    def emit(
+        self, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
+    ) -> list[Tensor]:
+        values = [None if item is None else self.constant(item).value for item in inputs]
+        while values and values[-1] is None:
+            values.pop()
+        given = [_attribute(k, v) for k, v in attributes.items() if v is not None]
+        node = ir.Node("", op, values, given, num_outputs=outputs, version=self.opset)
+        self.pending.append(node)
+        if all(value is None or value.type is not None for value in values):
+            self.inference.infer(node)
+            if is_foldable(node):
+                folded = self.folder.fold(node)
+                detach(self.pending.pop())
+                return [Tensor(value, self) for value in folded]
+        return [Tensor(value, self) for value in node.outputs]
+
+    def constant(self, item: Any) -> Tensor:
+        if isinstance(item, Tensor):
+            return item
+        listed = isinstance(item, list | tuple | range) and not len(item)
+        return Tensor(constant_value(np.asarray(item, np.int64 if listed else None)), self)
+
+    def like(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
+        """The node again, with these leading inputs and attributes changed. None drops one."""
+        slots = [*inputs, *n.slots[len(inputs) :]]
+        return self.emit(n.op, slots, {**n.raw.attributes, **changes}, len(n.raw.outputs))
+
+    def restate(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
+        """As `like`, for a change of spelling only: later findings still count as the user's."""
+        before = len(self.pending)
+        result = self.like(n, *inputs, **changes)
+        self.restated += self.pending[before:]
+        return result
+
+    def concat(self, parts: Sequence[Any], axis: int) -> Tensor:
+        return self.constant(parts[0]) if len(parts) == 1 else self.Concat(*parts, axis=axis)
+
+    def inline(self, graph: ir.Graph, arguments: Sequence[Tensor | None]) -> list[Tensor]:
+        """Copies a subgraph's nodes as they are; the engine normalises them next."""
+        body = graph.clone(allow_outer_scope_values=True)
+        bound = {v: a and a.value for v, a in zip(body.inputs, arguments, strict=False)}
+        for value in body.initializers.values():
+            if value not in bound and value.const_value is not None:
+                bound[value] = constant_value(value.const_value)
+        for value, argument in bound.items():
+            for user, index in value.uses():
+                user.replace_input_with(index, argument)
+        results = [bound.get(value) or value for value in body.outputs]
+        nodes = list(body)
+        body.outputs.clear()
+        body.remove(nodes)
+        for value in (value for node in nodes for value in node.outputs):
+            value.type, value.shape = None, None
+        self.pending += nodes
+        if len(self.pending) > limits.NODES:
+            raise Declined(f"it would unroll to more than {limits.NODES:,} nodes")
+        return [Tensor(value, self) for value in results]
+
+    def note(self, caveat: str) -> None:
+        """Something that the user should know about the result of this rewrite."""
+        self.notes.append(caveat)
+
+    def discard(self) -> None:
+        for node in self.pending:
+            detach(node)
+        self.pending, self.restated, self.notes = [], [], []
+
+
+def check_table(elements: int) -> None:
+    if elements > limits.TABLE_ELEMENTS:
+        raise Declined(f"it would take a table of {elements:,} numbers")
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [a.value for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
+
+
+def detach(node: ir.Node) -> list[ir.Value]:
+    """Ends the node's uses of other values, those inside its subgraphs too, and returns them."""
+    used = [value for value in node.inputs if value is not None]
+    for index in range(len(node.inputs)):
+        node.replace_input_with(index, None)
+    for graph in subgraphs(node):
+        for inner in graph:
+            used += detach(inner)
+    return used
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    if isinstance(value, ir.Attr):
+        return value
+    if isinstance(value, list | tuple | range) and all(isinstance(v, int | np.integer) for v in value):
+        return ir.AttrInt64s(name, [int(item) for item in value])
+    return ir.convenience.convert_attribute(
+        name, value.item() if isinstance(value, np.generic) else value
+    )

@@ -1,0 +1,43 @@
+"""The engine's errors. Each message is one line, ready to show to the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RulesError(Exception):
+    """Base of all errors that reach the user."""
+
+
+class OptionError(RulesError):
+    """An option names something that does not exist, or does not fit the model."""
+
+
+class InvalidModelError(RulesError):
+    """The model breaks ONNX's own rules."""
+
+
+class LimitError(RulesError):
+    """The model is past one of the limits in `limits.py`."""
+
+
+class RuleLoopError(RulesError):
+    """A rule keeps rewriting its own result."""
+
+
+class Declined(Exception):
+    """Raised by a treatment that does not apply here, with the reason."""
+
+
+class NotStatic(Declined):
+    """A rule asked for a shape or a value that is only known at run time."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> OptionError:
+    choices = sorted(known)
+    if nearest := get_close_matches(name, choices, n=1, cutoff=0.5):
+        hint = f"did you mean {nearest[0]!r}?"
+    elif 0 < len(choices) <= 8:
+        hint = "choose from " + ", ".join(map(repr, choices))
+    else:
+        hint = "there is none like it"
+    return OptionError(f"no {kind} is named {name!r}; {hint}")

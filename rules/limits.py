@@ -1,0 +1,18 @@
+"""How much a model may ask of doctor. Past a limit the refusal is quick, and nothing is allocated."""
+
+GIB = 1 << 30
+
+NODES = 200_000
+"""Nodes in the graph at any time, unrolled loops and inlined functions included."""
+NESTING = 24
+"""Subgraphs within subgraphs, or functions within functions."""
+LOOP_TRIPS = 1024
+"""Iterations of one Loop or Scan."""
+RECURRENT_STEPS = 128
+"""Steps of one LSTM, GRU or RNN that are unrolled; a longer one gets doctor's kernel."""
+TENSOR_BYTES = 2 * GIB
+"""One computed tensor. Aidge's kernels index with 32-bit integers."""
+FOLDING_GROWTH_BYTES = 2 * GIB
+"""What constant folding may add to the weights, over the whole model."""
+TABLE_ELEMENTS = 1 << 24
+"""An index table or matrix that a rewrite builds in place of an operator."""

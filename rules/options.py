@@ -1,0 +1,28 @@
+"""What the user says about a model, and the plan that overrides the engine's own choices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """Input name to an array, or to text such as `16000` or `1,2,3`."""
+    outputs: tuple[str, ...] = ()
+    ignore: frozenset[str] = frozenset()
+    keep_dynamic: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Use this treatment of this rule on one of the user's nodes. None leaves the node alone."""
+
+    node: str
+    rule: str
+    treatment: str | None
+
+
+Plan = tuple[Choice, ...]
