@@ -79,7 +79,9 @@ class Aidge:
             "inputs": [
                 {**asdict(spec), "used": spec.name in source.used} for spec in source.inputs
             ],
-            "outputs": [asdict(spec) for spec in source.outputs],
+            "outputs": [spec.name for spec in source.outputs if spec.name not in source.constants],
+            "left_out": sorted(source.constant_nodes),
+            "types": source.types,
             "own_kernels": {position: asdict(call) for position, call in source.calls.items()},
             "recipe": settings.recipe,
             "stock": source.fits_stock_recipe,

@@ -14,11 +14,9 @@ C_TYPES = {
 LONGEST_NAME = 48
 
 # NAME.h would hide the system's header, and the last few are files or targets of the project.
-RESERVED_NAMES = frozenset(
-    """alloca assert complex ctype endian errno features fenv float inttypes limits locale math
+RESERVED_NAMES = """alloca assert complex ctype endian errno features fenv float inttypes limits locale math
     memory pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings
-    time unistd wchar wctype all clean test install help forward runner""".split()
-)
+    time unistd wchar wctype all clean test install help runner"""
 
 
 def check_name(name: str) -> None:
@@ -28,7 +26,7 @@ def check_name(name: str) -> None:
             f"--name {name!r} must be a letter, then letters, digits or underscores "
             f"({LONGEST_NAME} at most)"
         )
-    if name.lower() in RESERVED_NAMES:
+    if name.lower() in RESERVED_NAMES.split():
         raise SettingsError(f"--name {name!r} is taken by a header or build target; choose another")
 
 

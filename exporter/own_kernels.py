@@ -11,7 +11,7 @@ from doctor.exporter.records import TensorSpec
 
 MAX_RANK = 8  # as in kernels/common.hpp
 MAX_STACK_ELEMENTS = 1 << 18  # TopK and the recurrent kernels keep their scratch on the stack
-UNARY = "Sin Cos Tan Acos Atan Asinh Acosh Atanh Sinh Cosh Exp Floor Ceil".split()
+UNARY = "Sin Cos Tan Acos Atan Asinh Acosh Atanh Sinh Cosh Exp Floor Ceil Neg"
 REDUCTIONS = ("none", "add", "mul", "max", "min")
 DEFAULT_ACTIVATIONS = {"LSTM": "sigmoid tanh tanh", "GRU": "sigmoid tanh", "RNN": "tanh"}
 
@@ -113,7 +113,9 @@ def _clip(node: Node) -> list[object]:
 
 
 def _mod(node: Node) -> list[object]:
-    shapes = [_shape(s, len(node.output.shape)) for s in (node.input(0), node.input(1), node.output)]
+    shapes = [
+        _shape(s, len(node.output.shape)) for s in (node.input(0), node.input(1), node.output)
+    ]
     return ["mod", *shapes, node.number("fmod"), *node.tensors([0, 1])]
 
 
@@ -241,7 +243,7 @@ def _recurrent(node: Node) -> list[object]:
 
 # Each function gives the C++ function's name, then its arguments.
 _KERNELS: dict[str, tuple[str, Callable[[Node], list[object]]]] = {
-    **dict.fromkeys([*UNARY, "Neg"], ("elementwise.hpp", _unary)),
+    **dict.fromkeys(UNARY.split(), ("elementwise.hpp", _unary)),
     "Clip": ("elementwise.hpp", _clip),
     "Mod": ("elementwise.hpp", _mod),
     "Softmax": ("elementwise.hpp", _softmax),

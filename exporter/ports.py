@@ -1,5 +1,6 @@
 """Matches the parameters of Aidge's forward function with the model's inputs and outputs."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ class Port:
     transposed: Matrices | None  # what to transpose on the way in or out, if anything
     channels_last: bool = False
     state: str | None = None  # the identifier of the input whose buffer holds it between steps
+    is_constant: bool = False  # an output that is stored with the weights, under `symbol`
 
     @property
     def ctype(self) -> str:
@@ -55,9 +57,15 @@ def match_ports(
 
     holders = {settings.state[port.spec.name]: port.state for port in inputs if port.state}
     names = identifiers("out", (spec.name for spec in source.outputs))
-    for number, (spec, name) in enumerate(zip(source.outputs, names, strict=True)):
-        symbol, transposed = _declared(result["outputs"], number, spec, "output")
-        outputs.append(Port(spec, name, symbol, _swap(transposed), state=holders.get(spec.name)))
+    numbers = itertools.count()  # Aidge sees only the outputs that are computed
+    for spec, name in zip(source.outputs, names, strict=True):
+        state = holders.get(spec.name)
+        if spec.name in source.constants:
+            port = Port(spec, name, f"constant_{name}", None, state=state, is_constant=True)
+        else:
+            symbol, transposed = _declared(result["outputs"], next(numbers), spec, "output")
+            port = Port(spec, name, symbol, _swap(transposed), state=state)
+        outputs.append(port)
     return inputs, outputs
 
 

@@ -25,14 +25,12 @@ RENDERED = (
     "CMakeLists.txt",
     "README.md",
     "NOTICE",
-    "src/api.cpp",
-    "src/forward.cpp",
-    "src/forward.hpp",
-    "src/weights.cpp",
+    "src/model.cpp",
     "tools/binding.cpp",
 )
 COPIED = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
 LARGEST_LISTED = 5
+LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
 MOST_LAYERS_INLINED = 150
 DEBUG_DUMP = re.compile(r"^ *#if(def)? SAVE_OUTPUTS\n.*?#endif", re.DOTALL | re.MULTILINE)
@@ -53,6 +51,7 @@ def write_project(
         Layer(item["name"], item["kind"], tuple(source.node_names[i] for i in item["origins"]))
         for item in result["layers"]
     )
+    weights = [*result["weights"], *_append_constants(scratch / "weights.bin", source, outputs)]
     own_headers = sorted({call.header for call in source.calls.values()})
     values = {
         "name": settings.name,
@@ -63,6 +62,7 @@ def write_project(
         "outputs": outputs,
         "has_state": bool(settings.state),
         "forward": result,
+        "weights": weights,
         "headers": _aidge_headers(result["headers"]),
         "own_headers": own_headers,
         "layers": list(zip(layers, (_tidy(i["code"]) for i in result["layers"]), strict=True)),
@@ -79,7 +79,8 @@ def write_project(
         (folder / "src/own").mkdir(exist_ok=True)
         shutil.copyfile(KERNELS / header, folder / "src/own" / header)
     shutil.move(scratch / "weights.bin", folder / "src" / f"{settings.name}_weights.bin")
-    shutil.move(scratch / "out/dnn/include", folder / "aidge")
+    if layers:
+        shutil.move(scratch / "out/dnn/include", folder / "aidge")
     if (scratch / "LICENSE").exists():
         shutil.move(scratch / "LICENSE", folder / "aidge/LICENSE")
     state = dict(settings.state)
@@ -94,12 +95,12 @@ def write_project(
         layers=layers,
         arena_bytes=sum(result["arenas"].values()),
         buffer_bytes=sum(map(_buffer_bytes, inputs)),
-        weight_bytes=sum(weight["bytes"] for weight in result["weights"]),
+        weight_bytes=sum(weight["bytes"] for weight in weights),
         largest_tensors=_largest(
             TensorSize(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
             for layer, item in zip(layers, result["layers"], strict=True)
         ),
-        largest_weights=_largest(_weight_sizes(source, result)),
+        largest_weights=_largest(_weight_sizes(source, result["layers"], weights)),
         portable_recipe=source.fits_stock_recipe,
         aidge_version=version,
         log=log,
@@ -124,7 +125,7 @@ def _render(path: Path, template: str, values: dict[str, Any]) -> None:
 
 
 def _aidge_headers(headers: list[str]) -> list[str]:
-    """As #include operands. The weights are declared in forward.cpp, not in a header each."""
+    """As #include operands. The weights are declared in model.cpp, not in a header each."""
     paths = (header.removeprefix("include/") for header in headers)
     return [p if p[0] in '<"' else f'"{p}"' for p in paths if not p.startswith("parameters/")]
 
@@ -139,16 +140,29 @@ def _buffer_bytes(port: Port) -> int:
     return copies * port.spec.size * np.dtype(port.spec.dtype).itemsize
 
 
-def _weight_sizes(source: SourceModel, result: dict[str, Any]) -> list[TensorSize]:
+def _append_constants(path: Path, source: SourceModel, ports: list[Port]) -> list[dict[str, Any]]:
+    """Stores the outputs that never change behind Aidge's weights, and describes them likewise."""
+    weights = []
+    with path.open("ab") as file:
+        for port in (port for port in ports if port.is_constant):
+            data = source.constants[port.spec.name]
+            file.write(bytes(-file.tell() % LARGEST_ELEMENT))
+            place = {"offset": file.tell(), "bytes": len(data), "count": port.spec.size}
+            weights.append({"symbol": port.symbol, "ctype": port.ctype, **place})
+            file.write(data)
+    return weights
+
+
+def _weight_sizes(
+    source: SourceModel, layers: list[dict[str, Any]], weights: list[dict[str, Any]]
+) -> list[TensorSize]:
     """Aidge rewrites and renames weights, so each is named after the node that reads it."""
     readers = {
         symbol: source.node_names[layer["origins"][0]] if layer["origins"] else layer["name"]
-        for layer in reversed(result["layers"])
+        for layer in reversed(layers)
         for symbol in layer["weights"]
     }
-    return [
-        TensorSize(readers.get(w["symbol"], w["symbol"]), w["bytes"]) for w in result["weights"]
-    ]
+    return [TensorSize(readers.get(w["symbol"], w["symbol"]), w["bytes"]) for w in weights]
 
 
 def _largest(sizes: Iterable[TensorSize]) -> tuple[TensorSize, ...]:

@@ -1,5 +1,6 @@
 """What an export needs to know about fixed.onnx, and the check of the settings against it."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,33 +16,86 @@ from doctor.exporter.records import ExportSettings, TensorSpec
 
 @dataclass(frozen=True)
 class SourceModel:
+    """Nodes are known by their position in the graph."""
+
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    constants: dict[str, bytes]  # the outputs that never change, which Aidge cannot export
+    constant_nodes: frozenset[int]  # those that do nothing but name such an output
     used: frozenset[str]  # tensors that a node reads, or that are outputs
     node_names: tuple[str, ...]
-    calls: dict[int, KernelCall]  # by node position
-
-    @property
-    def fits_stock_recipe(self) -> bool:
-        return not self.calls and len(self.inputs) == 1 and 1 <= len(self.inputs[0].shape) <= 4
+    fits_stock_recipe: bool
+    calls: dict[int, KernelCall]
+    types: dict[int, list[str | None]]  # of each node's outputs; empty for the stock recipe
 
 
 def read_model(path: Path, settings: ExportSettings) -> SourceModel:
     try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    except (OSError, DecodeError) as error:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        constants, constant_nodes = _constant_outputs(model.graph, path.parent)
+    except (OSError, DecodeError, onnx.checker.ValidationError) as error:
         raise ExportFailed("import", f"cannot read {path}: {error}") from error
+    graph = model.graph
     initializers = {tensor.name for tensor in graph.initializer}
+    inputs = tuple(_spec(value) for value in graph.input if value.name not in initializers)
+    one_plain_input = len(inputs) == 1 and 1 <= len(inputs[0].shape) <= 4
+    is_stock = one_plain_input and not constants and not settings.own_kernels
+    values = {} if is_stock else _values(model)
     source = SourceModel(
-        inputs=tuple(_spec(value) for value in graph.input if value.name not in initializers),
+        inputs=inputs,
         outputs=tuple(_spec(value) for value in graph.output),
+        constants=constants,
+        constant_nodes=constant_nodes,
         used=frozenset(name for node in graph.node for name in node.input)
         | {value.name for value in graph.output},
         node_names=tuple(node.name or "".join(node.output[:1]) for node in graph.node),
-        calls=_kernel_calls(graph, set(settings.own_kernels)),
+        fits_stock_recipe=is_stock,
+        calls=_kernel_calls(graph, values, set(settings.own_kernels)),
+        types={} if is_stock else _output_types(graph, values),
     )
     _check_settings(settings, source)
     return source
+
+
+def _constant_outputs(
+    graph: onnx.GraphProto, folder: Path
+) -> tuple[dict[str, bytes], frozenset[int]]:
+    """An output that is an initializer, a Constant node, or an Identity of an initializer."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    outputs = {value.name for value in graph.output}
+    read = {name for node in graph.node for name in node.input}
+    found = {name: tensors[name] for name in outputs & tensors.keys()}
+    unneeded = set()
+    for position, node in enumerate(graph.node):
+        if node.op_type == "Identity" and node.input[0] in tensors:
+            tensor = tensors[node.input[0]]
+        elif node.op_type == "Constant" and node.attribute[0].name == "value":
+            tensor = node.attribute[0].t
+        else:
+            continue
+        if node.output[0] in outputs:
+            found[node.output[0]] = tensor
+            unneeded |= set() if node.output[0] in read else {position}
+    data = {n: onnx.numpy_helper.to_array(t, str(folder)).tobytes() for n, t in found.items()}
+    return data, frozenset(unneeded)
+
+
+def _values(model: onnx.ModelProto) -> dict[str, onnx.ValueInfoProto]:
+    """Inference copies the weights, so it runs only if the model leaves a tensor undescribed."""
+    graph = model.graph
+    described = {value.name for value in (*graph.value_info, *graph.output)} | {""}
+    if not all(name in described for node in graph.node for name in node.output):
+        with contextlib.suppress(onnx.shape_inference.InferenceError):
+            graph = onnx.shape_inference.infer_shapes(model).graph
+    return {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
+
+
+def _output_types(
+    graph: onnx.GraphProto, values: dict[str, onnx.ValueInfoProto]
+) -> dict[int, list[str | None]]:
+    known = {name: _type_name(value.type.tensor_type.elem_type) for name, value in values.items()}
+    usable = {name: dtype for name, dtype in known.items() if dtype in C_TYPES}
+    return {i: [usable.get(name) for name in node.output] for i, node in enumerate(graph.node)}
 
 
 def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
@@ -61,12 +115,13 @@ def _type_name(elem_type: int) -> str:
     return onnx.helper.tensor_dtype_to_np_dtype(elem_type).name if elem_type else "untyped"
 
 
-def _kernel_calls(graph: onnx.GraphProto, names: set[str]) -> dict[int, KernelCall]:
+def _kernel_calls(
+    graph: onnx.GraphProto, values: dict[str, onnx.ValueInfoProto], names: set[str]
+) -> dict[int, KernelCall]:
     if not names:
         return {}
     if missing := names - {node.name for node in graph.node}:
         raise SettingsError(f"the model has no node named {min(missing)!r}")
-    values = {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
     constants = {tensor.name: tensor for tensor in graph.initializer}
 
     def describe(name: str) -> TensorSpec | None:

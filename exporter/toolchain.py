@@ -97,7 +97,8 @@ def _build(folder: Path, board: Board, variables: list[str], timeout: float) -> 
 
     variables = [f"BOARD={board.name}", f"CXX={compiler}", *variables]
     _make(folder, variables, _shared_files(folder, variables, version, timeout), timeout)
-    code_bytes = sum(_stored_bytes(folder / "build" / name) for name in ("api.o", "forward.o"))
+    weights = folder / "src" / f"{manifest.name}_weights.bin"
+    code_bytes = _stored_bytes(folder / "build/model.o") - weights.stat().st_size
     path = (folder / "build/run_model").absolute()
     return Program(path, board.name, version, code_bytes, manifest, emulator)
 

@@ -26,6 +26,9 @@ LICENCES = [
     for file in metadata.files("aidge-export-cpp") or ()
     if file.name.startswith("LICENSE")
 ]
+NOTHING_TO_COMPUTE: dict[str, Any] = {"arenas": {}} | {
+    part: [] for part in ("headers", "weights", "layers", "inputs", "outputs")
+}
 
 
 def cache_templates(folder: str | None) -> None:
@@ -124,7 +127,6 @@ def _write_weight(file: Any, weights: dict[str, Any], name: str, tensor: Any, **
         "offset": offset,
         "bytes": values.nbytes,
         "count": values.size,
-        "finite": bool(np.isfinite(values).all()),
     }
 
 
@@ -143,7 +145,7 @@ def _layer(node: Any, code: str) -> dict[str, Any]:
 
 
 def _ports(graph: Any, forward: dict[str, Any]) -> dict[str, Any]:
-    """The forward function's parameters, each with the ONNX inputs or outputs that it stands for."""
+    """The forward function's parameters, each with the ONNX inputs or outputs behind it."""
     inputs = []
     for node, index in graph.get_ordered_inputs():
         if (tensor := node.get_operator().get_input(index)) is not None:

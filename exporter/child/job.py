@@ -7,34 +7,52 @@ import aidge_backend_cpu  # noqa: F401  (constant folding needs its kernels)
 import aidge_core
 import aidge_onnx
 import numpy as np
+import onnx
 
-from doctor.exporter.child import emit, marks, own_nodes, recipes
+from doctor.exporter.child import emit, extensions, marks, own_nodes, recipes
 
 ONNX_LAYOUTS = {3: "ncw", 4: "nchw"}
 
+onnx.defs.has("Relu")  # builds ONNX's table of operators once, not in every worker
+
 
 def export(job: dict[str, Any]) -> dict[str, Any]:
+    if not job["outputs"]:
+        return emit.NOTHING_TO_COMPUTE
     emit.cache_templates(job["cache"])
     Path("stage").write_text("import")
-    graph = _load(job["model"], job["own_kernels"])
+    graph = _load(job)
 
     Path("stage").write_text("export")
     outputs = marks.remember_outputs(graph, len(job["outputs"]))
     used = [number for number, spec in enumerate(job["inputs"]) if spec["used"]]
+    if not job["stock"]:
+        extensions.open_inputs(graph, [job["inputs"][number]["dtype"] for number in used])
     marks.mark_inputs(graph, used)
     aidge_core.remove_flatten(graph)
     aidge_core.fuse_batchnorm(graph)
     marks.mark_outputs(graph, outputs)
 
     tensors = {number: _sample(job["inputs"][number]) for number in used}
-    return emit.emit(recipes.prepare(graph, tensors, job["recipe"], job["stock"]))
+    prepared = recipes.prepare(graph, tensors, job["recipe"], job["stock"])
+    if not job["stock"]:
+        extensions.widen_scalars(prepared.scheduler.graph_view())
+    return emit.emit(prepared)
 
 
-def _load(path: str, own_kernels: dict[str, Any]) -> Any:
+def _load(job: dict[str, Any]) -> Any:
     """Aidge's importer, watched so that each node keeps its position in the ONNX graph."""
+    model = onnx.load(job["model"], format="protobuf")
+    positions = list(range(len(model.graph.node)))
+    for position in reversed(job["left_out"]):
+        del model.graph.node[position], positions[position]
+    for output in list(model.graph.output):
+        if output.name not in job["outputs"]:
+            model.graph.output.remove(output)
+
     importer = aidge_onnx.onnx_import
-    importer.ONNX_NODE_CONVERTER_ = _Converters(importer.ONNX_NODE_CONVERTER_, own_kernels)
-    graph = aidge_onnx.load_onnx(path)
+    importer.ONNX_NODE_CONVERTER_ = _Converters(importer.ONNX_NODE_CONVERTER_, positions, job)
+    graph = importer.convert_onnx_to_aidge(model)
     unknown = {
         node.type()
         for node in graph.get_nodes()
@@ -48,22 +66,20 @@ def _load(path: str, own_kernels: dict[str, Any]) -> Any:
 class _Converters:
     """Stands in for the importer's table, which is asked once a node, in the graph's order."""
 
-    def __init__(self, stock: Any, own_kernels: dict[str, Any]) -> None:
+    def __init__(self, stock: Any, positions: list[int], job: dict[str, Any]) -> None:
         self.stock = stock
-        self.own_kernels = own_kernels
-        self.position = -1
+        self.positions = iter(positions)
+        self.job = job
 
     def __getitem__(self, op_type: str) -> Any:
-        self.position += 1
-        kernel = self.own_kernels.get(str(self.position))
+        position = next(self.positions)
+        kernel = self.job["own_kernels"].get(str(position))
 
         def convert(*arguments: Any) -> Any:
-            if kernel:
-                node = own_nodes.create(self.position, kernel)
-            else:
-                node = self.stock[op_type](*arguments)
+            node = own_nodes.create(position, kernel) if kernel else self.stock[op_type](*arguments)
             if node is not None:
-                marks.mark_origin(node, self.position)
+                marks.mark_origin(node, position)
+                extensions.set_types(node, self.job["types"].get(str(position), []))
             return node
 
         return convert

@@ -10,6 +10,7 @@ from aidge_core.export_utils import ExportNodeCpp, code_generation
 from aidge_export_cpp import CPP_ROOT, ExportLibCpp
 
 from doctor.exporter.child import marks
+from doctor.exporter.child.extensions import aidge_type, set_types
 
 TYPE = "OwnKernel"
 _kernels: dict[int, dict[str, Any]] = {}  # by position in the ONNX graph
@@ -24,13 +25,10 @@ def create(position: int, kernel: dict[str, Any]) -> Any:
     outputs = kernel["outputs"]
     node = aidge_core.GenericOperator(TYPE, categories, len(outputs), f"{TYPE}_{position}")
     node.get_operator().set_forward_dims(lambda _: [spec["shape"] for spec in outputs])
-    for index, spec in enumerate(outputs):
-        node.get_operator().get_output(index).set_datatype(_aidge_type(spec["dtype"]))
+    set_types(node, [spec["dtype"] for spec in outputs])
+    for index in range(len(outputs)):  # Gather reads its indices while it infers shapes
+        node.get_operator().get_output(index).set_backend("cpu")
     return node
-
-
-def _aidge_type(name: str) -> Any:
-    return getattr(aidge_core.dtype, "boolean" if name == "bool" else name)
 
 
 _ANY_INPUT = aidge_core.IOSpec(aidge_core.dtype.any)
@@ -56,14 +54,14 @@ class OwnKernel(ExportNodeCpp):
             problem = "is channels-last"
         elif [size for size in dims if size != 1] != [size for size in shape if size != 1]:
             problem = f"has dims {dims}, not {shape}"
-        elif tensor.dtype != _aidge_type(spec["dtype"]):
+        elif tensor.dtype != aidge_type(spec["dtype"]):
             problem = f"has type {tensor.dtype.name}, not {spec['dtype']}"
         else:
             return
         raise ValueError(f"in Aidge, {what} of {self.kernel['label']} {problem}")
 
     def export(self, export_folder: Path) -> list[str]:
-        """Aidge's kernels read their inputs' memory layout from macros that the producer defines."""
+        """Aidge's kernels read their inputs' memory layout from the producer's macros."""
         header = f"include/layers/{self.attributes['name']}.h"
         template = CPP_ROOT / "templates/configuration/_meminfo.jinja"
         code_generation.generate_file(export_folder / header, template, **self.attributes)

@@ -11,6 +11,7 @@ from aidge_core import dformat
 from aidge_export_cpp import ExportLibCpp
 
 from doctor.exporter.child import marks, own_nodes
+from doctor.exporter.child.extensions import is_optional
 
 HAS_EXPORT_CONFIG = hasattr(aidge_core.export_utils, "export")  # new in Aidge 0.10
 
@@ -100,7 +101,7 @@ def _field_09(graph: Any, tensors: dict[int, Any]) -> Prepared:
     helpers.set_nodes_names(_schedule(graph))
     graph.set_backend(ExportLibCpp._name)
 
-    # The script stays channels-first if the graph has any operator that it thinks layout could upset.
+    # The script stays channels-first if it thinks that layout could upset any operator.
     upset = ("Concat", "Flatten", "Gather", "Reshape", "Shape", "Split", "Transpose")
     channels_last = all(node.type() not in upset for node in graph.get_nodes())
     graph.set_dataformat(dformat.nchw)
@@ -119,12 +120,7 @@ def _field_09(graph: Any, tensors: dict[int, Any]) -> Prepared:
 
 
 def _mandatory_inputs(graph: Any) -> list[tuple[Any, int]]:
-    return [
-        (node, index)
-        for node, index in graph.get_ordered_inputs()
-        if not int(node.get_operator().input_category(index))
-        & int(aidge_core.InputCategory.Optional)
-    ]
+    return [(node, i) for node, i in graph.get_ordered_inputs() if not is_optional(node, i)]
 
 
 def _in_graph_order(graph: Any, tensors: dict[int, Any]) -> list[Any]:

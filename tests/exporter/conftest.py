@@ -1,0 +1,93 @@
+import functools
+import itertools
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+
+from doctor.exporter import Aidge, ExportSettings, build
+
+
+class Bench:
+    """Small models in ONNX's text form, exported by the real Aidge and run beside ONNX Runtime."""
+
+    def __init__(self, aidge, folder):
+        self.aidge = aidge
+        self.folder = folder
+        self.numbers = itertools.count()
+        self.random = np.random.default_rng(0)
+
+    def model(self, text, opset=19, **weights):
+        """A weight is an array, or a shape to fill with noise. Nodes are named n0, n1..."""
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g {text}')
+        for number, node in enumerate(model.graph.node):
+            node.name = f"n{number}"
+        for name, value in weights.items():
+            array = self.noise(value) if isinstance(value, tuple) else np.asarray(value)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        return onnx.shape_inference.infer_shapes(model, strict_mode=True)
+
+    def noise(self, shape):
+        return self.random.standard_normal(shape).astype(np.float32)
+
+    def export(self, model, folder=None, **settings):
+        path = self.folder / f"model{next(self.numbers)}.onnx"
+        onnx.save(model, path)
+        return self.aidge.export(path, folder or path.with_suffix(""), ExportSettings(**settings))
+
+    def samples(self, export, count=2):
+        return [[self.noise(spec.shape) for spec in export.inputs] for _ in range(count)]
+
+    def expected(self, model, samples):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        names = [spec.name for spec in session.get_inputs()]
+        return [session.run(None, dict(zip(names, sample, strict=True))) for sample in samples]
+
+    def check(self, model, samples=None, **settings):
+        """Export, build and compare. Returns the export and the program."""
+        export = self.export(model, **settings)
+        program = build(export.folder, settings.get("board", "host"))
+        samples = samples or self.samples(export)
+        self.assert_same(program.run(samples), self.expected(model, samples))
+        return export, program
+
+    @staticmethod
+    def assert_same(produced, expected):
+        for outputs, references in zip(produced, expected, strict=True):
+            for number, (got, wanted) in enumerate(zip(outputs, references, strict=True)):
+                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+                limit = 2e-5 * np.abs(wanted).max()
+                np.testing.assert_allclose(got, wanted, 0, limit, err_msg=f"output {number}")
+
+    def convnet(self):
+        return self.model(
+            """(float[1,3,6,5] image) => (float[1,4,6,5] features) {
+                c = Conv<pads=[1,1,1,1], kernel_shape=[3,3]>(image, w, b)
+                r = Relu(c)
+                features = Conv<kernel_shape=[1,1]>(r, v)
+            }""",
+            w=(8, 3, 3, 3),
+            b=(8,),
+            v=(4, 8, 1, 1),
+        )
+
+
+@pytest.fixture(scope="session")
+def exporter_aidge():
+    with Aidge() as aidge:
+        yield aidge
+
+
+@pytest.fixture
+def bench_for(tmp_path):
+    return functools.partial(Bench, folder=tmp_path)
+
+
+@pytest.fixture
+def bench(exporter_aidge, bench_for):
+    return bench_for(exporter_aidge)
