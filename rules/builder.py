@@ -30,6 +30,8 @@ class Builder:
         self.notes: list[str] = []
         self.own_kernels: set[ir.Node] = set()
         self.whole_numbers: dict[ir.Value, bool] = {}
+        self.shape_arithmetic: dict[ir.Node, str] = {}
+        """Nodes that compute a shape, and the operator that the shape is for."""
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         if not op[0].isupper():
@@ -131,7 +133,9 @@ def detach(node: ir.Node) -> list[ir.Value]:
 def _attribute(name: str, value: Any) -> ir.Attr:
     if isinstance(value, ir.Attr):
         return value
-    if isinstance(value, list | tuple | range) and all(isinstance(v, int | np.integer) for v in value):
+    if isinstance(value, list | tuple | range) and all(
+        isinstance(v, int | np.integer) for v in value
+    ):
         return ir.AttrInt64s(name, [int(item) for item in value])
     return ir.convenience.convert_attribute(
         name, value.item() if isinstance(value, np.generic) else value

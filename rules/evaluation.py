@@ -95,15 +95,17 @@ def evaluator(node: ir.Node, opset: int) -> Evaluator:
         except (KeyError, TypeError, ValueError, IndexError):
             pass  # a form that the table lacks, or an invalid one: the runtime decides
         try:
-            return _run_in_onnx_runtime(op, attributes, outputs, arrays, opset)
+            return run_in_onnx_runtime(op, attributes, outputs, arrays, opset)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             cause = " ".join(str(error).split())[-200:]
-            raise InvalidModelError(f"cannot compute the constant node {label!r}: {cause}") from None
+            raise InvalidModelError(
+                f"cannot compute the constant node {label!r}: {cause}"
+            ) from None
 
     return compute
 
 
-def _run_in_onnx_runtime(
+def run_in_onnx_runtime(
     op: str, attributes: list[ir.Attr], outputs: int, arrays: Sequence[Array | None], opset: int
 ) -> list[Array]:
     import onnxruntime
@@ -113,7 +115,9 @@ def _run_in_onnx_runtime(
     node = onnx.helper.make_node(op, names, [f"y{i}" for i in range(outputs)])
     node.attribute.extend(ir.serde.serialize_attribute(attribute) for attribute in attributes)
     inputs = [
-        onnx.helper.make_tensor_value_info(k, onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        onnx.helper.make_tensor_value_info(
+            k, onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape
+        )
         for k, a in feeds.items()
     ]
     results = [onnx.ValueInfoProto(name=name) for name in node.output]

@@ -25,7 +25,9 @@ def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
     tensor: ir.TensorProtocol
     if isinstance(data, np.ndarray):
         with np.errstate(over="ignore"):
-            tensor = ir.Tensor(data.astype(np.float32, copy=False) if data.dtype.kind == "f" else data)
+            tensor = ir.Tensor(
+                data.astype(np.float32, copy=False) if data.dtype.kind == "f" else data
+            )
     else:
         tensor = data
     if tensor.dtype in WIDE_OR_NARROW_FLOATS:

@@ -53,12 +53,14 @@ class Inference:
         attributes = tuple((a.name, repr(a.value)) for a in node.attributes.values())
         key = (node.op_identifier(), self._version(node), attributes, len(node.outputs))
         key += tuple(_signature(node, index) for index in range(len(node.inputs)))
-        if key not in self._known or any(a.type == ir.AttributeType.TENSOR for a in node.attributes.values()):
+        if key not in self._known or any(
+            a.type == ir.AttributeType.TENSOR for a in node.attributes.values()
+        ):
             self._known[key] = self._ask_onnx(node)
         for value, result in zip(node.outputs, self._known[key], strict=True):
             if result is not None:
                 value.type, value.shape = ir.TensorType(ir.DataType(result[0])), ir.Shape(result[1])
-        return self._known[key][0] is not None or all(r is not None for r in self._known[key][1:2] or [None])
+        return any(self._known[key])
 
     def _ask_onnx(self, node: ir.Node) -> _Result:
         names = [f"x{i}" if value is not None else "" for i, value in enumerate(node.inputs)]

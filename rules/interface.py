@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,12 @@ class OpenDimension:
     @property
     def key(self) -> str:
         return self.name or f"{self.input}[{self.axis}]"
+
+    @property
+    def symbol(self) -> str:
+        """The key as a name that can stand in an expression."""
+        text = re.sub(r"\W", "_", self.key, flags=re.ASCII).rstrip("_")
+        return text if text.isidentifier() else f"d{text}"
 
 
 def declared_dims(value: ir.Value) -> list[int | str]:
@@ -103,6 +110,8 @@ def apply_given_sizes(space: Workspace) -> list[OpenDimension]:
     still_open = []
     for name, value in inputs.items():
         declared = declared_dims(value)
+        if value.shape is not None:
+            space.declared_shapes[value] = value.shape
         dims: list[Any] = list(space.options.shapes.get(name, declared))
         dims = [sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in dims]
         still_open += [OpenDimension(name, i, d) for i, d in enumerate(dims) if isinstance(d, str)]
@@ -124,7 +133,9 @@ def _sizes_by_name(inputs: Mapping[str, ir.Value], options: Options) -> dict[str
     for name, shape in options.shapes.items():
         if name not in inputs:
             raise unknown_name("input", name, inputs)
-        declared = declared_dims(inputs[name]) if inputs[name].shape is not None else [""] * len(shape)
+        declared = (
+            declared_dims(inputs[name]) if inputs[name].shape is not None else [""] * len(shape)
+        )
         fixed = zip(declared, shape, strict=False)
         if len(declared) != len(shape) or any(isinstance(d, int) and d != s for d, s in fixed):
             raise OptionError(f"--shape {name}={_listed(shape)} does not fit [{_listed(declared)}]")
@@ -158,6 +169,30 @@ def pin_batch(space: Workspace, dimensions: list[OpenDimension]) -> list[OpenDim
         space.report(rule, nodes, Match(f"{dimension.key} will be pinned to 1", UNKNOWN))
         space.record(rule, "batch-of-one", f"{dimension.key} is pinned to 1", nodes)
     return [dimension for dimension in dimensions if dimension.key not in leading]
+
+
+def restore_dimension_names(space: Workspace) -> None:
+    """Dimensions that stay open get their own spelling back. Inner ones need none."""
+    for value, declared in space.declared_shapes.items():
+        sizes = zip(value.shape or (), declared, strict=True)
+        value.shape = ir.Shape([now if isinstance(now, int) else given for now, given in sizes])
+    for value in (value for node in space.graph for value in node.outputs):
+        if not value.is_graph_output():
+            value.shape = None
+
+
+def check_inputs(space: Workspace) -> None:
+    """Inputs that doctor's export takes and Aidge's own recipe does not."""
+    inputs = space.graph.inputs
+    unusual = tuple(v.name or "" for v in inputs if len(v.shape or ()) > 4)
+    several = tuple(v.name or "" for v in inputs) if len(inputs) > 1 else ()
+    for rule, names, reason in (
+        (whole_model.SEVERAL_INPUTS, several, "it has more than one input"),
+        (whole_model.INPUT_RANK, unusual, "it has an input with more than four axes"),
+    ):
+        if names and rule.holds_for(space.target):
+            space.report(rule, names)
+            space.not_portable[f"{reason}, which Aidge's own recipe refuses"] = None
 
 
 def _record_pin(space: Workspace, name: str, how: str, before: list[Any], after: list[Any]) -> None:

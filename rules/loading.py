@@ -132,7 +132,9 @@ def _is_sorted(graph: ir.Graph) -> bool:
 
 def _set_versions(model: ir.Model) -> None:
     imports = model.opset_imports
-    given: Mapping[str, int] = {k.replace("ai.onnx", "") if k == "ai.onnx" else k: v for k, v in imports.items()}
+    given: Mapping[str, int] = {
+        k.replace("ai.onnx", "") if k == "ai.onnx" else k: v for k, v in imports.items()
+    }
     opset, newest = given.get("", WORKING_OPSET), onnx.defs.onnx_opset_version()
     if opset > newest:
         raise InvalidModelError(
@@ -157,7 +159,9 @@ def _report_colliding_names(space: Workspace) -> None:
     for group in colliding_values(space.graph) if space.is_on(rule) else ():
         touching = [value.producer() or next(iter(value.consumers()), None) for value in group]
         nodes = tuple(dict.fromkeys(space.origins(n)[0] for n in touching if n is not None))
-        if sum(v.is_graph_output() or (v.is_graph_input() and v.const_value is None) for v in group) < len(group):
+        if sum(
+            v.is_graph_output() or (v.is_graph_input() and v.const_value is None) for v in group
+        ) < len(group):
             space.report(rule, nodes)
             names = " and ".join(repr(value.name) for value in group)
             space.record(rule, "rename", f"{names} would get one name", nodes)
@@ -174,10 +178,16 @@ def _forget_annotations(space: Workspace, given: set[ir.Node]) -> None:
         assert value.const_value is not None
         constant = constant_value(value.const_value)
         space.originals[constant] = name
+        space.stored_bytes += value.const_value.nbytes
         space.had_other_floats |= constant.dtype != value.const_value.dtype
         value.replace_all_uses_with(constant, replace_graph_outputs=True)
     graph.initializers.clear()
     for node in graph:
+        if (
+            node.op_type == "Constant"
+            and (tensor := node.attributes.get_tensor("value")) is not None
+        ):
+            space.stored_bytes += tensor.nbytes
         for value in node.outputs:
             value.type, value.shape = None, None
             if value.name and (node in given or value.is_graph_output()):

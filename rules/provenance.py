@@ -21,7 +21,9 @@ def user_nodes(graph: onnx.GraphProto) -> list[UserNode]:
     count = Counter(node.name for node in graph.node)
     return [
         UserNode(
-            node.name if node.name and count[node.name] == 1 else f"{node.name or node.op_type}#{i}",
+            node.name
+            if node.name and count[node.name] == 1
+            else f"{node.name or node.op_type}#{i}",
             _source_line(node),
         )
         for i, node in enumerate(graph.node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, TypeVar
@@ -44,6 +44,8 @@ class Match:
 
     detail: str = ""
     consequence: Consequence | None = None
+    is_reported: bool = True
+    """False to repair a form without a finding, as it is harmless or reported elsewhere."""
 
 
 Detector = Callable[["Node"], "bool | Match"]
@@ -81,8 +83,12 @@ class Rule:
     """The rule holds for each of its operators that the target has no kernel for."""
     fault: bool = False
     """The rule holds only for targets that list it among their faults."""
+    silent: bool = False
+    """Housekeeping: its fixes are recorded, but there is nothing to warn the user of."""
     advice: str = ""
     """What the user can do when no treatment applies."""
+    engine_treatments: Mapping[str, str] = field(default_factory=dict)
+    """The names and descriptions of repairs that a step of the engine makes."""
     detector: Detector | None = None
     treatments: list[Treatment] = field(default_factory=list)
 

@@ -19,6 +19,7 @@ from doctor.rules.views import Node, Tensor, is_static
 from doctor.rules.workspace import Workspace
 
 _LONGEST_CHAIN = 100
+_LATE = (Phase.GUARD, Phase.WHOLE_MODEL)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Sweeper:
         self._chosen = {(choice.node, choice.rule): choice.treatment for choice in plan}
         self._by_op: dict[tuple[Phase, str], list[Rule]] = {}
         self._inferred: set[ir.Node] = set()
+        self._surveyed = False
         self.applied: dict[str, list[tuple[Rule, Treatment, str]]] = defaultdict(list)
         """For each of the user's nodes: the rule, the treatment and the operator treated."""
 
@@ -69,6 +71,7 @@ class Sweeper:
             for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
                 if match := _detect(rule, n):
                     self.space.report_if_given(rule, n.raw, match)
+        self._surveyed = True
 
     def loop_error(self) -> RuleLoopError:
         names = " and ".join(sorted({fix.rule for fix in self.space.fixes[-3:]}))
@@ -91,6 +94,8 @@ class Sweeper:
                 if (added := self._try_phase(Phase.NORMALISE, n)) is not None:
                     return added
                 self._infer(n)
+                if n.loses_shape:  # its lowering may give the shapes that later nodes need
+                    phases = (Phase.LOWER,)
             for phase in (Phase.SHAPES, *phases):
                 if (added := self._try_phase(phase, n)) is not None:
                     return added
@@ -109,7 +114,7 @@ class Sweeper:
 
     def _infer(self, n: Node) -> None:
         self._inferred.add(n.raw)
-        if all(value.type is None for value in n.raw.outputs):
+        if n.raw not in self.refusals and all(value.type is None for value in n.raw.outputs):
             self.space.g.inference.infer(n.raw)
         for value in n.raw.outputs:
             if is_static(value) and byte_size(value) > limits.TENSOR_BYTES:
@@ -144,19 +149,25 @@ class Sweeper:
                 space.g.discard()
                 reasons.append(str(declined))
                 continue
-            if rule.phase not in (Phase.LOWER, Phase.GUARD):  # those were surveyed beforehand
+            if not self._surveyed or rule.phase is Phase.FUSE:
                 space.report_if_given(rule, n.raw, match)
             for origin in origins:
                 self.applied[origin].append((rule, treatment, n.op))
-            fix = Fix(rule.name, treatment.name, match.detail or rule.summary, origins, exact=treatment.exact)
+            fix = Fix(
+                rule.name,
+                treatment.name,
+                match.detail or rule.summary,
+                origins,
+                exact=treatment.exact,
+            )
             if result is Keep.OWN_KERNEL:
                 space.g.own_kernels.add(n.raw)
                 space.not_portable[f"{n.op} runs in a kernel that doctor adds to Aidge"] = None
                 space.fixes.append(fix)
                 return []
             results = [result] if isinstance(result, Tensor) else result
-            return space.replace(n.raw, results, rule, fix)
-        if (match.consequence or rule.consequence).is_error:
+            return space.replace(n.raw, results, fix, pinned=n.is_pinned or rule.phase in _LATE)
+        if (match.consequence or rule.consequence).is_error and rule.phase is not Phase.WHOLE_MODEL:
             self.refusals.setdefault(n.raw, Refusal(rule, match, "; ".join(dict.fromkeys(reasons))))
         return None
 

@@ -202,6 +202,10 @@ class Tensor:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def clamp(self, low: Operand | None, high: Operand | None) -> Tensor:
+        result = self if low is None else self._binary("Max", self, low)
+        return result if high is None else self._binary("Min", result, high)
+
     def __gt__(self, other: Operand) -> Tensor:
         """1.0 where it holds, otherwise 0.0."""
         return self._binary("Greater", self, other).to_float()
@@ -263,6 +267,14 @@ class Node:
         return index < len(outputs) and (
             bool(outputs[index].uses()) or outputs[index].is_graph_output()
         )
+
+    @property
+    def loses_shape(self) -> bool:
+        """All that goes in has a fixed shape, and something that comes out has none."""
+        outputs = self.raw.outputs
+        return any(
+            not is_static(value) and self.uses_output(index) for index, value in enumerate(outputs)
+        ) and all(value is None or is_static(value) for value in self.raw.inputs)
 
     def attr(self, name: str, default: Any = None) -> Any:
         if (attribute := self.raw.attributes.get(name)) is None:

@@ -13,7 +13,7 @@ from doctor.rules.errors import LimitError
 from doctor.rules.options import Options
 from doctor.rules.provenance import UserNode
 from doctor.rules.records import Consequence, Finding, Fix, NodeSketch
-from doctor.rules.rule import Match, Phase, Rule
+from doctor.rules.rule import Match, Rule
 from doctor.rules.target import Target
 from doctor.rules.views import PIN, Node, Tensor
 
@@ -43,6 +43,10 @@ class Workspace:
         self.notes: dict[str, None] = {}
         self.not_portable: dict[str, None] = {}
         self.had_other_floats = False
+        self.stored_bytes = 0
+        """The size of the original's weights."""
+        self.declared_shapes: dict[ir.Value, ir.Shape] = {}
+        """The inputs' shapes as the model gave them."""
         self._serial = 0
 
     def is_on(self, rule: Rule) -> bool:
@@ -66,7 +70,7 @@ class Workspace:
 
     def report_if_given(self, rule: Rule, node: ir.Node, match: Match | None = None) -> None:
         """What doctor's own nodes need is a fix, but no finding about the user's model."""
-        if self.traces[node].as_given:
+        if self.traces[node].as_given and not rule.silent and (not match or match.is_reported):
             self.report(rule, self.origins(node), match)
 
     def block(self, rule: Rule, nodes: tuple[str, ...], detail: str, advice: str) -> None:
@@ -80,11 +84,11 @@ class Workspace:
         self.fixes.append(Fix(rule.name, treatment, reason, nodes, exact=exact))
 
     def replace(
-        self, node: ir.Node, results: Sequence[Tensor | None], rule: Rule, fix: Fix
+        self, node: ir.Node, results: Sequence[Tensor | None], fix: Fix, pinned: bool = False
     ) -> list[ir.Node]:
         """Puts the builder's pending nodes in place of `node`, and returns those that are used."""
         before, trace = _sketch(node), self.traces[node]
-        added = self._insert(node, before=True, pinned=rule.phase is Phase.GUARD)
+        added = self._insert(node, before=True, pinned=pinned)
         for old, new in zip(node.outputs, results, strict=False):
             if new is not None:
                 self._redirect(old, new.value)
@@ -106,7 +110,7 @@ class Workspace:
         self._finish_edit()
         return added
 
-    def insert(self, user: ir.Node | None, origins: tuple[str, ...], fix: Fix) -> None:
+    def insert(self, user: ir.Node | None, origins: tuple[str, ...], fix: Fix) -> list[ir.Node]:
         """Adds the builder's pending nodes, pinned, before `user` or at the end of the graph."""
         anchor = user if user is not None else (self.graph[-1] if len(self.graph) else None)
         added = self._insert(anchor, before=user is not None, pinned=True)
@@ -114,9 +118,7 @@ class Workspace:
             self.traces[new] = Trace(origins, overhead=True)
         self.fixes.append(replace(fix, nodes=origins, added=tuple(map(_sketch, added))))
         self._finish_edit()
-
-    def set_output(self, index: int, value: ir.Value) -> None:
-        self.graph.outputs[index] = value
+        return added
 
     def remove_if_dead(self, nodes: Iterable[ir.Node], removed: dict[ir.Node, NodeSketch]) -> None:
         """Removes unused nodes, and then the producers that only they used."""
@@ -151,7 +153,7 @@ class Workspace:
             graph.extend(added)
         if len(self.graph) > limits.NODES:
             raise LimitError(f"the repaired model would have more than {limits.NODES:,} nodes")
-        return added
+        return list(added)
 
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:
         if old in self.originals:
@@ -165,4 +167,6 @@ class Workspace:
 
 def _sketch(node: ir.Node) -> NodeSketch:
     inputs = tuple(v.name or "" for v in node.inputs if v is not None and v.const_value is None)
-    return NodeSketch(node.name or "", node.op_type, inputs, tuple(v.name or "" for v in node.outputs))
+    return NodeSketch(
+        node.name or "", node.op_type, inputs, tuple(v.name or "" for v in node.outputs)
+    )

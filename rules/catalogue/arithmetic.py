@@ -1,0 +1,158 @@
+"""Elementwise mathematics."""
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.builder import Builder
+from doctor.rules.catalogue.formulas import HUGE, exp, floor, sign
+from doctor.rules.catalogue.own_kernel import use_own_kernel
+from doctor.rules.errors import Declined
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.views import Node, Tensor
+
+_LARGEST_MASK = 1 << 20
+
+NEG_IN_PLACE = Rule(
+    "neg-in-place",
+    WRONG,
+    Phase.LOWER,
+    on="Neg",
+    summary="A Neg after another operator would do nothing",
+    why="Aidge runs it in place, and its kernel returns at once when input and output are one buffer.",
+    example="float[3,8] x -> t = Tanh(x) y = Neg(t)",
+    fault=True,
+)
+
+
+@NEG_IN_PLACE.detects
+def may_run_in_place(n: Node) -> Match:
+    return Match(is_reported=n.x.producer is not None)
+
+
+@NEG_IN_PLACE.treatment("multiply")
+def negate_by_multiplying(n: Node, g: Builder) -> Tensor:
+    """Multiplies by -1."""
+    return -n.x
+
+
+MISSING_MATH_KERNEL = Rule(
+    "missing-math-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Exp Floor Ceil Sign Sinh Cosh Acos Sin Cos Tan Atan Asinh Acosh Atanh Mod",
+    summary="Aidge has no kernel for this function",
+    why="Some follow from functions that it has. The others get a kernel of doctor's own.",
+    example=[
+        """float[3,8] x -> a = Floor(x) b = Ceil(x) c = Sign(x) t = Tanh(x) d = Exp(t) e = Sinh(t)
+            f = Cosh(t) y = Concat<axis=0>(a, b, c, d, e, f)""",
+        "float[3,8] x -> a = Sin(x) b = Cos(x) c = Atan(x) y = Sum(a, b, c)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_MATH_KERNEL.treatment("formula", on="Exp Floor Ceil Sign Sinh Cosh Acos", exact=False)
+def by_formula(n: Node, g: Builder) -> Tensor:
+    """Computes it from the functions that Aidge has."""
+    x = n.x
+    match n.op:
+        case "Exp":
+            return exp(x)
+        case "Floor":
+            return floor(x)
+        case "Ceil":
+            return -floor(-x)
+        case "Sign":
+            return sign(x)
+        case "Acos":
+            return np.pi / 2 - g.Asin(x)
+    cosh = (exp(x) + exp(-x)) * 0.5
+    return cosh if n.op == "Cosh" else cosh * g.Tanh(x)
+
+
+MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
+
+INFINITE_CONSTANT = Rule(
+    "infinite-constant",
+    UNKNOWN,
+    Phase.LOWER,
+    on="Where Add Max Min Pad",
+    summary="A constant is infinite, as in an attention mask",
+    why="The generated code is built with -ffast-math, under which infinities have no defined effect.",
+    example="float[2,3] x, float[3] m = {0, -inf, 0} -> a = Add(x, m) y = Softmax(a)",
+)
+
+
+def _is_infinite(tensor: Tensor | None) -> bool:
+    if tensor is None or not tensor.is_constant or not tensor.is_float:
+        return False
+    is_mask = tensor.size <= _LARGEST_MASK and not isinstance(
+        tensor.value.const_value, ir.ExternalTensor
+    )
+    return is_mask and bool(np.any(np.abs(tensor.array) > 2 * HUGE))
+
+
+@INFINITE_CONSTANT.detects
+def has_infinite_operand(n: Node) -> bool:
+    return any(map(_is_infinite, n.inputs))
+
+
+@INFINITE_CONSTANT.treatment("finite", exact=False)
+def make_finite(n: Node, g: Builder) -> list[Tensor]:
+    """Uses 1e30, which has the same effect on a Softmax or a maximum."""
+    return g.like(
+        n, *(np.clip(t.array, -HUGE, HUGE) if t and _is_infinite(t) else t for t in n.slots)
+    )
+
+
+WHERE_BROADCAST = Rule(
+    "where-broadcast",
+    WRONG,
+    Phase.LOWER,
+    on="Where",
+    summary="The operands of a Where have different shapes",
+    why="Aidge's kernel reads all three as if they had the shape of the result.",
+    example="float[3,8] x, float z = {0}, float[8] V -> c = Greater(x, z) y = Where(c, x, V)",
+)
+
+
+@WHERE_BROADCAST.detects
+def broadcasts(n: Node) -> bool:
+    return n.op not in n.target.kernels or any(t.shape != n.y.shape for t in n.inputs)
+
+
+@WHERE_BROADCAST.treatment("expand")
+def expand_operands(n: Node, g: Builder) -> Tensor:
+    """Expands each to the shape of the result."""
+    if n.op not in n.target.kernels:
+        raise Declined("the target has no Where")
+    return g.Where(*(tensor.expand(n.y.shape) for tensor in n.inputs))
+
+
+@WHERE_BROADCAST.treatment("arithmetic")
+def select_by_arithmetic(n: Node, g: Builder) -> Tensor:
+    """Multiplies each operand by 1 or 0 and adds them, which needs both to be finite."""
+    chosen = n.x.to_float()
+    return chosen * n[1] + (1 - chosen) * n[2]
+
+
+NON_FINITE_TEST = Rule(
+    "non-finite-test",
+    FAILS,
+    Phase.LOWER,
+    on="IsNaN IsInf",
+    summary="The model tests for NaN or infinity",
+    why="""Aidge has no kernel for either, and under -ffast-math the compiler assumes that there are
+        none. PyTorch's attention has such a test, for rows that are wholly masked.""",
+    example="float[3,8] x, float[3,8] V -> s = Softmax(x) c = IsNaN(s) y = Where(c, V, s)",
+    lacks_kernel=True,
+)
+
+
+@NON_FINITE_TEST.treatment("assume-finite", exact=False)
+def assume_finite(n: Node, g: Builder) -> Tensor:
+    """Answers no, where the tensor comes from a Softmax and so is finite."""
+    if not n.x.made_by("Softmax", shared=True):
+        raise Declined("code built with -ffast-math cannot tell")
+    g.note("A Softmax over a row that is wholly masked gives equal weights, not NaN.")
+    return g.constant(np.zeros(n.y.shape, bool))

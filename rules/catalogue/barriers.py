@@ -1,0 +1,146 @@
+"""Neighbours that Aidge would fuse, or name, wrongly. An Identity between keeps them apart."""
+
+import onnx_ir as ir
+
+from doctor.rules.builder import Builder
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.views import Node, Tensor
+
+
+def _sole_source(tensor: Tensor, ops: str) -> Node | None:
+    """Aidge fuses only along a tensor that has one reader, whether or not doctor pinned it."""
+    node = tensor.producer
+    return node if node and node.op in ops.split() and len(tensor.consumers) == 1 else None
+
+
+RELU_AFTER_POOL = Rule(
+    "relu-after-pool",
+    WRONG,
+    Phase.GUARD,
+    on="Relu",
+    summary="A Relu after a pool would be lost",
+    why="Aidge fuses the two, and its pooling kernel never applies the activation.",
+    example="float[1,3,6,8] x -> p = AveragePool<kernel_shape=[2,2]>(x) y = Relu(p)",
+    fault=True,
+)
+
+
+@RELU_AFTER_POOL.detects
+def follows_a_pool(n: Node) -> bool | Match:
+    if _sole_source(n.x, "GlobalAveragePool"):
+        return Match(consequence=UNKNOWN)
+    return bool(_sole_source(n.x, "MaxPool AveragePool"))
+
+
+PAD_FUSION = Rule(
+    "pad-fusion",
+    FAILS,
+    Phase.GUARD,
+    on="Conv MaxPool AveragePool GlobalAveragePool Pad",
+    summary="A Pad directly before a convolution or a pool stops the export",
+    why="Aidge fuses the two, as it does for padding that it made itself, and then fails on the result.",
+    example="""float[1,3,5,7] x, float[4,3,3,3] W, int64[8] p = {0,0,1,2,0,0,2,1} ->
+        r = Pad<mode="reflect">(x, p) y = Conv(r, W)""",
+    fault=True,
+)
+
+
+@PAD_FUSION.detects
+def touches_a_pad(n: Node) -> bool:
+    return bool(_sole_source(n.x, "ConvTranspose" if n.op == "Pad" else "Pad"))
+
+
+REDUCE_NAME_CLASH = Rule(
+    "reduce-name-clash",
+    FAILS,
+    Phase.GUARD,
+    on="ReduceSum ReduceMean ReduceMax ReduceMin",
+    summary="Two reductions of one tensor do not compile",
+    why="Aidge names an array of each after the input, so it is defined twice.",
+    example="float[3,8] x -> a = ReduceMax(x) b = ReduceMean(x) y = Sub(a, b)",
+    symptom=r"redefinition of",
+    fault=True,
+)
+
+
+@REDUCE_NAME_CLASH.detects
+def shares_its_input(n: Node) -> bool:
+    return sum(user.op.startswith("Reduce") for user in n.x.consumers) > 1
+
+
+@RELU_AFTER_POOL.treatment("barrier")
+@PAD_FUSION.treatment("barrier")
+@REDUCE_NAME_CLASH.treatment("barrier")
+def barrier_before(n: Node, g: Builder) -> list[Tensor]:
+    """Puts an Identity before it."""
+    return g.like(n, g.Identity(n.x))
+
+
+FALSE_FUSION = Rule(
+    "false-fusion",
+    WRONG,
+    Phase.GUARD,
+    on="Mul",
+    summary="Operators would be taken for a HardSwish, a GELU or a dequantization",
+    why="""Aidge recognises these by their operators alone, such as HardSigmoid then Mul, and does
+        not look at the other operand or the constants.""",
+    example="float[1,3,5,7] x, float[1,3,1,1] S -> h = HardSigmoid(x) y = Mul(h, S)",
+    fault=True,
+)
+
+
+def _pattern_input(n: Node) -> tuple[int, Match] | None:
+    """Which input of the Mul ends one of Aidge's patterns."""
+    for index, (tensor, other) in enumerate(zip(n.inputs, n.inputs[::-1], strict=True)):
+        if gate := _sole_source(tensor, "HardSigmoid"):
+            if other != gate.x:
+                return index, Match(consequence=WRONG if other.is_constant else UNKNOWN)
+        elif shift := _sole_source(tensor, "Sub Add"):
+            source = "Cast" if shift.op == "Sub" else "Erf"
+            if any(_sole_source(t, source) for t in shift.inputs) and _is_in_pattern(n, shift):
+                return index, Match(consequence=UNKNOWN)
+    return None
+
+
+def _is_in_pattern(n: Node, shift: Node) -> bool:
+    if shift.op == "Sub":
+        return shift[1].is_constant and n[1].is_constant
+    erf = next(node for t in shift.inputs if (node := _sole_source(t, "Erf")))
+    return bool(_sole_source(erf.x, "Div"))
+
+
+@FALSE_FUSION.detects
+def ends_a_pattern(n: Node) -> bool | Match:
+    found = _pattern_input(n)
+    return found[1] if found else False
+
+
+@FALSE_FUSION.treatment("barrier")
+def barrier_in_pattern(n: Node, g: Builder) -> list[Tensor]:
+    """Puts an Identity before the Mul."""
+    found = _pattern_input(n)
+    assert found
+    return g.like(n, *(g.Identity(t) if i == found[0] else t for i, t in enumerate(n.inputs)))
+
+
+INDICES_ARE_INPUT = Rule(
+    "indices-are-input",
+    FAILS,
+    Phase.GUARD,
+    on="Gather",
+    summary="A Gather takes its indices straight from the model's input, as an embedding does",
+    why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",
+    example="int64[1,3] x, float[5,4] W -> y = Gather(W, x)",
+    fault=True,
+)
+
+
+@INDICES_ARE_INPUT.detects
+def has_input_as_indices(n: Node) -> bool:
+    return n[1].producer is None and not n[1].is_constant
+
+
+@INDICES_ARE_INPUT.treatment("cast")
+def cast_indices(n: Node, g: Builder) -> list[Tensor]:
+    """Puts a Cast to int64 between."""
+    return g.like(n, n.x, g.Cast(n[1], to=int(ir.DataType.INT64)))

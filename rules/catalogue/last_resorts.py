@@ -1,0 +1,139 @@
+"""For operators that no other rule knows, and for faults that only verification shows."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from doctor.rules.builder import Builder
+from doctor.rules.catalogue.own_kernel import use_own_kernel
+from doctor.rules.errors import Declined
+from doctor.rules.rule import DEFINED, FAILS, UNKNOWN, Phase, Rule
+from doctor.rules.views import Node, Tensor
+
+UNSUPPORTED_OPERATOR = Rule(
+    "unsupported-operator",
+    FAILS,
+    Phase.LOWER,
+    on="*",
+    summary="Aidge has no kernel for this operator",
+    why="""doctor uses a kernel of its own, or ONNX's definition of the operator in simpler ones,
+        where either exists. Otherwise the model is blocked.""",
+    example=[
+        "float[3,8] x, int64[1] k = {2} -> y1, y2 = TopK(x, k)",
+        "float[1,3,5,7] x, float[1,4,6,2] G -> y = GridSample(x, G)",
+        """opset 23: float[1,2,3,8] x, float[1,3,4] C, float[1,3,4] S ->
+            y = RotaryEmbedding(x, C, S)""",
+    ],
+    symptom=r"no native operator|doesn't have an exportable backend|invalid registrar key",
+)
+
+
+@cache
+def _has_its_own_rule(op: str) -> bool:
+    return any(op in r.ops and r.phase is Phase.LOWER and r.lacks_kernel for r in DEFINED)
+
+
+@UNSUPPORTED_OPERATOR.detects
+def has_no_kernel(n: Node) -> bool:
+    if n.raw.domain:
+        return True
+    if (
+        n.op in n.target.kernels
+        or _has_its_own_rule(n.op)
+        or n.op.startswith(("Sequence", "Optional"))
+    ):
+        return False
+    return n.op not in ("And", "Or", "Xor", "Not", "Clip")  # other rules report and repair these
+
+
+UNSUPPORTED_OPERATOR.treatment("own-kernel")(use_own_kernel)
+
+
+@UNSUPPORTED_OPERATOR.treatment("definition", exact=False)
+def inline_definition(n: Node, g: Builder) -> list[Tensor]:
+    """Uses the function by which the ONNX standard defines the operator."""
+    if n.raw.domain or not onnx.defs.has(n.op, n.opset):
+        raise Declined("it is not a standard operator")
+    schema = onnx.defs.get_schema(n.op, n.opset)
+    call = ir.serde.serialize_node(_stand_in(n))
+    if schema.has_context_dependent_function:
+        types = [
+            onnx.helper.make_tensor_type_proto(t.type, t.shape) if t else onnx.TypeProto()
+            for t in n.slots
+        ]
+        text = schema.get_context_dependent_function(
+            call.SerializeToString(), [kind.SerializeToString() for kind in types]
+        )
+        definition = onnx.FunctionProto.FromString(text)
+    elif schema.has_function:
+        definition = schema.function_body
+    else:
+        raise Declined("ONNX does not define it in simpler operators")
+    if not definition.node:
+        raise Declined("ONNX does not define this form in simpler operators")
+    body = ir.serde.deserialize_function(definition).graph
+    defaults = {k: a.default_value for k, a in schema.attributes.items() if a.default_value.name}
+    given = {k: ir.serde.deserialize_attribute(a) for k, a in defaults.items()} | dict(
+        n.raw.attributes
+    )
+    for node in body.all_nodes():
+        node.version = body.opset_imports.get(node.domain, n.opset)
+        for name, attribute in list(node.attributes.items()):
+            if attribute.is_ref():
+                del node.attributes[name]
+                if source := given.get(attribute.ref_attr_name or ""):
+                    node.attributes[name] = ir.Attr(name, source.type, source.value)
+    results = dict(
+        zip(definition.output, g.inline(body, [*n.slots, *[None] * len(body.inputs)]), strict=True)
+    )
+    return list(results.values())
+
+
+def _stand_in(n: Node) -> ir.Node:
+    inputs = [t and ir.Value(name=f"x{index}") for index, t in enumerate(n.slots)]
+    outputs = [ir.Value(name=f"y{index}") for index in range(len(n.outputs))]
+    return ir.Node("", n.op, inputs, n.raw.attributes.values(), outputs=outputs)
+
+
+SUSPECT_NODE = Rule(
+    "suspect-node",
+    UNKNOWN,
+    Phase.WHOLE_MODEL,
+    summary="Verification found a fault at this node that no rule knows",
+    why="""When the compiled program crashes or disagrees, doctor finds the first node at fault and
+        tries these in turn. Lint never reports it.""",
+    silent=True,
+)
+
+
+def _wrapped(n: Node, wrap: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    def around(tensor: Tensor) -> Tensor:
+        return wrap(tensor) if tensor.is_float and not tensor.is_constant else tensor
+
+    return list(map(around, n.g.like(n, *(t and around(t) for t in n.slots))))
+
+
+@SUSPECT_NODE.treatment("barrier")
+def isolate(n: Node, g: Builder) -> list[Tensor]:
+    """Copies its inputs and outputs, so that it is neither fused nor run on a shared buffer."""
+    return _wrapped(n, g.Identity)
+
+
+@SUSPECT_NODE.treatment("fence")
+def fence_in(n: Node, g: Builder) -> list[Tensor]:
+    """Puts its inputs and outputs in ONNX's own order, and tags them so."""
+
+    def fence(x: Tensor) -> Tensor:
+        if x.rank not in (3, 4):
+            return x
+        return g.Mul(np.ones([1] * x.rank, np.float32), x.reshape(1, -1).reshape(*x.shape))
+
+    return _wrapped(n, fence)
+
+
+SUSPECT_NODE.treatment(
+    "own-kernel", on="Clip Neg Conv MaxPool AveragePool GlobalAveragePool Softmax"
+)(use_own_kernel)

@@ -1,0 +1,263 @@
+"""The forms of pooling that Aidge lacks or gets wrong."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from doctor.rules.builder import Builder
+from doctor.rules.catalogue.windows import Window
+from doctor.rules.errors import Declined
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.views import Array, Node, Tensor
+
+MISSING_POOL_KERNEL = Rule(
+    "missing-pool-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="GlobalMaxPool GlobalLpPool LpPool",
+    summary="Aidge has no kernel for this kind of pooling",
+    why="Each is a MaxPool or an AveragePool with a little arithmetic around it.",
+    example=[
+        "float[1,3,5,7] x -> y = GlobalMaxPool(x)",
+        "float[1,3,5,7] x -> y = LpPool<kernel_shape=[2,3], p=3, pads=[1,0,0,1]>(x)",
+        "float[1,3,5,7] x -> y = GlobalLpPool(x)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_POOL_KERNEL.treatment("other-pool", exact=False)
+def as_other_pool(n: Node, g: Builder) -> Tensor:
+    """Uses the pools that Aidge has."""
+    if n.op == "GlobalMaxPool":
+        return g.MaxPool(n.x, kernel_shape=n.x.shape[2:])
+    p = n.attr("p", 2)
+    powers = g.Abs(n.x) ** p
+    if n.op == "GlobalLpPool":
+        return (g.GlobalAveragePool(powers) * math.prod(n.x.shape[2:])) ** (1 / p)
+    return _window_sums(powers, Window.of(n)) ** (1 / p)
+
+
+def _window_sums(x: Tensor, window: Window) -> Tensor:
+    ones = np.ones((x.dim(1), 1, *window.kernel), np.float32)
+    attributes = window.attributes(*window.axes) | {"pads": window.needed_pads}
+    return x.g.Conv(x, ones, group=x.dim(1), **attributes)
+
+
+POOL_INDICES = Rule(
+    "pool-indices",
+    FAILS,
+    Phase.LOWER,
+    on="MaxPool",
+    summary="A MaxPool also returns where its maxima are",
+    why="Aidge's kernel returns only the values.",
+    example="float[1,3,5,7] x -> y1, y2 = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)",
+)
+
+
+@POOL_INDICES.detects
+def returns_indices(n: Node) -> bool:
+    return len(n.outputs) > 1
+
+
+@POOL_INDICES.treatment("compare")
+def indices_by_comparison(n: Node, g: Builder) -> list[Tensor | None]:
+    """Finds the first place in each window that equals its maximum."""
+    best = g.MaxPool(n.x, **{**n.raw.attributes, "storage_order": None})
+    if not n.uses_output(1):
+        return [best, None]
+    window, shape = Window.of(n), n.x.shape
+    places = np.arange(n.x.size, dtype=np.float32).reshape(shape)
+    if n.attr("storage_order"):
+        spatial = range(n.x.rank - 1, 1, -1)
+        places = places.reshape(*shape[:2], *shape[:1:-1]).transpose(0, 1, *spatial)
+    found = None
+    for taps in reversed(list(np.ndindex(*window.kernel))):
+        values, place = n.x, g.constant(places)
+        for axis, tap in enumerate(taps):
+            values, place = (
+                t.take(_inside(window, axis)[:, tap], axis + 2) for t in (values, place)
+            )
+        found = (
+            place if found is None else found + g.Equal(values, best).to_float() * (place - found)
+        )
+    assert found is not None
+    return [best, found.as_whole(n.outputs[1].type)]
+
+
+POOL_RANK = Rule(
+    "pool-rank",
+    FAILS,
+    Phase.LOWER,
+    on="MaxPool AveragePool GlobalAveragePool",
+    summary="Aidge has no kernel for most pools in 1D, or for any in 3D",
+    why="A 1D pool is a 2D one with a single row, and a 3D pool is two 2D ones in turn.",
+    example=[
+        "float[1,6,9] x -> y = MaxPool<kernel_shape=[3], pads=[1,1]>(x)",
+        "float[1,6,9] x -> y = GlobalAveragePool(x)",
+        """float[2,4,5,6] x, int64[5] s = {1,2,4,5,6} -> r = Reshape(x, s)
+            y = AveragePool<kernel_shape=[2,3,2], pads=[1,0,1,0,1,0], strides=[2,1,2]>(r)""",
+    ],
+    symptom=r"Pooling[13]D",
+)
+
+
+@POOL_RANK.detects
+def is_not_2d(n: Node) -> bool | Match:
+    is_plain = n.x.rank == 3 and n.op != "GlobalAveragePool" and not any(Window.of(n).pads)
+    return n.x.rank != 4 and Match(consequence=UNKNOWN if is_plain else FAILS)
+
+
+@POOL_RANK.treatment("as-2d", exact=False)
+def pool_in_2d(n: Node, g: Builder) -> Tensor:
+    """Rearranges the axes for 2D pools."""
+    batch, channels, *sizes = n.x.shape
+    row = n.x.reshape(batch, channels, 1, -1) if len(sizes) == 1 or "Global" in n.op else None
+    if row is not None and "Global" in n.op:
+        return g.AveragePool(row, kernel_shape=row.shape[2:]).reshape(*n.y.shape)
+    window = Window.of(n)
+    if row is not None:
+        return g.like(n, row, **window.attributes(None, 0))[0].reshape(*n.y.shape)
+    if len(sizes) > 3:
+        raise Declined("it has more than three spatial axes")
+    planes = g.like(n, n.x.reshape(batch, -1, *sizes[1:]), **window.attributes(1, 2))[0]
+    columns = planes.reshape(batch, channels, sizes[0], -1)
+    return g.like(n, columns, **window.attributes(0, None))[0].reshape(*n.y.shape)
+
+
+GLOBAL_POOL_NOT_SQUARE = Rule(
+    "global-pool-not-square",
+    WRONG,
+    Phase.LOWER,
+    on="GlobalAveragePool",
+    summary="A GlobalAveragePool of a map that is not square would miss part of it",
+    why="Aidge swaps the height and the width of its window.",
+    example="float[1,3,5,7] x -> y = GlobalAveragePool(x)",
+    fault=True,
+)
+
+
+@GLOBAL_POOL_NOT_SQUARE.detects
+def is_not_square(n: Node) -> bool:
+    return n.x.rank == 4 and n.x.dim(2) != n.x.dim(3)
+
+
+@GLOBAL_POOL_NOT_SQUARE.treatment("average-pool")
+def as_average_pool(n: Node, g: Builder) -> Tensor:
+    """Uses an AveragePool whose window is the whole map."""
+    return g.AveragePool(n.x, kernel_shape=n.x.shape[2:])
+
+
+POOL_DILATION_IGNORED = Rule(
+    "pool-dilation-ignored",
+    WRONG,
+    Phase.LOWER,
+    on="MaxPool AveragePool",
+    summary="A pool's dilation would be ignored",
+    why="Aidge imports it and never passes it to the kernel.",
+    example=[
+        "float[1,3,6,7] x -> y = MaxPool<kernel_shape=[2,3], dilations=[2,2], pads=[1,1,0,1]>(x)",
+        "opset 19: float[1,3,5,7] x -> y = AveragePool<kernel_shape=[2,2], dilations=[2,2]>(x)",
+    ],
+    fault=True,
+)
+
+
+@POOL_DILATION_IGNORED.detects
+def is_dilated(n: Node) -> bool:
+    return max(n.attr("dilations", [1])) > 1
+
+
+@POOL_DILATION_IGNORED.treatment("max-of-gathers", on="MaxPool")
+def max_of_gathers(n: Node, g: Builder) -> Tensor:
+    """Gathers each position of the window, and takes their maximum."""
+    window, x = Window.of(n), n.x
+    for axis in window.axes:
+        x = reduce(g.Max, [x.take(tap, axis + 2) for tap in _inside(window, axis).T])
+    return x
+
+
+def _inside(window: Window, axis: int) -> Array:
+    """The taps, with each one in the padding moved to the nearest of its window that is not."""
+    taps, size = window.taps(axis), window.sizes[axis]
+    is_real = (taps >= 0) & (taps < size)
+    if not is_real.any(1).all():
+        raise Declined("a window lies wholly in the padding")
+    first = np.where(is_real, taps, size).min(1, keepdims=True)
+    return np.clip(taps, first, np.where(is_real, taps, 0).max(1, keepdims=True))
+
+
+@POOL_DILATION_IGNORED.treatment("depthwise", on="AveragePool", exact=False)
+def average_by_convolution(n: Node, g: Builder) -> Tensor:
+    """Sums each window with a depthwise convolution, and divides."""
+    return _window_sums(n.x, Window.of(n)) * (1 / _divisors(n))
+
+
+def _divisors(n: Node) -> Array:
+    """How many cells ONNX counts in each window."""
+    window, counts = Window.of(n), []
+    for axis in window.axes:
+        padded = n.attr("count_include_pad", 0)
+        low, high = -window.before[axis] * padded, window.sizes[axis] + window.after[axis] * padded
+        counts.append(((window.taps(axis) >= low) & (window.taps(axis) < high)).sum(1))
+    return np.maximum(reduce(np.multiply.outer, counts), 1)[None, None]
+
+
+AVERAGE_POOL_DIVISOR = Rule(
+    "average-pool-divisor",
+    WRONG,
+    Phase.LOWER,
+    on="AveragePool",
+    summary="An AveragePool would count padding as zeros at the border",
+    why="""Aidge always divides by the whole window. ONNX by default counts only the cells that are
+        inside the map, and never those that `ceil_mode` adds.""",
+    example=[
+        "float[1,3,5,7] x -> y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
+        "float[1,3,5,7] x -> y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)",
+    ],
+    fault=True,
+)
+
+
+@AVERAGE_POOL_DIVISOR.detects
+def has_partial_windows(n: Node) -> bool:
+    if not any(n.attr("pads", ())) and not n.attr("ceil_mode") and not n.attr("auto_pad"):
+        return False
+    return bool(np.any(_divisors(n) != math.prod(n.attr("kernel_shape"))))
+
+
+@AVERAGE_POOL_DIVISOR.treatment("correction-map", exact=False)
+def correct_the_border(n: Node, g: Builder) -> Tensor:
+    """Lets Aidge count the padding, and multiplies each cell by what puts that right."""
+    window = Window.of(n)
+    changes = {"pads": window.needed_pads, "auto_pad": None, "ceil_mode": None}
+    return g.like(n, count_include_pad=1, **changes)[0] * (math.prod(window.kernel) / _divisors(n))
+
+
+AVERAGE_POOL_DIVISOR.treatment("depthwise", exact=False)(average_by_convolution)
+
+CEIL_MODE_WINDOW = Rule(
+    "ceil-mode-window",
+    UNKNOWN,
+    Phase.LOWER,
+    on="MaxPool AveragePool",
+    summary="With ceil_mode, a pool's last window would start in the padding",
+    why="ONNX Runtime drops that window. Aidge, and ONNX before opset 22, keep it.",
+    example="""float[1,3,5,5] x ->
+        y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x)""",
+)
+
+
+@CEIL_MODE_WINDOW.detects
+def has_window_in_padding(n: Node) -> bool:
+    if not n.attr("ceil_mode"):
+        return False
+    w = Window.of(n)
+    return any(w.reach(a) < w.before[a] + w.sizes[a] + w.after[a] for a in w.axes)
+
+
+@CEIL_MODE_WINDOW.treatment("explicit-pads")
+def without_ceil_mode(n: Node, g: Builder) -> list[Tensor]:
+    """Pads just enough for the windows that count."""
+    return g.like(n, pads=Window.of(n).needed_pads, auto_pad=None, ceil_mode=None)

@@ -1,0 +1,129 @@
+"""Decision trees without branches: test every split, then find the leaf whose path all passed."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from doctor.rules.builder import Builder, check_table
+from doctor.rules.catalogue.classical import label, transformed
+from doctor.rules.errors import Declined
+from doctor.rules.rule import FAILS, Phase, Rule
+from doctor.rules.views import Array, Node, Tensor
+
+_Key = tuple[int, int]
+_TESTS = {
+    "BRANCH_LEQ": ("Greater", False),
+    "BRANCH_GT": ("Greater", True),
+    "BRANCH_GTE": ("Less", False),
+    "BRANCH_LT": ("Less", True),
+    "BRANCH_NEQ": ("Equal", False),
+    "BRANCH_EQ": ("Equal", True),
+}
+"""Each mode as a comparison, and the result of it that takes the true branch."""
+
+_EXAMPLE_TREES = """nodes_treeids=[0,0,0,0,0,1,1,1], nodes_nodeids=[0,1,2,3,4,0,1,2],
+    nodes_featureids=[0,1,0,0,0,2,0,0], nodes_values=[0.1,-0.2,0.0,0.0,0.0,0.3,0.0,0.0],
+    nodes_modes=["BRANCH_LEQ","BRANCH_LT","LEAF","LEAF","LEAF","BRANCH_LEQ","LEAF","LEAF"],
+    nodes_truenodeids=[1,3,0,0,0,1,0,0], nodes_falsenodeids=[2,4,0,0,0,2,0,0]"""
+
+TREE_ENSEMBLE = Rule(
+    "tree-ensemble",
+    FAILS,
+    Phase.NORMALISE,
+    on="TreeEnsembleClassifier TreeEnsembleRegressor",
+    summary="The model is a forest or a boosted ensemble of decision trees",
+    why="Aidge has no operator for trees.",
+    example=[
+        f"""float[9,3] x -> y1, y2 = ai.onnx.ml.TreeEnsembleClassifier<{_EXAMPLE_TREES},
+            class_treeids=[0,0,0,1,1], class_nodeids=[2,3,4,1,2], class_ids=[0,1,2,1,0],
+            class_weights=[0.5,0.4,0.7,0.2,0.1], classlabels_int64s=[4,5,6]>(x)""",
+        f"""float[9,3] x -> y1, y2 = ai.onnx.ml.TreeEnsembleClassifier<{_EXAMPLE_TREES},
+            class_treeids=[0,0,0,1,1], class_nodeids=[2,3,4,1,2], class_ids=[0,0,0,0,0],
+            class_weights=[0.5,-0.4,0.7,0.2,-0.6], classlabels_int64s=[0,1],
+            post_transform="LOGISTIC">(x)""",
+        f"""float[9,3] x -> y = ai.onnx.ml.TreeEnsembleRegressor<{_EXAMPLE_TREES}, n_targets=1,
+            target_treeids=[0,0,0,1,1], target_nodeids=[2,3,4,1,2], target_ids=[0,0,0,0,0],
+            target_weights=[0.5,-0.4,0.7,0.2,-0.6], aggregate_function="AVERAGE">(x)""",
+    ],
+    symptom=r"operator for .*TreeEnsemble",
+)
+
+
+@TREE_ENSEMBLE.treatment("tables", exact=False)
+def as_tables(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
+    """Evaluates all splits at once, and sums the leaves that are reached."""
+    g.note("The trees no longer treat NaN as a missing value.")
+    is_classifier = n.op.endswith("Classifier")
+    leaves, reached = _reached_leaves(n, n.x.to_float().with_rank(2))
+    classes = n.attr("classlabels_int64s") or n.attr("classlabels_strings") or ()
+    weights = _leaf_weights(n, leaves, len(classes) if is_classifier else n.attr("n_targets", 1))
+    base = _numbers(n, "base_values")
+    if is_classifier and len(classes) == 2 and len(set(n.attr("class_ids"))) == 1:
+        score = g.MatMul(reached, weights.sum(1, keepdims=True)) + float(
+            base[-1] if base.size else 0
+        )
+        is_probability = bool(np.all(weights >= 0))
+        both = g.concat([1 - score if is_probability else -score, score], 1)
+        if n.attr("post_transform") == "LOGISTIC":
+            return [label(n, both), g.Sigmoid(g.concat([-score, score], 1))]
+        return [label(n, both), transformed(n, both)]
+    if (how := n.attr("aggregate_function", "SUM")) == "AVERAGE":
+        weights /= len(set(n.attr("nodes_treeids")))
+    elif how != "SUM":
+        raise Declined(f"it takes the {how} of its trees")
+    scores = g.MatMul(reached, weights) + (base if base.size else 0)
+    return [label(n, scores), transformed(n, scores)] if is_classifier else transformed(n, scores)
+
+
+def _numbers(n: Node, name: str) -> Array:
+    tensor = n.attr(f"{name}_as_tensor")
+    return np.asarray(n.attr(name, []) if tensor is None else tensor.numpy(), np.float32)
+
+
+def _reached_leaves(n: Node, x: Tensor) -> tuple[list[_Key], Tensor]:
+    """All leaves, and for each sample a row that is 1 at those it reaches."""
+    keys = list(zip(n.attr("nodes_treeids"), n.attr("nodes_nodeids"), strict=True))
+    modes, thresholds = n.attr("nodes_modes"), _numbers(n, "nodes_values")
+    features = np.asarray(n.attr("nodes_featureids"))
+    children = n.attr("nodes_truenodeids"), n.attr("nodes_falsenodeids")
+    splits = defaultdict(list)
+    for index, mode in enumerate(modes):
+        if mode != "LEAF":
+            splits[_TESTS[mode][0]].append(index)
+    # Column 0 always passes. It fills the paths that are shorter than the longest.
+    columns = [x.take([0], 1) * 0.0 + 1]
+    parents: dict[_Key, tuple[_Key, int]] = {}
+    for comparison, indices in splits.items():
+        holds = n.g.op(
+            comparison, x.take(features[indices], 1), thresholds[None, indices]
+        ).to_float()
+        first = sum(column.dim(1) for column in columns)
+        columns += [holds, 1 - holds]
+        for place, index in enumerate(indices):
+            for takes_true_branch, nodes in zip((True, False), children, strict=True):
+                negated = takes_true_branch != _TESTS[modes[index]][1]
+                column = first + place + negated * len(indices)
+                parents[keys[index][0], nodes[index]] = keys[index], column
+    leaves = [key for key, mode in zip(keys, modes, strict=True) if mode == "LEAF"]
+    tests, levels, frontier = n.g.concat(columns, 1), [], leaves
+    while not levels or any(key in parents for key in frontier):
+        check_table(len(levels) * len(leaves))
+        if len(levels) > len(keys):
+            raise Declined("a tree has a cycle")
+        steps = [parents.get(key, (key, 0)) for key in frontier]
+        levels.append([column for _, column in steps])
+        frontier = [parent for parent, _ in steps]
+    reached = tests.take(levels[0], 1)
+    for level in levels[1:]:
+        reached *= tests.take(level, 1)
+    return leaves, reached
+
+
+def _leaf_weights(n: Node, leaves: list[_Key], outputs: int) -> Array:
+    prefix = "class" if n.op.endswith("Classifier") else "target"
+    check_table(len(leaves) * outputs)
+    rows, weights = {key: row for row, key in enumerate(leaves)}, np.zeros((len(leaves), outputs))
+    listed = (n.attr(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
+    for tree, node, output, weight in zip(*listed, _numbers(n, f"{prefix}_weights"), strict=True):
+        weights[rows[tree, node], output] += weight
+    return weights

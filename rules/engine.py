@@ -1,0 +1,249 @@
+"""The engine: a pure function of a model, a target, the user's options and a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from doctor.rules import blockers, dimensions, interface, layout, outputs, shape_chains
+from doctor.rules.catalogue import model as whole_model
+from doctor.rules.catalogue.last_resorts import SUSPECT_NODE
+from doctor.rules.errors import OptionError, RulesError
+from doctor.rules.folding import byte_size
+from doctor.rules.loading import open_workspace
+from doctor.rules.naming import name_everything
+from doctor.rules.options import Choice, Options, Plan
+from doctor.rules.records import Finding, Fix, NodeSketch
+from doctor.rules.reference import reference_model
+from doctor.rules.registry import all_rules, find_rule
+from doctor.rules.rule import Match, Phase
+from doctor.rules.sweep import BrokenNode, Sweeper
+from doctor.rules.target import Target
+from doctor.rules.views import Array
+from doctor.rules.workspace import Workspace
+
+__all__ = ["Repair", "reference_model", "repair"]
+
+_MOST_ROUNDS = 50
+_QUANTIZED = ("quantized-operator", "dequantized-weights")
+
+
+@dataclass
+class Repair:
+    """The repaired model and the ledger. With blockers, the model is not to be used."""
+
+    _sweeper: Sweeper
+    _output_names: list[str]
+    constants: dict[str, Array]
+    """The values given for `--const` inputs."""
+
+    @property
+    def _space(self) -> Workspace:
+        return self._sweeper.space
+
+    @cached_property
+    def model(self) -> ir.Model:
+        """Its weights are still lazy: saving it reads and rewrites them."""
+        keep_spelling = not self._space.is_on(whole_model.COLLIDING_NAMES)
+        name_everything(self._space, self._output_names, keep_spelling)
+        imports = self._space.model.opset_imports
+        for domain in set(imports) - {"", *(node.domain for node in self._space.graph)}:
+            del imports[domain]
+        return self._space.model
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._space.findings.values())
+
+    @property
+    def blockers(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocker]
+
+    @property
+    def fixes(self) -> list[Fix]:
+        return self._space.fixes
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._space.notes)
+
+    @property
+    def not_portable(self) -> list[str]:
+        """Why an unmodified Aidge could not export the model."""
+        return list(self._space.not_portable)
+
+    @property
+    def node_ids(self) -> list[str]:
+        """The ids of the user's nodes, in the order of the original."""
+        return list(self._space.users)
+
+    @property
+    def quantized(self) -> bool:
+        return any(fix.rule in _QUANTIZED for fix in self.fixes)
+
+    @cached_property
+    def own_kernels(self) -> list[str]:
+        return [n.name or "" for n in self.model.graph if n in self._space.g.own_kernels]
+
+    @cached_property
+    def origins(self) -> dict[str, tuple[str, ...]]:
+        """For each node of the repaired model, the user's nodes that it stands for."""
+        return {node.name or "": self._space.origins(node) for node in self.model.graph}
+
+    @cached_property
+    def added(self) -> set[str]:
+        """The nodes that do none of the original's work."""
+        return {n.name or "" for n in self.model.graph if self._space.traces[n].overhead}
+
+    @cached_property
+    def tensors(self) -> dict[str, str]:
+        """For each tensor that survives, its name in the original."""
+        graph, originals = self.model.graph, self._space.originals
+        values = (*graph.inputs, *(value for node in graph for value in node.outputs))
+        return {value.name or "": originals[value] for value in values if value in originals}
+
+    def alternatives(self, node: str) -> list[Choice]:
+        """The treatments not yet tried on one of the user's nodes, best first."""
+        applied = self._sweeper.applied.get(node, [])
+        tried = {(rule.name, treatment.name) for rule, treatment, _ in applied}
+        remaining = [(SUSPECT_NODE, op) for op in self._operators_by_origin.get(node, ())]
+        choices = (
+            Choice(node, rule.name, treatment.name)
+            for rule, op in [*((rule, op) for rule, _, op in applied), *remaining]
+            for treatment in rule.treatments
+            if treatment.covers(op) and (rule.name, treatment.name) not in tried
+        )
+        return list(dict.fromkeys(choices))
+
+    @cached_property
+    def _operators_by_origin(self) -> dict[str, list[str]]:
+        operators: dict[str, list[str]] = {}
+        for node in self._space.graph:
+            for origin in self._space.origins(node):
+                operators.setdefault(origin, []).append(node.op_type)
+        return operators
+
+
+def repair(
+    model: onnx.ModelProto,
+    target: Target,
+    options: Options | None = None,
+    plan: Plan = (),
+    base_dir: Path | None = None,
+) -> Repair:
+    """Raises RulesError. `base_dir` is where the model's external data lies."""
+    options = options or Options()
+    for name in options.ignore:
+        find_rule(name)
+
+    def normalised(options: Options, with_batch: bool) -> _Draft:
+        return _normalise(open_workspace(model, target, options, base_dir), plan, with_batch)
+
+    try:
+        draft = normalised(options, options.keep_dynamic)
+    except BrokenNode as broken:
+        if not options.shapes and not options.dims:
+            raise
+        raise OptionError(
+            f"the sizes given do not fit: {broken}{_hint(normalised, options)}"
+        ) from None
+    result, space = draft.result, draft.result._space
+    expressions = space
+    if draft.chains and draft.had_open_dimensions and not options.keep_dynamic:
+        expressions = normalised(replace(options, keep_dynamic=True), True).result._space
+    shape_chains.report(space, draft.chains, expressions)
+    result._sweeper.survey(Phase.LOWER, Phase.GUARD)
+    layout.survey(space)
+    outputs.survey(space)
+    interface.check_inputs(space)
+    if draft.still_open and not options.keep_dynamic:
+        dimensions.block(space, draft.still_open)
+    else:
+        _rewrite(result, plan, is_static=not draft.still_open)
+    return result
+
+
+@dataclass
+class _Draft:
+    """The graph as given, with its shapes known and its constants folded."""
+
+    result: Repair
+    chains: list[shape_chains.Chain]
+    still_open: list[interface.OpenDimension]
+    had_open_dimensions: bool
+
+
+def _normalise(space: Workspace, plan: Plan, with_batch: bool) -> _Draft:
+    output_names = [space.originals.get(value) or "" for value in space.graph.outputs]
+    constants = interface.bind_constants(space)
+    interface.narrow_floats(space)
+    still_open = unknown = interface.apply_given_sizes(space)
+    if not with_batch:
+        still_open = interface.pin_batch(space, unknown)
+    interface.pin(space, still_open, {dimension.key: dimension.symbol for dimension in still_open})
+    _remove_dead_nodes(space)
+    chains = shape_chains.find(space)
+    sweeper = Sweeper(space, all_rules(), plan)
+    sweeper.sweep()
+    return _Draft(Repair(sweeper, output_names, constants), chains, still_open, bool(unknown))
+
+
+def _hint(normalised: Callable[[Options, bool], _Draft], options: Options) -> str:
+    try:
+        draft = normalised(replace(options, shapes={}, dims={}), False)
+    except RulesError:
+        return ""
+    return "".join(
+        f"; {line}" for line in dimensions.requirements(draft.result._space, draft.still_open)
+    )
+
+
+def _remove_dead_nodes(space: Workspace) -> None:
+    removed: dict[ir.Node, NodeSketch] = {}
+    space.remove_if_dead(space.graph, removed)
+    if nodes := tuple(space.origins(node)[0] for node in removed):
+        rule = whole_model.DEAD_NODE
+        if not space.options.outputs:
+            space.report(rule, nodes)
+        space.fixes.append(Fix(rule.name, "remove", rule.summary, nodes, tuple(removed.values())))
+
+
+def _rewrite(result: Repair, plan: Plan, is_static: bool) -> None:
+    sweeper, space = result._sweeper, result._space
+    sweeper.sweep(Phase.FUSE)
+    for _ in range(_MOST_ROUNDS):
+        if not sweeper.sweep(Phase.FUSE, Phase.LOWER):
+            break
+    else:
+        raise sweeper.loop_error()
+    if blockers.report(sweeper, is_static):
+        return
+    outputs.separate(space, result._output_names, is_static)
+    if not is_static:
+        space.not_portable["it has dynamic dimensions, and Aidge needs fixed ones"] = None
+        interface.restore_dimension_names(space)
+        return
+    suspects = {choice.node for choice in plan if choice.rule == SUSPECT_NODE.name}
+    for n in space.nodes() if suspects else ():
+        if not n.is_pinned and not suspects.isdisjoint(space.origins(n.raw)):
+            sweeper.treat(SUSPECT_NODE, n, Match())
+    layout.place_fences(sweeper)
+    sweeper.sweep(Phase.GUARD)
+    if result.quantized:
+        space.notes[_cost_of_floats(space)] = None
+
+
+def _cost_of_floats(space: Workspace) -> str:
+    weights = {
+        v for n in space.graph for v in n.inputs if v is not None and v.const_value is not None
+    }
+    before, after = space.stored_bytes / 1024, sum(map(byte_size, weights)) / 1024
+    return (
+        "The model was quantized, and now computes in float32: "
+        f"its weights take {after:,.1f} KiB of flash instead of {before:,.1f} KiB."
+    )
