@@ -68,11 +68,15 @@ class Aidge:
         from doctor.exporter.source_model import read_model
 
         settings = settings or ExportSettings()
-        source = read_model(Path(model), settings)
         if (version := self.version) is None:
             raise ExportFailed("start", f"Aidge cannot be used: {self.problem}")
-        if settings.recipe == "field" and not version.startswith("0.9."):
+        is_aidge_09 = version.startswith("0.9.")
+        source = read_model(Path(model), settings, is_aidge_09)
+        if settings.recipe == "field" and not is_aidge_09:
             raise SettingsError(f"the field recipe needs Aidge 0.9, and this is Aidge {version}")
+        if source.calls and is_aidge_09:  # its layout pass never ends on a generic operator
+            label = source.calls[min(source.calls)].label
+            raise ExportFailed("import", f"doctor's kernel for {label} needs Aidge 0.10")
         templates = cache_folder("templates")
         job = {
             "model": str(Path(model).absolute()),

@@ -14,9 +14,9 @@ C_TYPES = {
 LONGEST_NAME = 48
 
 # NAME.h would hide the system's header, and the last few are files or targets of the project.
-RESERVED_NAMES = """alloca assert complex ctype endian errno features fenv float inttypes limits locale math
-    memory pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string strings
-    time unistd wchar wctype all clean test install help runner"""
+RESERVED_NAMES = """alloca assert complex ctype endian errno features fenv float inttypes limits
+    locale math memory pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib string
+    strings time unistd wchar wctype all clean test install help runner"""
 
 
 def check_name(name: str) -> None:

@@ -29,7 +29,7 @@ class SourceModel:
     types: dict[int, list[str | None]]  # of each node's outputs; empty for the stock recipe
 
 
-def read_model(path: Path, settings: ExportSettings) -> SourceModel:
+def read_model(path: Path, settings: ExportSettings, is_aidge_09: bool) -> SourceModel:
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         constants, constant_nodes = _constant_outputs(model.graph, path.parent)
@@ -38,8 +38,9 @@ def read_model(path: Path, settings: ExportSettings) -> SourceModel:
     graph = model.graph
     initializers = {tensor.name for tensor in graph.initializer}
     inputs = tuple(_spec(value) for value in graph.input if value.name not in initializers)
-    one_plain_input = len(inputs) == 1 and 1 <= len(inputs[0].shape) <= 4
-    is_stock = one_plain_input and not constants and not settings.own_kernels
+    most_inputs = len(inputs) if is_aidge_09 else 1  # 0.10 asserts that there is only one
+    has_stock_inputs = 0 < len(inputs) <= most_inputs and all(0 < len(i.shape) < 5 for i in inputs)
+    is_stock = has_stock_inputs and not constants and not settings.own_kernels
     values = {} if is_stock else _values(model)
     source = SourceModel(
         inputs=inputs,

@@ -1,5 +1,6 @@
-import functools
 import itertools
+import os
+import subprocess
 
 import numpy as np
 import onnx
@@ -35,7 +36,7 @@ class Bench:
     def export(self, model, folder=None, **settings):
         path = self.folder / f"model{next(self.numbers)}.onnx"
         onnx.save(model, path)
-        return self.aidge.export(path, folder or path.with_suffix(""), ExportSettings(**settings))
+        return self.aidge.export(path, folder or path.with_suffix(""), ExportSettings(**{"timeout": 60, **settings}))
 
     def samples(self, export, count=2):
         return [[self.noise(spec.shape) for spec in export.inputs] for _ in range(count)]
@@ -83,11 +84,26 @@ def exporter_aidge():
         yield aidge
 
 
-@pytest.fixture
-def bench_for(tmp_path):
-    return functools.partial(Bench, folder=tmp_path)
+@pytest.fixture(scope="session")
+def bench_for():
+    return Bench
 
 
 @pytest.fixture
-def bench(exporter_aidge, bench_for):
-    return bench_for(exporter_aidge)
+def bench(exporter_aidge, tmp_path):
+    return Bench(exporter_aidge, tmp_path)
+
+
+@pytest.fixture
+def shell():
+    """Runs a command as a user would, outside any make that started the tests."""
+
+    def run(command, folder, status=0):
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run

@@ -1,0 +1,83 @@
+"""Compilers, boards and what happens without them."""
+
+import platform
+import shutil
+
+import pytest
+
+from doctor.exporter import BuildFailed, MissingTool, build, store_reference
+
+AARCH64 = 183  # ELF's number for it
+needs_cross_tools = pytest.mark.skipif(
+    not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
+    reason="needs g++-aarch64-linux-gnu and qemu-user",
+)
+
+
+@needs_cross_tools
+@pytest.mark.parametrize(("board", "cpu"), [("rpi4b", "cortex-a72"), ("rpi5", "cortex-a76")])
+def test_a_board_gets_an_aarch64_program_that_runs_under_emulation(bench, shell, board, cpu):
+    model = bench.convnet()
+    export, program = bench.check(model, board=board)
+    verified = program.path.read_bytes()
+    assert verified[18] == AARCH64
+    assert program.emulated
+    assert f"-mcpu={cpu}" in (export.folder / "build/settings").read_text()
+
+    samples = bench.samples(export)
+    store_reference(export.folder, samples, bench.expected(model, samples), 1e-3)
+    assert "ok features" in shell("make clean && make check", export.folder).stdout
+    assert program.path.read_bytes() == verified
+
+
+def test_on_the_board_itself_the_native_compiler_is_used(bench, shell):
+    folder = bench.export(bench.convnet(), board="rpi5").folder
+    commands = shell("make -n check MACHINE=aarch64", folder).stdout
+    assert "\ng++ " in commands and "-mcpu=cortex-a76" in commands
+    assert "qemu" not in commands and "aarch64-linux-gnu" not in commands
+
+
+def test_cxx_is_honoured(bench, monkeypatch):
+    monkeypatch.setenv("CXX", "g++ -DCHOSEN_BY_THE_USER")
+    monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")  # and a build needs no cache
+    export, _ = bench.check(bench.convnet())
+    assert "-DCHOSEN_BY_THE_USER" in (export.folder / "build/settings").read_text()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="a board needs no cross tools here")
+@pytest.mark.parametrize(
+    ("board", "present", "package"),
+    [
+        ("host", ["make"], "g++"),
+        ("host", ["g++"], "make"),
+        ("rpi5", ["make", "g++"], "g++-aarch64-linux-gnu"),
+        pytest.param(
+            "rpi5", ["make", "aarch64-linux-gnu-g++"], "qemu-user", marks=needs_cross_tools
+        ),
+    ],
+)
+def test_a_missing_tool_comes_with_its_install_command(
+    bench, monkeypatch, tmp_path, board, present, package
+):
+    folder = bench.export(bench.convnet()).folder
+    for tool in present:
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(MissingTool) as missing:
+        build(folder, board)
+    assert missing.value.install == f"sudo apt install {package}"
+
+
+def test_a_failed_build_gives_the_first_error(bench):
+    folder = bench.export(bench.convnet()).folder
+    (folder / "src/model.cpp").write_text("#error first\n#error second\n")
+    with pytest.raises(BuildFailed, match="#error first") as failure:
+        build(folder)
+    assert "second" in failure.value.log
+
+
+def test_changed_weights_are_rebuilt(bench):
+    export, _ = bench.check(bench.convnet())
+    weights = export.folder / "src/model_weights.bin"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    assert not build(export.folder).run(bench.samples(export))[0][0].any()
