@@ -88,7 +88,7 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
     if missing := [v.name for v in proto.graph.output if v.name not in defined or not v.name]:
         raise InvalidModelError(f"nothing makes the output {missing[0]!r}")
     try:
-        model = ir.serde.deserialize_model(proto)
+        model = ir.serde.deserialize_model(_without_map_types(proto))
     except (ir.serde.SerdeError, ValueError) as error:
         cause: BaseException = error
         while cause.__cause__:
@@ -97,6 +97,18 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
     if base_dir is not None:
         ir.external_data.set_base_dir(model.graph, base_dir)
     return model
+
+
+def _without_map_types(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """onnx-ir cannot read the type that ZipMap returns."""
+    if not any(node.op_type == "ZipMap" for node in proto.graph.node):
+        return proto
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    for value in (*copy.graph.output, *copy.graph.value_info):
+        if value.type.sequence_type.elem_type.HasField("map_type"):
+            value.ClearField("type")
+    return copy
 
 
 def _cut(graph: ir.Graph, names: tuple[str, ...]) -> None:

@@ -53,6 +53,7 @@ def name_everything(space: Workspace, output_names: list[str], keep_spelling: bo
             wanted = space.originals.get(value) or value.name or "unused"
             value.name = outputs.get(value) or names.claim(wanted)
     for value in constants:
+        value.const_value = _own_tensor(value.const_value)
         value.name = names.claim(space.originals.get(value) or "constant")
         graph.register_initializer(value)
     for node in graph.all_nodes():
@@ -61,3 +62,10 @@ def name_everything(space: Workspace, output_names: list[str], keep_spelling: bo
         if trace is not None and trace.origins and not trace.as_given:
             wanted = f"{trace.origins[0]}_{node.op_type}"
         node.name = names.claim(wanted)
+
+
+def _own_tensor(tensor: ir.TensorProtocol | None) -> ir.TensorProtocol | None:
+    """Naming a tensor that is a view of the user's ModelProto would rename it there."""
+    if not isinstance(tensor, ir.serde.TensorProtoTensor):
+        return tensor
+    return ir.LazyTensor(lambda: tensor, tensor.dtype, tensor.shape)

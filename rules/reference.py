@@ -44,7 +44,7 @@ def _inferred_types(model: onnx.ModelProto) -> dict[str, int]:
     ]
     bare = helper.make_graph(graph.node, "types", [*graph.input, *weights], [])
     inferred = onnx.shape_inference.infer_shapes(
-        helper.make_model(bare, opset_imports=model.opset_imports, functions=model.functions)
+        helper.make_model(bare, opset_imports=model.opset_import, functions=model.functions)
     )
     return {value.name: value.type.tensor_type.elem_type for value in inferred.graph.value_info}
 

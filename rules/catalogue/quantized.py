@@ -120,10 +120,14 @@ def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
     if zero is None or (zero.is_constant and not zero.array.any()):
         return values
     offset, shift = zero.to_float(), values.producer
-    if shift and shift.op == "Add" and x.value in x.g.whole_numbers and offset.is_constant:
-        if shift[1].is_constant and np.array_equal(shift[1].array, offset.array):
-            return shift.x
+    was_just_added = shift and shift.op == "Add" and x.value in x.g.whole_numbers
+    if shift and was_just_added and _same_constant(shift[1], offset):
+        return shift.x
     return values + -offset
+
+
+def _same_constant(a: Tensor, b: Tensor) -> bool:
+    return a.is_constant and b.is_constant and np.array_equal(a.array, b.array)
 
 
 def _rounded(steps: Tensor, zero: Tensor | None, kind: ir.DataType) -> Tensor:
