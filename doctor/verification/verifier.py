@@ -1,6 +1,6 @@
 """Holds one model's evidence, and checks each candidate for it against that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from doctor.verification.dynamic_sizes import gather_at_several_sizes
 from doctor.verification.evidence import Evidence, gather
 from doctor.verification.reference import STREAM_FRAMES, Reference, StreamReference, stack_frames
 from doctor.verification.runtime import Session
-from doctor.verification.tensors import Port
+from doctor.verification.tensors import Port, input_ports, is_float
 from doctor.verification.user_inputs import user_samples
 
 
@@ -43,13 +43,15 @@ class Verifier:
         reference.release()
 
     def interface_change(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> str:
-        """Says how these differ from the original's, in name or order."""
-        for side, ports, wanted in (
-            ("inputs", inputs, [port.name for port in self.reference.inputs]),
-            ("outputs", outputs, self.reference.output_names),
-        ):
-            if (names := [port.name for port in ports]) != wanted:
-                return f"its {side} are {names}, not {wanted}"
+        """Says how these differ from the original's in name, order or type. Floats may narrow."""
+        graph, constants = self.reference.model.graph, self.reference.constants
+        own_inputs = [(p.name, p.dtype) for p in input_ports(graph) if p.name not in constants]
+        own_types = (value.dtype for value in self.evidence.cases[0].expected)
+        own_outputs = list(zip(self.reference.output_names, own_types, strict=True))
+        for side, ports, own in (("inputs", inputs, own_inputs), ("outputs", outputs, own_outputs)):
+            found, wanted = _signature((p.name, p.dtype) for p in ports), _signature(own)
+            if found != wanted:
+                return f"its {side} are {found}, not {wanted}"
         return ""
 
     def check_model(self, path: Path) -> Comparison:
@@ -76,3 +78,7 @@ class Verifier:
     def _stream_evidence(self) -> Evidence:
         stream = StreamReference(self.reference, self._state)
         return gather(stream, self.evidence.tolerance, self._work * STREAM_FRAMES)
+
+
+def _signature(ports: Iterable[tuple[str, np.dtype]]) -> str:
+    return ", ".join(f"{'float' if is_float(dtype) else dtype} {name!r}" for name, dtype in ports)
