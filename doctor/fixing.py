@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,21 +50,19 @@ def fix(
     A model that cannot be repaired or verified is a result: see `Report.verdict`. Only bad
     arguments and unreadable files raise, as DoctorError. The model itself is never changed.
     """
-    from doctor.exporter import Aidge
+    from doctor.pipeline.warm_aidge import warm_aidge
 
     if until not in tuple(Until):
         raise DoctorError(f"--until takes {', '.join(Until)}, not {until!r}")
-    with ExitStack() as stack:
-        # Aidge starts first, so that its imports overlap ours.
-        needs_aidge = until != Until.REWRITE or aidge_python is not None
-        python = None if aidge_python is None else os.fspath(aidge_python)
-        aidge = stack.enter_context(Aidge(python)) if needs_aidge else None
+    # Aidge starts first, so that its imports overlap ours.
+    python = None if aidge_python is None else os.fspath(aidge_python)
+    aidge = warm_aidge(python) if until != Until.REWRITE or python is not None else None
 
-        from doctor.pipeline.job import run_job, user_errors
-        from doctor.pipeline.targets import choose_target
-        from doctor.rules.options import Options
+    from doctor.pipeline.job import run_job, user_errors
+    from doctor.pipeline.targets import choose_target
+    from doctor.rules.options import Options
 
-        stack.enter_context(user_errors())
+    with user_errors():
         request = Request(
             options=Options(
                 shapes={input_name: tuple(shape) for input_name, shape in (shapes or {}).items()},

@@ -1,15 +1,41 @@
-"""doctor's events, sent to the standard `doctor` logger. INFO is progress; DEBUG is detail."""
+"""doctor's events, sent to the standard `doctor` logger. INFO is progress; DEBUG is detail.
+
+An event's keywords become attributes of its record. structlog renders them, and is imported only
+by those who ask for that: it takes longer to load than a small model takes to repair.
+"""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-import structlog
+_model: ContextVar[str] = ContextVar("model", default="")
 
-log = structlog.wrap_logger(
-    logging.getLogger("doctor"),
-    wrapper_class=structlog.stdlib.BoundLogger,
-    processors=[
-        structlog.stdlib.filter_by_level,
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.render_to_log_kwargs,
-    ],
-)
+
+class _Events:
+    def __init__(self, logger: logging.Logger) -> None:
+        self._logger = logger
+
+    def info(self, event: str, **fields: Any) -> None:
+        self._logger.info(event, extra=_with_model(fields), stacklevel=2)
+
+    def debug(self, event: str, **fields: Any) -> None:
+        self._logger.debug(event, extra=_with_model(fields), stacklevel=2)
+
+
+def _with_model(fields: dict[str, Any]) -> dict[str, Any]:
+    return {**fields, "model": model} if (model := _model.get()) else fields
+
+
+@contextmanager
+def working_on(model: str) -> Iterator[None]:
+    """Events inside the block name this model."""
+    token = _model.set(model)
+    try:
+        yield
+    finally:
+        _model.reset(token)
+
+
+log = _Events(logging.getLogger("doctor"))

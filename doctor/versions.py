@@ -1,5 +1,6 @@
 """The versions of doctor and of the tools that decide its results."""
 
+from functools import cache
 from importlib import metadata
 
 _PACKAGES = {
@@ -10,6 +11,7 @@ _PACKAGES = {
 }
 
 
+@cache
 def installed_version(tool: str) -> str | None:
     try:
         return metadata.version(_PACKAGES[tool])

@@ -1,5 +1,7 @@
 """The `doctor` command. Its modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -44,6 +46,9 @@ def _doctor(
 
 
 def main() -> NoReturn:
+    # The imports make 200,000 objects that live to the end: do not search them again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Unwinding, as on Ctrl-C, is what stops the children and removes half-written results.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,9 +1,11 @@
-"""Fixes several models, each in a process of its own so that one crash does not stop the rest."""
+"""Fixes several models, in worker processes so that one crash does not stop the rest."""
 
+import contextlib
+import gc
 import multiprocessing
 import signal
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -52,46 +54,71 @@ def exit_status(report: Report) -> int:
 
 def run_all(tasks: Sequence[Task], jobs: int, style: EventStyle) -> list[Result]:
     results: dict[int, Result] = {}
-    waiting = list(enumerate(tasks))
-    running: dict[Any, tuple[int, multiprocessing.Process]] = {}
+    waiting = deque(enumerate(tasks))
+    workers: list[_Worker] = []
+    busy: dict[Any, tuple[_Worker, int]] = {}
     try:
-        while waiting or running:
-            while waiting and len(running) < jobs:
-                number, task = waiting.pop(0)
-                receiver, sender = multiprocessing.Pipe(duplex=False)
-                worker = multiprocessing.Process(target=_work, args=(task, style, sender))
-                worker.start()
-                running[receiver] = number, worker
-                sender.close()
-            for ready in wait(list(running)):
-                number, worker = running[ready]
-                results[number] = _receive(ready, tasks[number])
-                worker.join()
-                del running[ready]
+        while waiting or busy:
+            while waiting and len(busy) < jobs:
+                worker = next((w for w in workers if w.is_idle and w.process.is_alive()), None)
+                if worker is None:
+                    workers.append(worker := _Worker(style))
+                number, task = waiting.popleft()
+                worker.give(task)
+                busy[worker.pipe] = worker, number
+            for pipe in wait(list(busy)):
+                worker, number = busy.pop(pipe)
+                results[number] = worker.result(tasks[number])
     finally:
-        for _, worker in running.values():
-            worker.terminate()
-        for _, worker in running.values():
-            worker.join()
+        for worker in workers:
+            worker.process.terminate()
+        for worker in workers:
+            worker.process.join()
     return [results[number] for number in range(len(tasks))]
 
 
-def _receive(receiver: Any, task: Task) -> Result:
-    with receiver:
+class _Worker:
+    """Takes one model after another, so that the imports and Aidge's start are paid once."""
+
+    def __init__(self, style: EventStyle) -> None:
+        self.pipe, far_end = multiprocessing.Pipe()
+        self.process = multiprocessing.Process(target=_serve, args=(far_end, self.pipe, style))
+        self.process.start()
+        far_end.close()
+        self.is_idle = True
+
+    def give(self, task: Task) -> None:
+        self.is_idle = False
+        with contextlib.suppress(OSError):  # `result` reports its death
+            self.pipe.send(task)
+
+    def result(self, task: Task) -> Result:
         try:
-            return receiver.recv()
+            result = self.pipe.recv()
         except (EOFError, OSError):
+            self.pipe.close()
             return Unreadable(str(task.model), "its process died, perhaps for lack of memory"), 1
+        self.is_idle = True
+        return result
 
 
-def _work(task: Task, style: EventStyle, sender: Connection) -> None:
+def _serve(pipe: Connection, parents_end: Connection, style: EventStyle) -> None:
     # The parent turns Ctrl-C into one SIGTERM, so that cleaning up is not interrupted in turn.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    parents_end.close()  # or this process would not notice the parent's death
+    with contextlib.suppress(EOFError, OSError), showing_events(style):
+        while True:
+            pipe.send(_run(pipe.recv()))
+
+
+def _run(task: Task) -> Result:
     try:
-        with showing_events(style):
-            report = fix(task.model, task.folder, **task.arguments)
-        sender.send((report, exit_status(report)))
+        report = fix(task.model, task.folder, **task.arguments)
     except Exception as error:
         message, status = describe_failure(error)
-        sender.send((Unreadable(str(task.model), message), status))
+        return Unreadable(str(task.model), message), status
+    finally:
+        gc.collect()  # a graph is cyclic, and holds the model's weights
+        gc.freeze()  # what is left stays, so the next collection need not look at it
+    return report, exit_status(report)

@@ -36,12 +36,13 @@ def probe(
 ) -> None:
     """Run each rule's example through Aidge, and say which of a target's facts still hold."""
     from doctor.cli.events import EventStyle, showing_events
-    from doctor.exporter import Aidge
+    from doctor.pipeline.warm_aidge import warm_aidge
 
     if save is not None and (save.is_dir() or not save.parent.is_dir()):
         raise DoctorError(f"--save {save}: that is not a file in a folder that exists")
     python = None if aidge_python is None else str(aidge_python)
-    with Aidge(python) as aidge, showing_events(EventStyle(verbose=verbose, quiet=quiet)):
+    aidge = warm_aidge(python)
+    with showing_events(EventStyle(verbose=verbose, quiet=quiet)):
         from doctor import probing
         from doctor.pipeline.job import user_errors
         from doctor.pipeline.targets import choose_target

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
-from structlog.contextvars import bound_contextvars
 
 from doctor.errors import DoctorError, one_line
 from doctor.exporter import Aidge, SettingsError, store_reference
@@ -18,7 +17,7 @@ from doctor.pipeline.source import SimplifyFailed, Source
 from doctor.pipeline.summary import summarise
 from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
 from doctor.pipeline.workbench import Workbench
-from doctor.progress import log
+from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
 from doctor.reports.html_page import report_to_html
 from doctor.reports.json_format import report_to_json
@@ -53,7 +52,7 @@ def run_job(
     label = str(file) if file else proto.graph.name or "model"
     read = [file, request.inputs, *data_files(proto, model_folder)]
     inputs = [path for path in read if isinstance(path, Path)]
-    with bound_contextvars(model=label), ResultFolder(folder, inputs) as result:
+    with working_on(label), ResultFolder(folder, inputs) as result:
         # Beside the results, so that the export that was verified is moved there, not copied.
         scratch = result.staging / "scratch"
         scratch.mkdir()

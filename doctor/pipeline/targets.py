@@ -4,6 +4,7 @@ import os
 
 from doctor.errors import DoctorError
 from doctor.exporter import Aidge
+from doctor.pipeline.warm_aidge import forget
 from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
 from doctor.versions import installed_version
 
@@ -15,6 +16,7 @@ def choose_target(
     if python is None or aidge is None:
         version = installed_version("aidge")  # without waiting for the child's imports
     elif (version := aidge.version) is None:
+        forget(aidge)
         raise DoctorError(f"--aidge-python {python}: {aidge.problem}")
     if named is not None:
         return load_target(os.fspath(named))
