@@ -48,7 +48,8 @@ class Inference:
 
     def _infer_static(self, node: ir.Node) -> bool:
         """False when ONNX has no schema for the node, or its shape depends on run-time values."""
-        if not onnx.defs.has(node.op_type, self._version(node), node.domain):
+        operator = node.op_type, self._version(node), node.domain
+        if not onnx.defs.has(*operator) or onnx.defs.get_schema(*operator).deprecated:
             return False
         attributes = tuple((a.name, repr(a.value)) for a in node.attributes.values())
         key = (node.op_identifier(), self._version(node), attributes, len(node.outputs))

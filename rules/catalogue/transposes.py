@@ -44,7 +44,7 @@ def follows_a_transpose(n: Node) -> bool:
     if not all(source and _permutation(source) == perm for source in sources):
         return False
     users = (user for tensor in variables for user in tensor.consumers)
-    if not all(user.op in (*_PASSABLE, "Transpose") for user in users):
+    if not all(user.op in (*_PASSABLE, "Transpose") and not user.is_pinned for user in users):
         return False
     if n.op == "Pad":
         return n[1].is_constant and n.optional(3) is None

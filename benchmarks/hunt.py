@@ -1,0 +1,28 @@
+"""Puts random graphs through `doctor fix`: python -m benchmarks.hunt --first 0 --count 1000."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+from benchmarks.outcomes import outcome_of, show_tally
+from benchmarks.random_graphs import random_model
+from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--max-attempts", type=int, default=DEFAULT_MAX_ATTEMPTS)
+    parser.add_argument("--keep", type=Path, help="a folder for the results that are not verified")
+    args = parser.parse_args()
+    tally: Counter[str] = Counter()
+    for seed in range(args.first, args.first + args.count):
+        model = random_model(Random(seed))
+        tally[outcome_of(f"seed-{seed}", model, args.keep, max_attempts=args.max_attempts)] += 1
+    show_tally(tally)
+
+
+if __name__ == "__main__":
+    main()
