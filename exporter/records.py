@@ -87,7 +87,7 @@ class Latency:
 
 @dataclass(frozen=True)
 class LayerTime:
-    """Mean time of one layer over the profiled runs."""
+    """Mean time of one layer over the profiled runs that nothing interrupted."""
 
     layer: Layer
     mean_ms: float

@@ -13,6 +13,8 @@ from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.own_kernels import KernelCall, Node, kernel_call
 from doctor.exporter.records import ExportSettings, TensorSpec
 
+MOST_COLOURS = 4
+
 
 @dataclass(frozen=True)
 class SourceModel:
@@ -153,6 +155,12 @@ def _check_settings(settings: ExportSettings, source: SourceModel) -> None:
     images = [s for s in source.inputs if len(s.shape) == 4 and s.name not in settings.state]
     if settings.channels_last and not images:
         raise SettingsError("--channels-last needs an input of rank 4, and this model has none")
+    for image in images if settings.channels_last else ():
+        if image.shape[3] <= MOST_COLOURS < image.shape[1]:
+            raise SettingsError(
+                f"--channels-last: input {image.name!r} is {list(image.shape)}, so its channels "
+                "seem to come last already, as in a Keras model; leave the option out"
+            )
     for input_name, output_name in settings.state.items():
         before = _find(source.inputs, input_name, "input")
         after = _find(source.outputs, output_name, "output")

@@ -211,8 +211,28 @@ double now_ms()
     return now.tv_sec * 1e3 + now.tv_nsec * 1e-6;
 }
 
-double *layer_ms = nullptr; // summed over the timed runs, by a build with PROFILE=1
-bool profiled = false;
+// Each layer's time, in a build with PROFILE=1. A run that the system interrupted would charge
+// the pause to one layer, so only runs near the fastest are summed.
+struct Profile {
+    double *latest_ms, *total_ms, fastest_ms;
+    size_t runs;
+    bool is_on;
+
+    void count(double run_ms)
+    {
+        const double slack = 1.5;
+        if (!runs || slack * run_ms < fastest_ms) {
+            memset(total_ms, 0, model.layers * sizeof(double));
+            runs = 0;
+            fastest_ms = run_ms;
+        }
+        if (run_ms > slack * fastest_ms)
+            return;
+        for (size_t i = 0; i < model.layers; ++i)
+            total_ms[i] += latest_ms[i];
+        ++runs;
+    }
+} profile;
 
 void print_latency(double *times, size_t runs)
 {
@@ -229,9 +249,9 @@ void print_latency(double *times, size_t runs)
            "\"min_ms\": %.6f, \"median_ms\": %.6f, \"p95_ms\": %.6f",
            runs, mean, sqrt(variance), times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2,
            times[(runs * 95 + 99) / 100 - 1]);
-    for (size_t i = 0; profiled && i < model.layers; ++i)
-        printf("%s%.6f", i ? ", " : ", \"layers_ms\": [", layer_ms[i] / runs);
-    puts(profiled ? "]}" : "}");
+    for (size_t i = 0; profile.is_on && i < model.layers; ++i)
+        printf("%s%.6f", i ? ", " : ", \"layers_ms\": [", profile.total_ms[i] / profile.runs);
+    puts(profile.is_on ? "]}" : "}");
 }
 
 } // namespace
@@ -239,9 +259,9 @@ void print_latency(double *times, size_t runs)
 void profile_mark(int finished_layer)
 {
     static double started;
-    if (layer_ms && finished_layer >= 0) {
-        layer_ms[finished_layer] += now_ms() - started;
-        profiled = true;
+    if (profile.latest_ms && finished_layer >= 0) {
+        profile.latest_ms[finished_layer] = now_ms() - started;
+        profile.is_on = true;
     }
     started = now_ms();
 }
@@ -291,9 +311,12 @@ int main(int argc, char **argv)
     }
     if (options.repeat) { // the pass above was the warm-up
         double *times = allocate<double>(options.repeat);
-        layer_ms = allocate<double>(model.layers);
-        for (size_t run = 0; run < options.repeat; ++run)
+        profile.latest_ms = allocate<double>(model.layers);
+        profile.total_ms = allocate<double>(model.layers);
+        for (size_t run = 0; run < options.repeat; ++run) {
             times[run] = infer(run % samples);
+            profile.count(times[run]);
+        }
         print_latency(times, options.repeat);
     }
     return passed ? 0 : 1;

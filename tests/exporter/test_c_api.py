@@ -113,6 +113,12 @@ def test_channels_last_takes_camera_order_without_a_copy(bench, shell):
     bench.assert_same(produced, bench.expected(model, [[image]]))
 
 
+def test_channels_last_is_refused_for_an_input_that_already_is(bench):
+    model = bench.model("(float[1,8,8,3] x) => (float[1,8,8,3] y) { y = Relu(x) }")
+    with pytest.raises(SettingsError, match="seem to come last already"):
+        bench.export(model, channels_last=True)
+
+
 def test_state_is_kept_between_steps_until_a_reset(bench, shell):
     model = bench.model(ACCUMULATOR, half=np.float32([[0.5]]))
     export, program = bench.check(model, state={"before": "after"})
