@@ -34,6 +34,8 @@ from doctor.verification.user_inputs import read_arrays
 from doctor.verification.verifier import Verifier
 
 _EMULATION_SLOWDOWN = 20
+_MOST_CUTS = 4
+_HIDDEN = "before the last layer, which hides it, "
 
 
 class Workbench:
@@ -47,7 +49,7 @@ class Workbench:
         aidge: Aidge | None,
         scratch: Path,
         *,
-        looks_deeper: bool = True,
+        cuts_left: int = _MOST_CUTS,
     ) -> None:
         self.source = source
         self.request = request
@@ -55,7 +57,7 @@ class Workbench:
         self.aidge = aidge
         self.scratch = scratch
         self.notes: list[str] = []
-        self._looks_deeper = looks_deeper
+        self._cuts_left = cuts_left
         self._user_arrays = None if request.inputs is None else read_arrays(request.inputs)
         self._verifier: Verifier | NoReference | None = None
 
@@ -160,7 +162,7 @@ class Workbench:
         try:
             trial.program = build(trial.folder / CPP_FOLDER, self.request.board)
         except MissingTool as error:
-            trial.gap = str(error)
+            trial.gap = f"nothing was built, as {error}"
         except BuildFailed as error:
             (trial.folder / BUILD_LOG).write_text(error.log, encoding="utf-8", errors="replace")
             trial.failure = Failure(Stage.BUILD, f"the generated C++ does not build: {error}")
@@ -175,7 +177,7 @@ class Workbench:
         except RunFailed as error:
             trial.failure = Failure(Stage.RUN, f"the program failed: {error}")
         except MissingTool as error:
-            trial.gap = str(error)
+            trial.gap = f"the program did not run, as {error}"
         except NoReference as error:
             trial.gap = f"there is no reference over {STREAM_FRAMES} frames: {error}"
 
@@ -206,7 +208,7 @@ class Workbench:
         flow = check.stable.oracle.dataflow
         inner = {name: flow.last_layer(name).before_saturation for name in weak}
         tensors = tuple(dict.fromkeys(filter(None, inner.values())))
-        cleared = bool(tensors) and self._looks_deeper and self._look_deeper(trial, tensors)
+        cleared = bool(tensors) and self._cuts_left > 0 and self._look_deeper(trial, tensors)
         stuck = [n for n in weak if weak[n] is Response.STUCK and not (cleared and inner[n])]
         if stuck and not trial.failure:
             trial.gap = (
@@ -215,20 +217,30 @@ class Workbench:
             )
 
     def _look_deeper(self, trial: Trial, tensors: tuple[str, ...]) -> bool:
-        """Runs a second trial that ends at `tensors`. True if it passed conclusively."""
+        """Runs a second trial that ends at `tensors`. True if it passed conclusively.
+
+        It cuts off one saturating step, and may cut again. Cutting before several at once would
+        leave the steps between them unchecked.
+        """
         log.info("checking before the last layer", tensors=tensors)
         options = replace(self.request.options, outputs=tensors)
         request = replace(self.request, options=options, state={})
         bench = Workbench(
-            self.source, request, self.target, self.aidge, self.scratch, looks_deeper=False
+            self.source,
+            request,
+            self.target,
+            self.aidge,
+            self.scratch,
+            cuts_left=self._cuts_left - 1,
         )
         try:
             deeper = bench.attempt(trial.approach)
         except RulesError:
             return False
         if deeper.failure and deeper.failure.stage in (Stage.REWRITE, Stage.COMPARE):
-            message = f"before the last layer, which hides it, {deeper.failure.message}"
-            trial.failure, trial.deeper = replace(deeper.failure, message=message), deeper
+            message = f"{_HIDDEN}{deeper.failure.message.removeprefix(_HIDDEN)}"
+            trial.failure = replace(deeper.failure, message=message)
+            trial.deeper = deeper.deeper or deeper
         if deeper.failure or deeper.gap or deeper.repair.blockers:
             return False
         trial.notes.append(

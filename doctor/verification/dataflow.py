@@ -67,7 +67,7 @@ class LastLayer:
     source: str
     """What feeds them. Outputs with one source are views of the same numbers."""
     before_saturation: str | None
-    """The tensor that enters the first step that can flatten a difference."""
+    """The tensor that enters the last step that can flatten a difference."""
     has_sigmoid: bool
 
 
@@ -110,7 +110,7 @@ class Dataflow:
             tensor = variable.pop()
             has_sigmoid |= node.op_type == "Sigmoid"
             if node.op_type in _SATURATING and tensor in self._producers:
-                before = tensor
+                before = before or tensor
         return LastLayer(selection or tensor, before, has_sigmoid)
 
     def _downstream(self, names: Iterable[str]) -> set[str]:
