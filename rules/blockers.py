@@ -12,6 +12,9 @@ from doctor.rules.views import Node
 from doctor.rules.workspace import Workspace
 
 
+_DEPENDS_ON_DATA = "the size of its result depends on the data"
+
+
 def report(sweeper: Sweeper, is_static: bool) -> bool:
     """Names root causes only: a node that follows a blocker is not one. True if there are any."""
     space = sweeper.space
@@ -22,7 +25,8 @@ def report(sweeper: Sweeper, is_static: bool) -> bool:
         if not cut_off.isdisjoint(n.raw.predecessors()):
             cut_off.add(n.raw)
         elif subgraphs(n.raw) or (is_static and _is_unbounded(n, refusal is not None)):
-            reason = refusal.reason if refusal else "the size of its result depends on the data"
+            is_explained = refusal is not None and refusal.rule.on != "*"
+            reason = refusal.reason if refusal and is_explained else _DEPENDS_ON_DATA
             causes.append((UNBOUNDED_SHAPE, n, reason))
             cut_off.add(n.raw)
         elif refusal and is_static:

@@ -9,7 +9,7 @@ from doctor.rules.rule import UNKNOWN, Match, Rule
 from doctor.rules.views import Tensor
 from doctor.rules.workspace import Workspace
 
-_NEVER_IN_PLACE = ("Conv", "Gemm", "Identity", "Concat", "Split", "Cast")
+_NEVER_IN_PLACE = ("Conv", "Gemm", "Concat", "Split", "Cast")
 
 
 def survey(space: Workspace) -> None:
@@ -48,8 +48,8 @@ def _is_at_risk(space: Workspace, output: Tensor) -> bool:
 
 
 def _copy(tensor: Tensor) -> Tensor:
-    g = tensor.g
-    return g.Identity(tensor) if tensor.is_float else g.Cast(tensor, to=int(tensor.type))
+    """An Identity would run in place. A Cast never does."""
+    return tensor.g.Cast(tensor, to=int(tensor.type))
 
 
 def _computed(space: Workspace, constant: Tensor, is_static: bool) -> Tensor:
@@ -62,7 +62,7 @@ def _computed(space: Workspace, constant: Tensor, is_static: bool) -> Tensor:
         raise InvalidModelError("an output is text or has no elements, so C++ cannot return it")
     zero = Tensor(space.graph.inputs[0], space.g).to_float().reshape(-1).take([0], 0) * 0.0
     values = space.g.Add(zero, constant.to_float().reshape(-1))
-    return space.g.Identity(values.reshape(*constant.shape)).cast(constant.type)
+    return space.g.Cast(values.reshape(*constant.shape), to=int(constant.type))
 
 
 def _replace(space: Workspace, index: int, name: str, rule: Rule, result: Tensor) -> None:

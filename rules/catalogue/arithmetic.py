@@ -105,13 +105,68 @@ def make_finite(n: Node, g: Builder) -> list[Tensor]:
     )
 
 
+LOWER_RANK_OPERAND = Rule(
+    "lower-rank-operand",
+    WRONG,
+    Phase.LOWER,
+    on="Max Min Sum Equal",
+    summary="An operand of Max, Min, Sum or Equal has fewer axes than the result",
+    why="Aidge's kernel for these reads as many sizes from each operand as the result has axes.",
+    example="float[3,8] x, float c = {0.3} -> y = Min(x, c)",
+    fault=True,
+)
+
+
+@LOWER_RANK_OPERAND.detects
+def has_lower_rank_operand(n: Node) -> bool:
+    return any(tensor.rank < n.y.rank for tensor in n.inputs)
+
+
+@LOWER_RANK_OPERAND.treatment("full-rank")
+def with_full_rank(n: Node, g: Builder) -> list[Tensor]:
+    """Adds the leading axes of size 1."""
+    return g.like(n, *(tensor.with_rank(n.y.rank) for tensor in n.inputs))
+
+
+COMPARISON_IN_PLACE = Rule(
+    "comparison-in-place",
+    WRONG,
+    Phase.LOWER,
+    on="Equal Greater GreaterOrEqual Less LessOrEqual",
+    summary="A comparison would overwrite an operand that it has yet to read",
+    why="""Aidge runs it in place if an operand takes as many bytes as the result. Four bools take
+        as many as one float, so that happens when the operand is broadcast four times.""",
+    example="""float[5,3] x, int64[3] s = {5,1,3}, float[1,4,1] C ->
+        t = Tanh(x) r = Reshape(t, s) g = Greater(r, C) y = Cast<to=1>(g)""",
+    fault=True,
+)
+
+
+def _could_hold_the_result(n: Node, operand: Tensor) -> bool:
+    return not operand.is_constant and operand.size * 4 == n.y.size
+
+
+@COMPARISON_IN_PLACE.detects
+def has_operand_of_equal_bytes(n: Node) -> bool:
+    return any(_could_hold_the_result(n, operand) for operand in n.inputs)
+
+
+@COMPARISON_IN_PLACE.treatment("expand")
+def expand_that_operand(n: Node, g: Builder) -> list[Tensor]:
+    """Expands the operand to the shape of the result."""
+    return g.like(
+        n, *(t.expand(n.y.shape) if _could_hold_the_result(n, t) else t for t in n.inputs)
+    )
+
+
 WHERE_BROADCAST = Rule(
     "where-broadcast",
-    WRONG,
+    FAILS,
     Phase.LOWER,
     on="Where",
     summary="The operands of a Where have different shapes",
-    why="Aidge's kernel reads all three as if they had the shape of the result.",
+    why="Aidge's kernel does not broadcast, and asserts that they are the same.",
+    symptom=r"should have the same shape",
     example="float[3,8] x, float z = {0}, float[8] V -> c = Greater(x, z) y = Where(c, x, V)",
 )
 

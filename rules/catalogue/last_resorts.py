@@ -119,7 +119,7 @@ def _wrapped(n: Node, wrap: Callable[[Tensor], Tensor]) -> list[Tensor]:
 @SUSPECT_NODE.treatment("barrier")
 def isolate(n: Node, g: Builder) -> list[Tensor]:
     """Copies its inputs and outputs, so that it is neither fused nor run on a shared buffer."""
-    return _wrapped(n, g.Identity)
+    return _wrapped(n, lambda x: g.Cast(x, to=int(x.type)))
 
 
 @SUSPECT_NODE.treatment("fence")

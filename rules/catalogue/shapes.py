@@ -164,7 +164,7 @@ EMPTY_TENSOR = Rule(
 
 @EMPTY_TENSOR.detects
 def has_empty_tensor(n: Node) -> bool:
-    if n.op == "Concat" and any(0 in part.dims for part in n.inputs):
+    if n.op in ("Concat", "Split") and any(0 in part.dims for part in (*n.inputs, *n.outputs)):
         return True
     shape = n.raw.outputs[0].shape
     return shape is not None and 0 in shape.dims and all(out.size == 0 for out in n.outputs)
@@ -173,9 +173,14 @@ def has_empty_tensor(n: Node) -> bool:
 @EMPTY_TENSOR.treatment("drop")
 def drop_empty(n: Node, g: Builder) -> list[Tensor]:
     """Leaves it out."""
-    if n.y.size:
+    if n.op == "Concat" and n.y.size:
         return [g.concat([part for part in n.inputs if part.size], n.attr("axis"))]
-    return [g.constant(np.zeros(out.shape, out.type.numpy())) for out in n.outputs]
+    sizes = [out.dim(n.axis(0)) for out in n.outputs if out.size]
+    parts = iter(n.x.split(sizes, n.axis(0)) if sizes else ())
+    return [
+        next(parts) if out.size else g.constant(np.zeros(out.shape, out.type.numpy()))
+        for out in n.outputs
+    ]
 
 
 CONSTANT_NODE = Rule(
