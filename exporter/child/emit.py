@@ -50,7 +50,7 @@ def cache_templates(folder: str | None) -> None:
 
 def emit(prepared: Prepared) -> dict[str, Any]:
     """Leaves Aidge's headers in out/dnn/include, and weights.bin and LICENSE beside out/."""
-    schedule = FixedSchedule(prepared.scheduler)
+    schedule = FixedSchedule(prepared.scheduler, prepared.unread)
     _rename(schedule.nodes)
     forward: dict[str, Any] = {}
     weights: dict[str, dict[str, Any]] = {}

@@ -14,7 +14,8 @@ class FixedSchedule:
     plans every step that a scheduler has recorded, so each node is scheduled as a step of its own.
     """
 
-    def __init__(self, stock: Any) -> None:
+    def __init__(self, stock: Any, unread: list[tuple[Any, int]]) -> None:
+        """The planner gives no memory to an output that nothing reads, unless it is in `unread`."""
         self.graph = stock.graph_view()
         self.nodes = _sorted_nodes(stock)
         stock.reset_scheduling()
@@ -25,6 +26,8 @@ class FixedSchedule:
             self.stepwise.generate_scheduling()
             window.remove(node, False)
         window.add(self.graph, False)
+        outputs = [(node, index) for node, index in self.graph.get_ordered_outputs()]
+        window.set_ordered_outputs(list(dict.fromkeys([*outputs, *unread])), ignore_missing=True)
 
     def get_sequential_static_scheduling(self) -> list[Any]:
         return self.nodes

@@ -36,7 +36,9 @@ class Bench:
     def export(self, model, folder=None, **settings):
         path = self.folder / f"model{next(self.numbers)}.onnx"
         onnx.save(model, path)
-        return self.aidge.export(path, folder or path.with_suffix(""), ExportSettings(**{"timeout": 60, **settings}))
+        return self.aidge.export(
+            path, folder or path.with_suffix(""), ExportSettings(**{"timeout": 60, **settings})
+        )
 
     def samples(self, export, count=2):
         return [[self.noise(spec.shape) for spec in export.inputs] for _ in range(count)]

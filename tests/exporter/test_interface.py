@@ -112,3 +112,28 @@ def test_figures_for_the_budgets(bench):
     assert [(t.name, t.bytes) for t in export.largest_tensors] == [("n1", 960), ("n2", 480)]
     assert (export.largest_weights[0].name, export.largest_weights[0].bytes) == ("n0", 864)
     assert 100 < program.code_bytes < 100_000
+
+
+@pytest.mark.parametrize("unused", ["", ", float[1] unused"])
+def test_the_indices_of_a_max_pool_take_no_memory(bench, unused):
+    model = bench.model(
+        f"""(float[1,2,4,4] x{unused}) => (float[1,2,2,2] y) {{
+            y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        }}"""
+    )
+    assert bench.export(model).arena_bytes == 4 * 8
+
+
+def test_an_output_that_nothing_reads_overwrites_nothing(bench, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-fsanitize=address,undefined -fno-sanitize-recover=all")
+    model = bench.model(
+        """(float[9] x) => (float[3] y) {
+            t = Tanh(x)
+            best, unread = TopK(t, k)
+            first, rest = Split(t, sizes)
+            y = Sub(best, first)
+        }""",
+        k=np.array([3]),
+        sizes=np.array([3, 6]),
+    )
+    bench.check(model, own_kernels=["n1"])
