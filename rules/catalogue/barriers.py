@@ -42,6 +42,7 @@ PAD_FUSION = Rule(
     example="""float[1,3,5,7] x, float[4,3,3,3] W, int64[8] p = {0,0,1,2,0,0,2,1} ->
         r = Pad<mode="reflect">(x, p) y = Conv(r, W)""",
     fault=True,
+    symptom=r"adapt_graph\.py.*\n.*'NoneType' object has no attribute 'dims'",
 )
 
 
@@ -58,7 +59,7 @@ REDUCE_NAME_CLASH = Rule(
     summary="Two reductions of one tensor do not compile",
     why="Aidge names an array of each after the input, so it is defined twice.",
     example="float[3,8] x -> a = ReduceMax(x) b = ReduceMean(x) y = Sub(a, b)",
-    symptom=r"redefinition of",
+    symptom=r"(?i:reduce)\S*: error: redefinition of",
     fault=True,
 )
 
@@ -132,6 +133,7 @@ INDICES_ARE_INPUT = Rule(
     why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",
     example="int64[1,3] x, float[5,4] W -> y = Gather(W, x)",
     fault=True,
+    symptom=r"more than 1 mandatory input.*this one has 0",
 )
 
 

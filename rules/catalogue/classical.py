@@ -24,7 +24,7 @@ CLASSICAL_MODEL = Rule(
             y2 = ai.onnx.ml.Normalizer<norm="L2">(p)""",
         "float[5,3] x -> y = ai.onnx.ml.LinearRegressor<coefficients=[1.0,-1.0,0.5], intercepts=[2.0]>(x)",
     ],
-    symptom=r"operator for .*\b(Linear(Classifier|Regressor)|Scaler|ZipMap)\b",
+    symptom=r"\[(Linear\w+|Scaler|Normalizer|Binarizer|ZipMap|\w+(Extractor|Vectorizer))\]",
 )
 
 

@@ -116,7 +116,6 @@ MISSING_DROPOUT_KERNEL = Rule(
     summary="Aidge has no kernel for Dropout",
     why="Outside training it does nothing, but Aidge neither removes nor exports it.",
     example="float[3,8] x -> d = Dropout(x) y = Relu(d)",
-    symptom=r"Dropout",
     lacks_kernel=True,
     advice="export the model in evaluation mode",
 )

@@ -29,7 +29,7 @@ BRANCH = Rule(
             then_branch = a () => (float[3,8] r) { r = Relu(x) },
             else_branch = b () => (float[3,8] t) { t = Tanh(x) }>""",
     ],
-    symptom=r"operator for .*\bIf\b",
+    symptom=r"\[If\]",
     advice="fix the input that decides it with --const",
 )
 
@@ -74,7 +74,7 @@ LOOP = Rule(
             body = b (float[3] sum, float[3] item) => (float[3] total, float[3] each) {
                 total = Add(sum, item) each = Tanh(total) }>""",
     ],
-    symptom=r"operator for .*\b(Loop|Scan)\b",
+    symptom=r"\[(Loop|Scan)\]",
 )
 
 

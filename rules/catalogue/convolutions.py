@@ -89,7 +89,7 @@ CONVOLUTION_RANK = Rule(
         """float[2,4,5,6] x, int64[5] s = {1,2,4,5,6}, float[3,2,2,3,2] W, float[3] B ->
             r = Reshape(x, s) y = Conv<pads=[1,0,1,1,1,0], strides=[2,1,2]>(r, W, B)""",
     ],
-    symptom=r"Conv(DepthWise1D|3D)",
+    symptom=r"\[\w*Conv(DepthWise1D|3D)\]",
 )
 
 
@@ -128,7 +128,7 @@ GROUPED_CONVOLUTION = Rule(
         "float[1,6,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv<group=2, pads=[1,1,1,1]>(x, W, B)",
         "float[1,3,5,7] x, float[6,1,3,3] W -> y = Conv<group=3>(x, W)",
     ],
-    symptom=r"operator for .*\bConv\b|Wrong input size .* for ConvDepthWise",
+    symptom=r"\[Conv\] as a Generic|input size .* for ConvDepthWise|token-based.*ConvDw",
 )
 
 

@@ -27,7 +27,7 @@ RUNTIME_OPERATOR = Rule(
         """float[1,3,8] x, float[8] G, float[8] B -> t = Tanh(x)
             y = com.microsoft.SkipLayerNormalization<epsilon=0.001>(x, t, G, B)""",
     ],
-    symptom=r"operator for .*\b(Fused\w+|\w+Gelu)\b",
+    symptom=r"\[(Fused\w+|\w+Gelu|(Skip|Simplified)\w+|TransposeMatMul)\]",
     advice="use the model as it was before ONNX Runtime optimised it",
 )
 
@@ -97,7 +97,7 @@ RETIRED_OPERATOR = Rule(
             a = Affine<alpha=0.5, beta=-1.0>(s) c = Crop<border=[1,2,1,1]>(a)
             y = ScaledTanh<alpha=2.0, beta=0.5>(c)""",
     ],
-    symptom=r"operator for .*\b(ImageScaler|Affine|Crop)\b",
+    symptom=r"\[(ImageScaler|Affine|Scale|Crop|ScaledTanh|Parametric\w+|DynamicSlice)\]",
 )
 
 

@@ -30,7 +30,7 @@ INTEGER_TENSOR = Rule(
             r = And(p, q) s = Not(r) t = Xor(s, p) y = Or(t, r)""",
         "uint8[3,8] x, uint8 k = {200} -> y = Add(x, k)",
     ],
-    symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b",
+    symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
 )
 
 

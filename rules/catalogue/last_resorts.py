@@ -27,7 +27,6 @@ UNSUPPORTED_OPERATOR = Rule(
         """opset 23: float[1,2,3,8] x, float[1,3,4] C, float[1,3,4] S ->
             y = RotaryEmbedding(x, C, S)""",
     ],
-    symptom=r"no native operator|doesn't have an exportable backend|invalid registrar key",
 )
 
 

@@ -25,7 +25,9 @@ LAYOUT_MISMATCH = Rule(
             r = Reshape(x, s) y = Conv(r, W)""",
         "float[1,6,9] x, float[1,9,4] W -> y = MatMul(x, W)",
     ],
-    symptom=r"Wrong input size|Not applicable on scalars|(?i:data ?format|permutation)|SIGFPE",
+    symptom=r"Wrong input size \(.*\) for Conv\b|Not applicable on scalars|export concat: axis_size"
+    r"|Permutation vector \((?!\[0, 1, 3, 2)|export node for \S*\[\w+\] with specs \[float32"
+    r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|^SIGFPE",
     fault=True,
     engine_treatments={
         "adapt-operands": "Gives constants the full rank, and puts the variable operand first.",

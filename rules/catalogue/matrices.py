@@ -21,7 +21,7 @@ GEMM_FORM = Rule(
         "float[3,8] x, float[4,8] W, float[3,4] B -> y = Gemm<transB=1>(x, W, B)",
         "float[3,8] x, float[3] V -> t = Tanh(x) p = Gemm<transB=1, alpha=0.5>(x, t) y = MatMul(p, V)",
     ],
-    symptom=r"operator for .*\bGemm\b",
+    symptom=r"\[Gemm\] as a Generic",
 )
 
 

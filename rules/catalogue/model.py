@@ -44,7 +44,7 @@ SEVERAL_INPUTS = Rule(
     why="""Aidge's own export recipe asserts that there is one. Its lower-level calls have no such
         limit, so doctor exports the model, but an unmodified Aidge cannot.""",
     example="float[3,8] a, float[3,8] b -> y = Sub(a, b)",
-    symptom=r"(?i)(only|single|one) (graph )?input|multiple inputs",
+    symptom=r"more than 1 mandatory input.*this one has (?!0)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
 )
 
@@ -57,6 +57,7 @@ INPUT_RANK = Rule(
         unmodified Aidge cannot.""",
     example="float[1,2,3,4,5] x -> y = Relu(x)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
+    symptom=r"in adapt_input_dformats\nIndexError",
 )
 
 FLOAT_TYPE = Rule(
@@ -66,7 +67,7 @@ FLOAT_TYPE = Rule(
     summary="The model computes in float16, bfloat16 or double",
     why="Aidge's generated code has no half type, and its kernels are not registered for double.",
     example="double[3,8] x, double[8,4] W -> m = MatMul(x, W) y = Relu(m)",
-    symptom=r"half_float|(?i:float16|float64)",
+    symptom=r"half_float|with specs \[float(16|64)|dtype mismatch.*=float(16|64)",
     engine_treatments={"float32": "Makes inputs, weights and outputs float32."},
 )
 

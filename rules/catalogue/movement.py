@@ -15,7 +15,7 @@ MISSING_FLATTEN_KERNEL = Rule(
     summary="Aidge has no kernel for Flatten",
     why="It removes a Flatten that a Gemm follows, and can export no other.",
     example="float[1,3,5,7] x -> r = Relu(x) y = Flatten(r)",
-    symptom=r"Flatten",
+    symptom=r"Incompatible matrices sizes: \[\d+(, \d+){3}\] vs \[1, 1, ",
     lacks_kernel=True,
 )
 
@@ -41,7 +41,7 @@ REVERSED_SLICE = Rule(
     why="Aidge's shape inference rejects it, and its kernel only goes forwards.",
     example="""float[3,8] x, int64[1] s = {-1}, int64[1] e = {-99}, int64[1] a = {1} ->
         y = Slice(x, s, e, a, s)""",
-    symptom=r"Slice_Op",
+    symptom=r"Slice: Step \(-\d+\) is negative",
 )
 
 

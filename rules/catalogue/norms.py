@@ -16,7 +16,6 @@ MISSING_LRN_KERNEL = Rule(
     summary="Aidge has no kernel for LRN",
     why="AlexNet and GoogLeNet normalise each channel by the squares of its neighbours.",
     example="float[1,6,5,7] x -> y = LRN<size=3, alpha=0.5, beta=0.75, bias=2.0>(x)",
-    symptom=r"LRN",
     lacks_kernel=True,
 )
 
@@ -54,7 +53,7 @@ INSTANCE_NORM_CRASH = Rule(
     why="Aidge dies of a segmentation fault in about two exports out of three.",
     example="""float[1,6,5,7] x, float[6,6,1,1] W, float[6] S, float[6] B -> c = Conv(x, W)
         i = InstanceNormalization(c, S, B) y = Conv(i, W)""",
-    symptom=r"SIGSEGV|Segmentation fault|InstanceNorm",
+    symptom=r"^SIGSEGV",
 )
 
 
@@ -121,7 +120,7 @@ NORM_FORM = Rule(
             y = BatchNormalization(x, S, B, M, PV)""",
         "float[2,3,8] x, float[3,8] S -> y = LayerNormalization<axis=1>(x, S)",
     ],
-    symptom=r"BatchNorm",
+    symptom=r"\[(Batch|Layer)Norm\w*\]",
 )
 
 

@@ -82,7 +82,7 @@ OLD_OPSET = Rule(
         "opset 9: float[1,3,5,7] x -> y = Pad<pads=[0,0,1,2,0,0,2,1]>(x)",
         "opset 9: float[1,3,5,7] x, float[4] s = {1,1,2,2} -> y = Upsample(x, s)",
     ],
-    symptom=r"operator for .*\b(Upsample|Pad)\b",
+    symptom=r"\[(Upsample|Scatter)\]|'pads'.* not supported for operator Pad",
 )
 
 

@@ -99,7 +99,7 @@ POOL_RANK = Rule(
         """float[2,4,5,6] x, int64[5] s = {1,2,4,5,6} -> r = Reshape(x, s)
             y = AveragePool<kernel_shape=[2,3,2], pads=[1,0,1,0,1,0], strides=[2,1,2]>(r)""",
     ],
-    symptom=r"Pooling[13]D",
+    symptom=r"Pooling[13]D\]|\[(Max|Average)Pool\] as a Generic|vector \(\[0, 1, 3, 2",
 )
 
 

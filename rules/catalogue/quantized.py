@@ -37,7 +37,7 @@ QUANTIZED_OPERATOR = Rule(
         """float[3,8] x, int8[8,4] W -> q, s, z = DynamicQuantizeLinear(x)
             m = MatMulInteger(q, W, z) f = Cast<to=1>(m) y = Mul(f, s)""",
     ],
-    symptom=r"Quantizer|QuantizeLinear|QLinear",
+    symptom=r"\[(Quantize\w+|QLinear\w+|\w+Integer)\]|Select input out of range",
 )
 
 

@@ -50,7 +50,7 @@ MISSING_RECURRENT_KERNEL = Rule(
             y1, y2 = RNN<hidden_size=4, activations=["Relu"]>(x, W, R, , lengths)""",
         "float[130,1,3] x, float[1,16,3] W, float[1,16,4] R -> y = LSTM<hidden_size=4>(x, W, R)",
     ],
-    symptom=r"LSTM|GRU|\bRNN\b|Memorize|Pop_Op",
+    symptom=r"more than 1 mandatory input.*this one has (?!0)",
     lacks_kernel=True,
 )
 

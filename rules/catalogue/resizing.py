@@ -30,7 +30,7 @@ RESIZE_MISCOMPUTED = Rule(
         """float[1,3,9,12] x, int64[2] s = {4,3} ->
             y = Resize<mode="cubic", antialias=1, axes=[2,3]>(x, , , s)""",
     ],
-    symptom=r"Resize",
+    symptom=r"\[Resize\]|Permutation vector \(\[0, 1, 3, 2",
 )
 
 

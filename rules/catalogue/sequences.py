@@ -22,7 +22,7 @@ SEQUENCE = Rule(
             a = SequenceAt(s, i) r = Relu(a) t = SequenceInsert(s, r)
             y = ConcatFromSequence<axis=0, new_axis=0>(t)""",
     ],
-    symptom=r"operator for .*Sequence",
+    symptom=r"\[(\w*Sequence\w*|Optional\w*)\]",
 )
 
 

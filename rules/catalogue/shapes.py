@@ -20,7 +20,7 @@ DATA_DEPENDENT_SHAPE = Rule(
     example="""float[batch,4,2,3] x, int64 i = {0}, int64[1] a = {0}, int64[1] rest = {-1} ->
         s = Shape(x) b = Gather(s, i) u = Unsqueeze(b, a) c = Concat<axis=0>(u, rest)
         y = Reshape(x, c)""",
-    symptom=r"\[Shape\]|Shape_Op",
+    symptom=r"\[Shape\]|Reshape: output size .* given new shape is \[0(, 0)*\]",
     silent=True,  # shape_chains.py reports each chain once
 )
 
@@ -38,7 +38,7 @@ DYNAMIC_SPLIT = Rule(
         "opset 11: float[3,8] x -> a, b = Split<axis=1, split=[4,4]>(x) y = Sub(a, b)",
         "float[3,7] x -> y1, y2 = Split<axis=1, num_outputs=2>(x)",
     ],
-    symptom=r"\[Split\]|Split_Op|for Split\b",
+    symptom=r"\[Split\] as a Generic|Split_Op: unable to forwardDims",
 )
 
 
@@ -117,7 +117,7 @@ DEQUANTIZED_WEIGHTS = Rule(
         for each channel.""",
     example="""float[1,6,5,7] x, int8[4,6,3,3] Q, float[4] PS ->
         w = DequantizeLinear<axis=0>(Q, PS) y = Conv<kernel_shape=[3,3]>(x, w)""",
-    symptom=r"DequantizeLinear",
+    symptom=r"\[DequantizeLinear\] as a Generic",
 )
 
 

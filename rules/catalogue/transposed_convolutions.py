@@ -22,7 +22,7 @@ TRANSPOSED_CONVOLUTION = Rule(
             y = ConvTranspose<group=3, strides=[2,2], auto_pad="SAME_UPPER">(x, W)""",
         "float[1,3,9] x, float[3,2,3] W -> y = ConvTranspose<dilations=[2], pads=[1,2]>(x, W)",
     ],
-    symptom=r"ConvTranspose",
+    symptom=r"\[ConvTranspose\] as a Generic",
 )
 
 

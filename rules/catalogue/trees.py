@@ -45,7 +45,7 @@ TREE_ENSEMBLE = Rule(
             target_treeids=[0,0,0,1,1], target_nodeids=[2,3,4,1,2], target_ids=[0,0,0,0,0],
             target_weights=[0.5,-0.4,0.7,0.2,-0.6], aggregate_function="AVERAGE">(x)""",
     ],
-    symptom=r"operator for .*TreeEnsemble",
+    symptom=r"\[TreeEnsemble\w*\]",
 )
 
 
