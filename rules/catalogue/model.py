@@ -57,7 +57,7 @@ INPUT_RANK = Rule(
         unmodified Aidge cannot.""",
     example="float[1,2,3,4,5] x -> y = Relu(x)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
-    symptom=r"in adapt_input_dformats\nIndexError",
+    symptom=r"in adapt_input_dformats.*\nIndexError",
 )
 
 FLOAT_TYPE = Rule(

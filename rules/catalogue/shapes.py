@@ -38,7 +38,7 @@ DYNAMIC_SPLIT = Rule(
         "opset 11: float[3,8] x -> a, b = Split<axis=1, split=[4,4]>(x) y = Sub(a, b)",
         "float[3,7] x -> y1, y2 = Split<axis=1, num_outputs=2>(x)",
     ],
-    symptom=r"\[Split\] as a Generic|Split_Op: unable to forwardDims",
+    symptom=r"\[Split\] as a Generic|Split_Op: (unable to forwardDims|Total chunks size)",
 )
 
 
