@@ -6,6 +6,7 @@ first input. The target says what each operator then needs:
     spatial     a tagged input, which it keeps
     unary       nothing; it keeps the state
     broadcast   all inputs channels-last and of one rank, the first variable; or none so
+    comparison  as broadcast, but a constant must be a single number, as it is not rearranged
     axis        all inputs channels-last, or none
     transpose   as axis, if its permutation survives the change of layout
     reshape     a change of rank, if its input is channels-last; that drops the tag
@@ -28,7 +29,7 @@ from doctor.rules.workspace import Workspace
 
 _COMMUTATIVE = ("Add", "Mul", "Max", "Min", "Sum", "Equal")
 _SURVIVING_PERMUTATIONS = ([0, 2, 1], [0, 2, 3, 1], [0, 3, 1, 2])
-_KEEPS_LAST = ("unary", "broadcast", "axis", "transpose")
+_KEEPS_LAST = ("unary", "broadcast", "comparison", "axis", "transpose")
 
 
 class State(Enum):
@@ -82,6 +83,12 @@ class _States:
             return "" if has_operand or n.y.rank != n.x.rank else effect
         return effect
 
+    def adapts(self, n: Node, operand: Tensor) -> bool:
+        """Whether Aidge itself brings this constant operand into the layout of the first."""
+        effect = self.effect(n)
+        is_adapted = effect == "broadcast" or (effect == "comparison" and operand.size == 1)
+        return operand.is_constant and is_adapted
+
     def mismatch(self, n: Node) -> Match | None:
         effect, last = self.effect(n), [t for t in n.inputs if self.is_last(t)]
         if effect == "spatial":
@@ -94,7 +101,7 @@ class _States:
         if effect == "axis":
             mixed = n.op == "Concat" and len(last) < len(n.inputs)
             return Match("Concat mixes two layouts", FAILS) if mixed else None
-        if effect == "broadcast":
+        if effect in ("broadcast", "comparison"):
             return self._broadcast_mismatch(n)
         return Match(f"{n.op} would work on the wrong axes of a channels-last tensor")
 
@@ -103,7 +110,7 @@ class _States:
             return Match(f"{n.op} broadcasts a lower rank against a channels-last tensor", FAILS)
         enters = n.op == "Mul" and n.y.rank == 4
         if self.is_last(n.x) and (
-            enters or all(self.is_last(t) or t.is_constant for t in n.inputs)
+            enters or all(self.is_last(t) or self.adapts(n, t) for t in n.inputs)
         ):
             return None
         return Match(f"{n.op} mixes two layouts")
@@ -180,11 +187,11 @@ class _Fencer:
             return [self._fence(n.x, state), *slots[1:]]
         if effect == "reshape":
             return [_through_float(n.x, _flat), *slots[1:]]
-        if effect in ("broadcast", "axis") and (staying := self._staying_last(n, effect)):
+        if effect in ("broadcast", "comparison", "axis") and (staying := self._staying_last(n)):
             return list(staying)
         return [self._fence(t, State.PLAIN) if t and self._states.is_last(t) else t for t in slots]
 
-    def _staying_last(self, n: Node, effect: str) -> list[Tensor]:
+    def _staying_last(self, n: Node) -> list[Tensor]:
         """Operands that let the node work channels-last, if that is the cheaper way."""
         is_last, operands, rank = self._states.is_last, n.inputs, n.y.rank
         if any(is_last(tensor) and tensor.rank != rank for tensor in operands):
@@ -192,7 +199,7 @@ class _Fencer:
         if n.op in _COMMUTATIVE:
             operands.sort(key=lambda tensor: not is_last(tensor))
         entering = [
-            not is_last(tensor) and (effect == "axis" or index == 0 or not tensor.is_constant)
+            not is_last(tensor) and (index == 0 or not self._states.adapts(n, tensor))
             for index, tensor in enumerate(operands)
         ]
         worth_it = n.raw in self._heads_for_spatial and self._can_enter(n.y)

@@ -9,7 +9,7 @@ from doctor.rules.rule import UNKNOWN, Match, Rule
 from doctor.rules.views import Tensor
 from doctor.rules.workspace import Workspace
 
-_NEVER_IN_PLACE = ("Conv", "Gemm", "Concat", "Split", "Cast")
+_NEVER_IN_PLACE = ("Gemm", "Concat", "Split", "Cast")
 
 
 def survey(space: Workspace) -> None:

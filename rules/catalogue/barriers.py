@@ -1,4 +1,4 @@
-"""Neighbours that Aidge would fuse, or name, wrongly. An Identity between keeps them apart."""
+"""What only the finished graph shows: mostly neighbours that Aidge would fuse or name wrongly."""
 
 import onnx_ir as ir
 
@@ -122,6 +122,28 @@ def barrier_in_pattern(n: Node, g: Builder) -> list[Tensor]:
     found = _pattern_input(n)
     assert found
     return g.like(n, *(g.Identity(t) if i == found[0] else t for i, t in enumerate(n.inputs)))
+
+
+RESHAPE_TO_SCALAR = Rule(
+    "reshape-to-scalar",
+    FAILS,
+    Phase.GUARD,
+    on="Reshape",
+    summary="A Reshape leaves no axes",
+    why="Aidge takes the empty shape for one that is not known yet.",
+    example="float[3,8] x, int64[0] s = {} -> m = ReduceMax(x) y = Reshape(m, s)",
+)
+
+
+@RESHAPE_TO_SCALAR.detects
+def leaves_no_axes(n: Node) -> bool:
+    return n.y.rank == 0
+
+
+@RESHAPE_TO_SCALAR.treatment("squeeze")
+def squeeze_instead(n: Node, g: Builder) -> Tensor:
+    """Uses a Squeeze."""
+    return g.Squeeze(n.x.reshape(1), [0])
 
 
 INDICES_ARE_INPUT = Rule(
