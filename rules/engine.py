@@ -10,7 +10,16 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from doctor.rules import blockers, dimensions, interface, layout, outputs, shape_chains
+from doctor.rules import (
+    blockers,
+    dimensions,
+    interface,
+    layout,
+    layout_by_rank,
+    layout_by_script,
+    outputs,
+    shape_chains,
+)
 from doctor.rules.catalogue import model as whole_model
 from doctor.rules.catalogue.last_resorts import SUSPECT_NODE
 from doctor.rules.errors import OptionError, RulesError
@@ -29,6 +38,7 @@ from doctor.rules.workspace import Workspace
 
 __all__ = ["Repair", "reference_model", "repair"]
 
+_LAYOUTS = {"inherited": layout, "by-rank": layout_by_rank, "by-script": layout_by_script}
 _MOST_ROUNDS = 50
 _QUANTIZED = ("quantized-operator", "dequantized-weights")
 
@@ -158,7 +168,7 @@ def repair(
         expressions = normalised(replace(options, keep_dynamic=True), True).result._space
     shape_chains.report(space, draft.chains, expressions)
     result._sweeper.survey(Phase.LOWER, Phase.GUARD)
-    layout.survey(space)
+    _LAYOUTS[target.layout_model].survey(space)
     outputs.survey(space)
     interface.check_inputs(space)
     if draft.still_open and not options.keep_dynamic:
@@ -232,7 +242,7 @@ def _rewrite(result: Repair, plan: Plan, is_static: bool) -> None:
     for n in space.nodes() if suspects else ():
         if not n.is_pinned and not suspects.isdisjoint(space.origins(n.raw)):
             sweeper.treat(SUSPECT_NODE, n, Match())
-    layout.place_fences(sweeper)
+    _LAYOUTS[space.target.layout_model].place_fences(sweeper)
     sweeper.sweep(Phase.GUARD)
     if result.quantized:
         space.notes[_cost_of_floats(space)] = None

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from doctor.rules import limits
 from doctor.rules.errors import LimitError
 from doctor.rules.evaluation import evaluator
-from doctor.rules.views import Array, is_static
+from doctor.rules.views import PIN, Array, is_static
 
 WIDE_OR_NARROW_FLOATS = {ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
 _EAGER_ELEMENTS = 64
@@ -45,6 +45,7 @@ def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
 def is_foldable(node: ir.Node) -> bool:
     return (
         node.domain == ""
+        and not (node.doc_string or "").startswith(PIN)
         and any(value is not None for value in node.inputs)
         and all(value is None or value.const_value is not None for value in node.inputs)
         and not node.op_type.startswith(_NEVER_FOLDED)

@@ -101,6 +101,8 @@ class Rule:
         return tuple(self.on.split())
 
     def holds_for(self, target: Target, op: str | None = None) -> bool:
+        if self.name in target.exempt:
+            return False
         if self.lacks_kernel:
             return any(o not in target.kernels for o in ([op] if op else self.ops))
         return not self.fault or self.name in target.faults

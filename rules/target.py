@@ -13,6 +13,7 @@ from doctor.rules.records import Consequence
 
 DEFAULT_TARGET = "aidge-0.10"
 FORMAT_VERSION = 1
+LAYOUT_MODELS = ("inherited", "by-rank", "by-script")
 _FOLDER = Path(__file__).parent / "targets"
 
 
@@ -32,6 +33,10 @@ class Target:
     """Each operator's effect on the layout states; see `layout.py`."""
     consequences: Mapping[str, str] = field(default_factory=dict)
     """Rules whose consequence here is not their usual one."""
+    exempt: frozenset[str] = frozenset()
+    """Rules that hold for most targets, but not for this one."""
+    layout_model: str = "inherited"
+    """How tensors get their layout, which picks the analysis: one of `LAYOUT_MODELS`."""
 
     def to_json(self) -> str:
         data = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(self).items()}
@@ -80,6 +85,8 @@ def _read(path: Path) -> Target:
 def _parse(data: dict[str, Any]) -> Target:
     if "extends" in data:
         data = {**json.loads((_FOLDER / f"{Path(data['extends']).name}.json").read_text()), **data}
+    if (layout_model := data.get("layout_model", LAYOUT_MODELS[0])) not in LAYOUT_MODELS:
+        raise ValueError(f"there is no layout model {layout_model!r}")
     return Target(
         name=str(data["name"]),
         measured_versions=tuple(data["measured_versions"]),
@@ -89,4 +96,6 @@ def _parse(data: dict[str, Any]) -> Target:
         faults=frozenset(data["faults"]),
         layout=dict(data["layout"]),
         consequences={k: Consequence(v) for k, v in data.get("consequences", {}).items()},
+        exempt=frozenset(data.get("exempt", ())),
+        layout_model=layout_model,
     )

@@ -7,7 +7,7 @@ _MODULES = """
     cleanups transposes fusions
     quantized integers convolutions transposed_convolutions pools resizing padding movement
     indexing reductions norms activations arithmetic matrices attention recurrent spelling
-    barriers last_resorts
+    basic_operators kernel_limits barriers last_resorts
 """
 
 for _module in _MODULES.split():

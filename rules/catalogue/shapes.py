@@ -1,5 +1,7 @@
 """Whatever can be known before the model runs becomes a constant."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx_ir as ir
 
@@ -73,6 +75,8 @@ def computes_a_shape(n: Node) -> bool:
 @DYNAMIC_SPLIT.detects
 def computes_sizes(n: Node) -> bool | Match:
     if n.op == "Split" and not n.x.is_constant:
+        if n.op not in n.target.kernels:
+            return Match("Aidge has no kernel for any Split")
         is_uneven = n.optional(1) is None and n.x.dim(n.axis(0)) % len(n.outputs) > 0
         return (is_uneven and not n.attr("split")) or (
             n.opset in (11, 12) and bool(n.attr("split"))
@@ -87,11 +91,21 @@ def fold_shape(n: Node, g: Builder) -> list[Tensor]:
     if is_foldable(n.raw):
         return fold(n, g)
     if n.op == "Split":
+        if n.op not in n.target.kernels:
+            raise Declined("the target has no Split")
         sizes = n.attr("split") or [part.dim(n.axis(0)) for part in n.outputs]
         return g.restate(n, n.x, sizes, split=None, num_outputs=None)
     if n.op == "Reshape" and (shape := _portable_shape(n)):
         return [g.Reshape(n.x, shape)]
     return [g.constant(np.asarray(_known_value(n), np.int64).reshape(n.y.shape))]
+
+
+@DYNAMIC_SPLIT.treatment("slices", on="Split")
+def split_by_slices(n: Node, g: Builder) -> list[Tensor]:
+    """Takes each part with a Slice."""
+    axis = n.axis(0)
+    ends = np.cumsum([0, *(part.dim(axis) for part in n.outputs)]).tolist()
+    return [g.Slice(n.x, [start], [end], [axis], [1]) for start, end in pairwise(ends)]
 
 
 def _portable_shape(n: Node) -> list[int] | None:

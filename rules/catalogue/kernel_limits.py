@@ -1,0 +1,168 @@
+"""What some versions' kernels and templates assume without checking."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.builder import Builder
+from doctor.rules.catalogue.convolutions import convolve_in_2d
+from doctor.rules.catalogue.windows import Window
+from doctor.rules.rule import FAILS, WRONG, Match, Phase, Rule
+from doctor.rules.views import Node, Tensor
+
+PADDED_1D_CONVOLUTION = Rule(
+    "padded-1d-convolution",
+    FAILS,
+    Phase.LOWER,
+    on="Conv",
+    summary="A 1D convolution has padding",
+    why="Aidge splits the padding off as a Pad, and its Pad is for images only.",
+    example="float[1,3,8] x, float[4,3,3] W, float[4] B -> y = Conv<pads=[1,1]>(x, W, B)",
+    symptom=r"creating config file for \S+\[Pad\]",
+    fault=True,
+)
+
+
+@PADDED_1D_CONVOLUTION.detects
+def is_1d(n: Node) -> bool | Match:
+    """One without padding is rewritten too, as Aidge would rearrange its weights on every run."""
+    return n.x.rank == 3 and Match(is_reported=any(Window.of(n).pads))
+
+
+PADDED_1D_CONVOLUTION.treatment("as-2d")(convolve_in_2d)
+
+BATCH_IGNORED = Rule(
+    "batch-ignored",
+    WRONG,
+    Phase.LOWER,
+    on="Conv MaxPool AveragePool GlobalAveragePool",
+    summary="A convolution or a pool would compute only the first image of its batch",
+    why="Aidge's kernels for them have no loop over the batch.",
+    example=[
+        "float[2,3,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv(x, W, B)",
+        "float[2,3,5,7] x -> y = MaxPool<kernel_shape=[2,2]>(x)",
+    ],
+    fault=True,
+)
+
+
+@BATCH_IGNORED.detects
+def has_several_images(n: Node) -> bool:
+    return n.x.dim(0) > 1
+
+
+@BATCH_IGNORED.treatment("as-channels", on="MaxPool AveragePool GlobalAveragePool")
+def pool_batch_as_channels(n: Node, g: Builder) -> Tensor:
+    """Pools one image that has the channels of all."""
+    return g.like(n, n.x.reshape(1, -1, *n.x.shape[2:]))[0].reshape(*n.y.shape)
+
+
+@BATCH_IGNORED.treatment("one-by-one", on="Conv")
+def convolve_each_image(n: Node, g: Builder) -> Tensor:
+    """Convolves each image alone, and joins the results."""
+    return g.concat([g.like(n, image)[0] for image in n.x.chunks(n.x.dim(0), 0)], 0)
+
+
+INTEGER_SUMS = Rule(
+    "integer-sums",
+    WRONG,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution without a bias would add up its products as integers",
+    why="""Aidge sums in the type of the bias. With none, a Conv that it has fused with padding or
+        a Relu gets the type that is meant for quantized models.""",
+    example="float[1,3,5,7] x, float[4,3,3,3] W -> y = Conv<pads=[1,1,1,1]>(x, W)",
+    symptom=r"Wrong bias size",
+    fault=True,
+)
+
+
+@INTEGER_SUMS.detects
+def has_no_bias(n: Node) -> bool | Match:
+    """The others get a bias too: a later rewrite may give them padding or a Relu."""
+    if n.optional(2):
+        return False
+    users = [user.op for user in n.y.consumers]
+    is_fused = any(Window.of(n).pads) or users == ["Relu"]
+    return Match(is_reported=is_fused and users != ["BatchNormalization"])
+
+
+@INTEGER_SUMS.treatment("zero-bias")
+def add_zero_bias(n: Node, g: Builder) -> list[Tensor]:
+    """Gives it a bias of zeros."""
+    return g.like(n, n.x, n[1], np.zeros(n.y.dim(1), np.float32))
+
+
+def _with_inputs(n: Node, change: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    return n.g.like(n, *(t and (change(t) if _is_weight(t) else t) for t in n.slots))
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    return tensor.is_constant and tensor.is_float
+
+
+def _unfolded(g: Builder, op: str, *constants: Any) -> Tensor:
+    """A node that stays in the graph although its inputs are constant."""
+    values = [g.constant(constant).value for constant in constants]
+    g.pending.append(node := ir.Node("", op, values, version=g.opset))
+    g.inference.infer(node)
+    return Tensor(node.outputs[0], g)
+
+
+CONSTANT_RANK = Rule(
+    "constant-rank",
+    WRONG,
+    Phase.GUARD,
+    on="Add Sub Mul Div Pow Sum Max Min Concat MatMul",
+    summary="A constant that has no axes, or more than four, would be all zeros",
+    why="Aidge writes out the values only of constants with one to four axes.",
+    example=[
+        "float[3,8] x, float c = {2} -> y = Add(x, c)",
+        """float[3,8] x, int64[5] s = {1,3,2,2,2}, float[1,3,1,2,2] C ->
+            r = Reshape(x, s) y = Add(r, C)""",
+    ],
+    fault=True,
+)
+
+
+@CONSTANT_RANK.detects
+def has_unwritten_constant(n: Node) -> bool:
+    return any(_is_weight(tensor) and not 1 <= tensor.rank <= 4 for tensor in n.inputs)
+
+
+@CONSTANT_RANK.treatment("one-axis")
+def store_with_one_axis(n: Node, g: Builder) -> list[Tensor]:
+    """Stores it as a vector, with a Reshape where it needs its axes."""
+
+    def stored(constant: Tensor) -> Tensor:
+        if constant.rank > 4:
+            return _unfolded(g, "Reshape", constant.reshape(-1), constant.shape)
+        return constant.with_rank(1)
+
+    return _with_inputs(n, stored)
+
+
+FACTOR_LEFT_OUT = Rule(
+    "factor-left-out",
+    FAILS,
+    Phase.GUARD,
+    on="Mul",
+    summary="A Mul by a constant does not compile",
+    why="Aidge takes each constant of a Mul for a quantization scale, and leaves it out of the code.",
+    example="float[3,8] x, float[3,8] S -> y = Mul(x, S)",
+    symptom=r"_output_0. was not declared",
+    fault=True,
+)
+
+
+@FACTOR_LEFT_OUT.detects
+def has_constant_factor(n: Node) -> bool:
+    return any(map(_is_weight, n.inputs))
+
+
+@FACTOR_LEFT_OUT.treatment("barrier")
+def hide_the_factor(n: Node, g: Builder) -> list[Tensor]:
+    """Puts an Identity between the constant and the Mul."""
+    return _with_inputs(n, lambda constant: _unfolded(g, "Identity", constant))
