@@ -7,11 +7,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.builder import Builder
+from doctor.rules.builder import Builder, check_table
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
+from doctor.rules.evaluation import run_in_onnx_runtime
 from doctor.rules.rule import DEFINED, FAILS, UNKNOWN, Phase, Rule
-from doctor.rules.views import Node, Tensor
+from doctor.rules.views import Array, Node, Tensor
 
 UNSUPPORTED_OPERATOR = Rule(
     "unsupported-operator",
@@ -110,7 +111,7 @@ SUSPECT_NODE = Rule(
 
 def _wrapped(n: Node, wrap: Callable[[Tensor], Tensor]) -> list[Tensor]:
     def around(tensor: Tensor) -> Tensor:
-        return wrap(tensor) if tensor.is_float and not tensor.is_constant else tensor
+        return tensor if tensor.is_constant else wrap(tensor)
 
     return list(map(around, n.g.like(n, *(t and around(t) for t in n.slots))))
 
@@ -118,19 +119,58 @@ def _wrapped(n: Node, wrap: Callable[[Tensor], Tensor]) -> list[Tensor]:
 @SUSPECT_NODE.treatment("barrier")
 def isolate(n: Node, g: Builder) -> list[Tensor]:
     """Copies its inputs and outputs, so that it is neither fused nor run on a shared buffer."""
-    return _wrapped(n, lambda x: g.Cast(x, to=int(x.type)))
+
+    def copy(x: Tensor) -> Tensor:
+        return g.Cast(x, to=int(x.type))
+
+    results = _wrapped(n, copy)
+    for old, new in zip(n.outputs, results, strict=True):
+        if old.is_output and (readers := old.value.uses()):
+            theirs = copy(new.producer.x if new.producer else new)  # the model's output keeps `new`
+            for reader, index in readers:
+                reader.replace_input_with(index, theirs.value)
+    return results
 
 
 @SUSPECT_NODE.treatment("fence")
 def fence_in(n: Node, g: Builder) -> list[Tensor]:
     """Puts its inputs and outputs in ONNX's own order, and tags them so."""
 
+    def has_layout(x: Tensor) -> bool:
+        return x.is_float and not x.is_constant and x.rank in (3, 4)
+
     def fence(x: Tensor) -> Tensor:
-        if x.rank not in (3, 4):
+        if not has_layout(x):
             return x
         return g.Mul(np.ones([1] * x.rank, np.float32), x.reshape(1, -1).reshape(*x.shape))
 
+    if not any(map(has_layout, (*n.inputs, *n.outputs))):
+        raise Declined("none of its tensors has a layout")
     return _wrapped(n, fence)
+
+
+@SUSPECT_NODE.treatment("gather", on="Resize Pad Transpose Slice Tile Expand Split Gather")
+def gather_instead(n: Node, g: Builder) -> list[Tensor]:
+    """If it only moves values, asks ONNX Runtime where each one goes, and gathers them."""
+    if not n.x.is_float or n.x.is_constant or not all(t.is_constant for t in n.inputs[1:]):
+        raise Declined("more than its first input varies")
+    check_table(max(tensor.size for tensor in (n.x, *n.outputs)))
+
+    def run(values: Array) -> list[Array]:
+        arrays = [values.reshape(n.x.shape), *(t and t.array for t in n.slots[1:])]
+        attributes = list(n.raw.attributes.values())
+        try:
+            return run_in_onnx_runtime(n.op, attributes, len(n.outputs), arrays, n.opset)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise Declined("ONNX Runtime does not run this form") from error
+
+    noise = np.random.default_rng(0).standard_normal(n.x.size, np.float32)
+    places = run(np.arange(n.x.size, dtype=np.float32))
+    sources = [np.clip(place, 0, n.x.size - 1).astype(np.int64) for place in places]
+    if not all(map(np.array_equal, run(noise), (noise[source] for source in sources))):
+        raise Declined("it does more than move values")
+    flat = n.x.reshape(1, -1)
+    return [flat.take(source.ravel(), axis=1).reshape(*source.shape) for source in sources]
 
 
 SUSPECT_NODE.treatment(
