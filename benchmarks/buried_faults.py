@@ -7,6 +7,7 @@ With one attempt, doctor must say `mismatch`, name a node of the example that th
 named, and write a reproducer of at most 5 nodes. With more, 4 in 5 must end `verified`.
 """
 
+import itertools
 import sys
 import tempfile
 import time
@@ -42,7 +43,7 @@ class Result:
 
 
 def bury(example: onnx.ModelProto, share_behind: float = 0.5) -> onnx.ModelProto:
-    """Residual blocks before the first input and after the first output, where those are floats.
+    """Residual blocks before the first float input and after the first output.
 
     The blocks change values only a little, so they neither hide a fault nor move its thresholds.
     """
@@ -53,14 +54,18 @@ def bury(example: onnx.ModelProto, share_behind: float = 0.5) -> onnx.ModelProto
         node.name = f"example_{number}_{node.op_type}"
     weights = {tensor.name for tensor in graph.initializer}
     first = next((i for i in graph.input if i.name not in weights and _is_float(i)), None)
-    last = next(filter(_is_float, graph.output), None)
     blocks = -(-(NODES - len(graph.node)) // 3)
-    behind = 0 if last is None else round(blocks * share_behind) if first else blocks
+    behind = round(blocks * share_behind) if first else blocks
     nodes = list(graph.node)
     if first is not None and blocks > behind:
         nodes = _blocks(graph, first, "front", "network_input", first.name, blocks - behind) + nodes
         first.name = "network_input"
-    if last is not None and behind:
+    if behind:
+        last = graph.output[0]
+        if not _is_float(last):
+            to = last.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+            nodes.append(helper.make_node("Cast", [last.name], ["as_float"], "back_Cast", to=to))
+            last.name = "as_float"
         nodes += _blocks(graph, last, "back", last.name, "network_output", behind)
         last.name = "network_output"
     graph.ClearField("node")
@@ -91,14 +96,16 @@ def _blocks(
 
 
 def measure(rule: str, folder: Path) -> Result:
-    """A fault that concerns the graph's own inputs or outputs needs that end left bare."""
-    example = find_rule(rule).examples()[0]
+    """Takes the rule's first example that is silently wrong; some of the others do not build.
+
+    A fault that concerns the graph's own inputs or outputs needs that end left bare.
+    """
     verdict = "not reproduced"
-    for share_behind in (0.5, 0, 1):
+    for example, share_behind in itertools.product(find_rule(rule).examples(), (0.5, 0, 1)):
         model = bury(example, share_behind)
         named = {n for f in doctor.lint(model, select=[rule]).findings for n in f.nodes}
         report = doctor.fix(model, folder, ignore=[rule], max_attempts=1) if named else None
-        if report is None or report.verdict == "verified":
+        if report is None or report.verdict != "mismatch":
             continue
         culprit = report.culprit.nodes if report.culprit else ()
         reproducer = folder / "repro/repro.onnx"

@@ -13,7 +13,7 @@ from doctor.exporter import Aidge, SettingsError, store_reference
 from doctor.exporter.boards import find_board
 from doctor.files import ResultFolder, data_files, load_model
 from doctor.pipeline.request import Request
-from doctor.pipeline.source import SimplifyFailed, Source
+from doctor.pipeline.source import Pass, PassFailed, Source
 from doctor.pipeline.summary import summarise
 from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
 from doctor.pipeline.workbench import Workbench
@@ -35,7 +35,7 @@ def user_errors() -> Iterator[None]:
         yield
     except RuleLoopError:
         raise
-    except (RulesError, SettingsError, SimplifyFailed) as error:
+    except (RulesError, SettingsError, PassFailed) as error:
         raise DoctorError(one_line(error, 2000)) from error
 
 
@@ -57,7 +57,8 @@ def run_job(
         scratch = result.staging / "scratch"
         scratch.mkdir()
         bench = Workbench(Source(proto, model_folder, file), request, target, aidge, scratch)
-        outcome = improve(bench, bench.attempt(Approach(simplified=request.simplify)))
+        approach = Approach(first=Pass.SIMPLIFY if request.simplify else None)
+        outcome = improve(bench, bench.attempt(approach))
         log.info("writing the report")
         _store_reference(outcome.trial)
         made = sorted(outcome.trial.folder.iterdir())

@@ -3,17 +3,34 @@
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 
 import onnx
 
 from doctor.errors import DoctorError, one_line
+from doctor.exporter import processes
 from doctor.files import load_model
 from doctor.progress import log
+from doctor.rules.loading import WORKING_OPSET
+
+_UPGRADE = f"""import sys, onnx.version_converter as v, onnx
+onnx.save(v.convert_version(onnx.load(sys.argv[1]), {WORKING_OPSET}), sys.argv[2])"""
 
 
-class SimplifyFailed(Exception):
-    """onnxsim refused the model, died or ran out of time."""
+class Pass(Enum):
+    """Another tool's work on the whole model, before the rules see it."""
+
+    SIMPLIFY = "onnxsim", ("-m", "onnxsim")
+    UPGRADE = "onnx-version-converter", ("-c", _UPGRADE)
+
+    def __init__(self, tool: str, arguments: tuple[str, str]) -> None:
+        self.tool = tool
+        self.arguments = arguments
+
+
+class PassFailed(Exception):
+    """The tool refused the model, died or ran out of time."""
 
 
 @dataclass
@@ -22,19 +39,24 @@ class Source:
     folder: Path | None
     """Where its external data is."""
     file: Path | None = None
-    _simplified: "Source | None" = field(default=None, init=False)
+    _variants: "dict[Pass, Source]" = field(default_factory=dict, init=False)
 
-    def simplified(self, scratch: Path, timeout: float) -> "Source":
-        """After one pass of onnxsim, which can crash and so runs in a process of its own."""
-        if self._simplified is None:
-            log.info("simplifying with onnxsim")
-            result = scratch / "simplified.onnx"
-            _run_onnxsim(self.binary_file() or self._saved(scratch), result, timeout)
+    @property
+    def has_old_opset(self) -> bool:
+        own = (entry for entry in self.proto.opset_import if entry.domain in ("", "ai.onnx"))
+        return any(entry.version < WORKING_OPSET for entry in own)
+
+    def after(self, step: Pass, scratch: Path, timeout: float) -> "Source":
+        """The tools can crash, so each runs in a process of its own."""
+        if step not in self._variants:
+            log.info(f"running {step.tool}")
+            result = scratch / f"{step.tool}.onnx"
+            _run(step, self.binary_file() or self._saved(scratch), result, timeout)
             try:
-                self._simplified = Source(*load_model(result), result)
+                self._variants[step] = Source(*load_model(result), result)
             except DoctorError as error:
-                raise SimplifyFailed(f"onnxsim wrote no usable model: {error}") from error
-        return self._simplified
+                raise PassFailed(f"{step.tool} wrote no usable model: {error}") from error
+        return self._variants[step]
 
     def binary_file(self) -> Path | None:
         """The file, if other tools can read it: it may be in one of ONNX's text formats."""
@@ -52,20 +74,12 @@ class Source:
         return scratch / "original.onnx"
 
 
-def _run_onnxsim(model: Path, result: Path, timeout: float) -> None:
-    command = [sys.executable, "-P", "-m", "onnxsim", str(model), str(result)]
+def _run(step: Pass, model: Path, result: Path, timeout: float) -> None:
+    command = [sys.executable, "-P", *step.arguments, str(model), str(result)]
     try:
-        done = subprocess.run(
-            command,
-            cwd=result.parent,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-        )
+        done = processes.run(command, timeout, cwd=result.parent)
     except subprocess.TimeoutExpired as error:
-        raise SimplifyFailed(f"onnxsim took more than {timeout:.0f} s") from error
+        raise PassFailed(f"{step.tool} took more than {timeout:g} s") from error
     if done.returncode:
         last_words = done.stderr.strip().splitlines()[-1:] or [f"exit status {done.returncode}"]
-        raise SimplifyFailed(f"onnxsim failed: {one_line(last_words[0])}")
+        raise PassFailed(f"{step.tool} failed: {one_line(last_words[0])}")

@@ -21,14 +21,6 @@ from doctor.reports.report import (
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
 
-_SIMPLIFIED = Fix(
-    rule="onnxsim",
-    treatment="simplify",
-    reason="One pass of onnxsim ran first. The fixes after it name the nodes that it left.",
-    nodes=(),
-    exact=False,
-)
-
 
 def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, ...]) -> Report:
     trial, request = outcome.trial, bench.request
@@ -36,7 +28,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
     verdict, reason = _verdict(trial, request.until)
     not_portable = _not_portable(trial)
     findings = repair.findings
-    if trial.approach.simplified:  # findings are about the graph as given
+    if trial.approach.first:  # findings are about the graph as given
         as_given = bench.rewrite(Approach()).findings
         findings = [f for f in as_given if not f.blocker] + repair.blockers
     aidge_version = bench.aidge.version if bench.aidge else None
@@ -54,7 +46,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         not_portable=not_portable,
         notes=tuple(dict.fromkeys(filter(None, notes))),
         findings=tuple(findings),
-        fixes=(*[_SIMPLIFIED] * trial.approach.simplified, *repair.fixes),
+        fixes=(*_first_pass(trial.approach), *repair.fixes),
         verification=_verification(trial, request),
         attempts=tuple(outcome.attempts),
         culprit=outcome.culprit,
@@ -69,6 +61,13 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         versions=_versions(trial, aidge_version),
         files=files,
     )
+
+
+def _first_pass(approach: Approach) -> list[Fix]:
+    if (step := approach.first) is None:
+        return []
+    reason = f"One pass of {step.tool} ran first. The fixes after it name the nodes that it left."
+    return [Fix(step.tool, step.name.lower(), reason, nodes=(), exact=False)]
 
 
 def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from doctor.exporter import Export, ExportFailed, Program
+from doctor.pipeline.source import Pass
 from doctor.rules.engine import Repair
 from doctor.rules.options import Choice
 from doctor.verification.comparison import Comparison
@@ -57,12 +58,12 @@ class Approach:
     """All that the repair loop can vary. The same approach always gives the same fixed.onnx."""
 
     plan: tuple[Choice, ...] = ()
-    simplified: bool = False
+    first: Pass | None = None
 
     def choosing(self, *choices: Choice) -> "Approach":
         replaced = {(choice.node, choice.rule) for choice in choices}
         kept = (choice for choice in self.plan if (choice.node, choice.rule) not in replaced)
-        return Approach((*kept, *choices), self.simplified)
+        return Approach((*kept, *choices), self.first)
 
 
 @dataclass

@@ -66,8 +66,9 @@ class Workbench:
 
     def rewrite(self, approach: Approach) -> Repair:
         source = self.source
-        if approach.simplified:
-            source = source.simplified(self.scratch, self.request.time_limit)
+        if approach.first:
+            source = source.after(approach.first, self.scratch, self.request.time_limit)
+        log.info("applying the rules")
         return repair(source.proto, self.target, self.request.options, approach.plan, source.folder)
 
     def export_settings(self, own_kernels: Sequence[str]) -> ExportSettings:
@@ -80,10 +81,9 @@ class Workbench:
             board=self.request.board,
         )
 
-    def attempt(self, approach: Approach) -> Trial:
+    def attempt(self, approach: Approach, rewritten: Repair | None = None) -> Trial:
         """Goes as far as was asked, or to the first failure."""
-        log.info("applying the rules")
-        trial = Trial(approach, self.new_folder(), self.rewrite(approach))
+        trial = Trial(approach, self.new_folder(), rewritten or self.rewrite(approach))
         if trial.repair.blockers:
             return trial
         save_model(trial.repair.model, trial.fixed_model)

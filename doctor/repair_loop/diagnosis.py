@@ -41,9 +41,9 @@ class Diagnosis:
 
 
 def diagnose(
-    bench: Workbench, trial: Trial, deadline: Deadline, suspect: str | None = None
+    bench: Workbench, trial: Trial, deadline: Deadline, earlier: Diagnosis | None = None
 ) -> Diagnosis | None:
-    """None when the failure has no one place. `suspect` is an original tensor to try first."""
+    """None when the failure has no one place. `earlier` itself if its fault is still there."""
     trial = trial.deeper or trial
     failure = trial.failure
     if failure is None or failure.stage in (Stage.STREAM, Stage.TIMEOUT):
@@ -56,7 +56,7 @@ def diagnose(
     try:
         if failure.stage is Stage.REWRITE:
             return _blame_rule(bench, trial, failure, cutter)
-        return _blame_exporter(bench, trial, failure, cutter, deadline, suspect)
+        return _blame_exporter(bench, trial, failure, cutter, deadline, earlier)
     except RuntimeRefused as error:
         log.debug("the model cannot be cut", cause=str(error))
         return None
@@ -84,15 +84,18 @@ def _blame_exporter(
     failure: Failure,
     cutter: Cutter,
     deadline: Deadline,
-    suspect: str | None,
+    earlier: Diagnosis | None,
 ) -> Diagnosis | None:
     if bench.aidge is None:
         return None
     settings = bench.export_settings(trial.repair.own_kernels)
     examiner = Examiner(bench.aidge, settings, bench.scratch, deadline, _tolerance(trial))
     search = Search(cutter, examiner, failure.stage)
-    twins = (name for name in cutter.producers if trial.repair.tensors.get(name) == suspect)
-    search.run(failure.outputs, next(twins, None) if suspect else None)
+    if earlier and earlier.tensor and not earlier.suspect_fixes:
+        twins = [t for t in cutter.producers if trial.repair.tensors.get(t) == earlier.tensor]
+        if twins and search.fails_at(twins[-1]):
+            return earlier
+    search.run(failure.outputs)
     log.debug("localised", exports=examiner.exports, nodes=search.piece.size)
     symptom, piece = search.symptom, search.piece
     if symptom is None:

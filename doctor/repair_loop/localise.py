@@ -35,15 +35,22 @@ class Search:
         self.is_complete = False
         self._seen: dict[Piece, Symptom | None] = {}
 
-    def run(self, wrong_outputs: Sequence[str] = (), suspect: str | None = None) -> None:
-        """`suspect` is a tensor to try first. `symptom` stays None if nothing fails again."""
+    def run(self, wrong_outputs: Sequence[str] = ()) -> None:
+        """`symptom` stays None if nothing fails again."""
         with contextlib.suppress(OutOfTime):
-            if self._reproduce([*filter(None, [suspect]), *wrong_outputs[:1]]):
+            if self._reproduce(wrong_outputs[:1]):
                 self._drop_outputs()
                 self._cut_back()
                 self._cut_front()
                 self._bypass()
             self.is_complete = True
+
+    def fails_at(self, tensor: str) -> bool:
+        """Whether the model fails when it ends at this tensor. It takes one export."""
+        with contextlib.suppress(OutOfTime):
+            symptom = self._examine(self.cutter.cone([tensor]))
+            return symptom is not None and symptom.is_of_kind(self.stage)
+        return False
 
     def _reproduce(self, tensors: Sequence[str]) -> bool:
         starts = dict.fromkeys([*(self.cutter.cone([name]) for name in tensors), self.piece])
