@@ -1,7 +1,8 @@
 """`doctor.lint`: what the exporter would get wrong, told without Aidge or a compiler."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import onnx
@@ -41,11 +42,9 @@ def lint(
     )
     proto, folder = load_model(model)
     name = (proto.graph.name or "model") if isinstance(model, onnx.ModelProto) else os.fspath(model)
-    try:
+    with errors_about(name):
         exporter = load_target(os.fspath(target) if target else DEFAULT_TARGET)
         result = repair(proto, exporter, options, base_dir=folder)
-    except RulesError as error:
-        raise DoctorError(one_line(f"{name}: {error}", limit=2000)) from error
     findings = [
         finding
         for finding in result.findings
@@ -53,6 +52,24 @@ def lint(
     ]
     findings.sort(key=lambda finding: finding.consequence.severity)
     return LintReport(model=name, target=exporter.name, findings=tuple(findings))
+
+
+@contextmanager
+def errors_about(model: str) -> Iterator[None]:
+    """Turns whatever the engine raises into one line that starts with the model's name."""
+    try:
+        yield
+    except RulesError as error:
+        raise DoctorError(one_line(f"{model}: {error}", limit=2000)) from error
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        if os.environ.get("DOCTOR_TRACEBACK"):
+            raise
+        raise DoctorError(
+            one_line(f"{model}: the rules cannot make sense of it ({error!r})", limit=1000)
+            + "; if ONNX Runtime runs it, that is a bug in doctor: DOCTOR_TRACEBACK=1 shows where"
+        ) from error
 
 
 def known_rules(names: Iterable[str]) -> set[str]:

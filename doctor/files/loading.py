@@ -12,10 +12,12 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from doctor.errors import DoctorError, one_line
+from doctor.files.nodes import check_nodes
 from doctor.files.other_formats import HEAD_BYTES, describe_damage, describe_other_format
 from doctor.files.tensors import all_graphs, check_tensors
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+_ELEMENT_TYPES = frozenset(onnx.TensorProto.DataType.values())
 
 # How each of ONNX's text formats starts, once comments are gone. File names are not trusted.
 _TEXT_FORMATS = {
@@ -114,7 +116,14 @@ def _check(proto: onnx.ModelProto, folder: Path | None) -> None:
     for name in _names(proto):
         if isinstance(name, bytes):  # how protobuf returns a string that is not UTF-8
             raise DoctorError(f"the model is damaged: the name {name!r} is not UTF-8 text")
+    for value in proto.graph.input:
+        kind = value.type.tensor_type.elem_type
+        if value.type.HasField("tensor_type") and not (kind and kind in _ELEMENT_TYPES):
+            raise DoctorError(f"the input {value.name!r} has an unknown element type, {kind}")
     check_tensors(proto, folder)
+    for graph in all_graphs(proto):
+        owner = graph if isinstance(graph, onnx.FunctionProto) else proto
+        check_nodes(graph.node, owner.opset_import)
 
 
 def _names(proto: onnx.ModelProto) -> Iterator[str | bytes]:

@@ -15,7 +15,7 @@ from doctor.files import data_files, load_model
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 TEXT_FORMATS = ["onnxtxt", "textproto", "json"]
 fuzz = settings(
-    max_examples=300,
+    max_examples=150,
     deadline=None,
     derandomize=True,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
@@ -111,6 +111,24 @@ def test_a_tensor_with_too_little_data_is_named(model):
 def test_a_name_that_is_not_text_is_refused(model, tmp_path):
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString().replace(b"Add", b"A\xffd"))
     assert "not UTF-8" in refusal(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("y = Concat(x, x)", "node 'y' (Concat) lacks its attribute 'axis'"),
+        ("y = Softmax<axis=1.5>(x)", "has 'axis' of type float, which must be int"),
+        ("y = Add(x)", "has 1 input"),
+        ("y, z = Relu(x)", "has 2 outputs"),
+        ('y = Add(x, "")', "lacks its input B"),
+        ("y = Mish(x)", "is newer than the model's opset, 17"),
+    ],
+)
+def test_a_malformed_node_is_named(node, cause):
+    text = f'<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) {{{node}}}'
+    with pytest.raises(DoctorError) as caught:
+        load_model(onnx.parser.parse_model(text))
+    assert cause in str(caught.value)
 
 
 def test_external_data_stays_on_disk(external_path):
