@@ -25,4 +25,6 @@ def rules(
         Format.JSON: rule_docs.rules_to_json,
         Format.MARKDOWN: rule_docs.rules_to_markdown,
     }[output_format]
-    typer.echo(render([describe(rule) for rule in all_rules()]))
+    typer.echo(
+        render([describe(rule, with_example=output_format is Format.JSON) for rule in all_rules()])
+    )

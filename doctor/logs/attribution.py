@@ -18,10 +18,14 @@ def rules_for(evidence: Evidence) -> list[str]:
         return []
     if evidence.rule:
         return [evidence.rule]
-    matching = [r for r in all_rules() if r.symptom and re.search(r.symptom, evidence.text)]
+    text = evidence.text
+    if evidence.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
+        text += f"\n[{evidence.op}]" + (" as a GenericOperator" if evidence.at_import else "")
+    matching = [rule for rule in all_rules() if rule.symptom and re.search(rule.symptom, text)]
     for_this_op = [rule.name for rule in matching if evidence.op in rule.ops]
     if evidence.missing_kernel:
-        return for_this_op or kernel_rules(evidence.op) or [NO_OTHER_RULE]
+        for_any_op = [rule.name for rule in matching if rule.on == "*"]
+        return for_this_op or for_any_op or kernel_rules(evidence.op) or [NO_OTHER_RULE]
     return for_this_op or [rule.name for rule in matching]
 
 
@@ -39,7 +43,7 @@ def to_finding(evidence: Evidence, rules: Sequence[str], fatal: bool) -> LogFind
             fatal=fatal,
             advice=evidence.machine_advice,
         )
-    rule = find_rule(rules[0]) if len(rules) == 1 else None
+    rule = find_rule(rules[0]) if len(rules) == 1 and not evidence.is_vague else None
     return LogFinding(
         rule=rule.name if rule else None,
         consequence=Consequence.FAILS,

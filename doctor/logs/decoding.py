@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import zlib
 from pathlib import Path
 from typing import IO
@@ -21,7 +22,7 @@ _NEVER_IN_TEXT = bytes([*range(1, 7), *range(16, 26), *range(28, 32)])
 
 
 def read_file(path: Path) -> str:
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
         raise DoctorError(f"{path} is a folder: give the log files inside it")
     if path.suffix.lower() == ".onnx":
         raise DoctorError(f"{path} is a model, not a log: check it with `doctor lint`")

@@ -54,7 +54,7 @@ def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
     if fatal:
         rules = rules_for(fatal)
         if model and not fatal.machine_advice:
-            rules = model.narrow(rules, fatal)
+            rules, fatal = model.narrow(rules, fatal), replace(fatal, is_vague=False)
         findings.insert(0, to_finding(fatal, rules, fatal=True))
     if model:
         findings = _tie_to_model(findings, model, notes)
@@ -158,7 +158,8 @@ def _admission(endings: Sequence[Evidence], stage: str | None) -> str:
     if stage:
         return (
             "The log holds no fatal error. If the export did fail, Aidge was killed by a signal "
-            "(which only the shell reports), or stderr was not saved."
+            "(which only the shell reports), or stderr was not saved. Lint knows some models that "
+            "crash it."
         )
     return "The log holds nothing that doctor knows from Aidge or a compiler."
 

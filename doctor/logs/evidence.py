@@ -31,6 +31,8 @@ class Evidence:
     """Set where it took more than a pattern to tell the cause."""
     machine_advice: str = ""
     """Set when no model causes this."""
+    is_vague: bool = False
+    """Anything can end in a signal, so the rules that are known to are only suspects."""
     also_lines: tuple[int, ...] = ()
 
     @property
@@ -106,7 +108,7 @@ def _describe(message: Message, frames: list[str]) -> Evidence:
     said = f"{signal}: {message.text}" if signal else message.text
     evidence = Evidence("\n".join([*frames, said]), (message,))
     for phrase in (*MACHINE_PHRASES, *MODEL_PHRASES):
-        if match := phrase.search(said):
+        if match := phrase.search(evidence.text):
             fields = match.groupdict()
             op = onnx_type(fields["type"]) if "type" in fields else None
             return replace(
@@ -119,5 +121,6 @@ def _describe(message: Message, frames: list[str]) -> Evidence:
                 machine_advice=phrase.advice,
             )
     if signal in SIGNAL_WORDS:
-        return replace(evidence, words=f"The process died of {SIGNAL_WORDS[signal]} ({signal}).")
+        words = f"The process died of {SIGNAL_WORDS[signal]} ({signal})."
+        return replace(evidence, words=words, is_vague=True)
     return evidence

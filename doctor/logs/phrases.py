@@ -49,6 +49,17 @@ MODEL_PHRASES = (
            "A MatMul was left with shapes that do not multiply, {left} and {right}."),
     Phrase(r"(?P<type>\w+) dtype mismatch: input0=(?P<left>\w+), input1=(?P<right>\w+)",
            "A {op} is given {left} and {right} together."),
+    Phrase(r"in adapt_input_dformats.*\nIndexError", "Aidge knows no layout for the input's rank."),
+    Phrase(r"(?P<type>Split)_Op: Total chunks size (?P<total>\d+) .* size (?P<size>\d+)",
+           "As Aidge reads them, a Split's sizes add up to {total}, and its axis has {size}."),
+    Phrase(r"adapt_graph\.py.*\n.*'NoneType' object has no attribute 'dims'",
+           "Fusing two nodes left an input of the result unconnected."),
+    Phrase(r"(?P<type>Expand)\.py.*\nAssertionError",
+           "The shape that an Expand asks for does not fit its input as Aidge has laid it out."),
+    Phrase(r"Select input out of range",
+           "Aidge failed while it evaluated its own expansion of a quantized operator."),
+    Phrase(r"(?P<type>Slice): Step \((?P<step>-\d+)\)", "Aidge refuses a Slice with step {step}."),
+    Phrase(r"Reflect padding requires", "Aidge refuses the sizes of a reflecting Pad."),
     Phrase(r"export concat: axis_size", "The inputs of a Concat arrive in different layouts."),
     Phrase(r"error: redefinition of '(?:[^']* )?(?P<name>[A-Za-z_]\w+)",
            "The generated C++ defines {name} twice."),
@@ -83,7 +94,7 @@ MACHINE_PHRASES = (
            advice="copy or download it again; it may be cut short, or a Git LFS pointer"),
     Phrase(r"No such file or directory: '(?P<name>[^']*\.onnx)'", "{name} does not exist",
            advice="check the path, which is relative to the folder that the script runs in"),
-    Phrase(r"^KeyboardInterrupt", "the run was interrupted", advice="run it again"),
+    Phrase(r"(?m)^KeyboardInterrupt", "the run was interrupted", advice="run it again"),
 )  # fmt: skip
 
 SIGNAL_WORDS = {

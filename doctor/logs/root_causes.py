@@ -15,8 +15,10 @@ _WRONG_SIZE = re.compile(
 )
 _SIZE_IS_AN_INPUT = re.compile(r"(\w+)_Op: unable to forwardDims\(\) because .* data dependent")
 _UNSIZED_NODE = re.compile(r'"([^" ]+) \((\w+)\)"')
+_PADDED_CONV_UNSIZED = re.compile(r"token-based .*of type PadConv")
 _SHAPE_ARITHMETIC = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Concat", "Reshape")
 _SIZE_ERRORS = ("token-based", "Wrong number of input features", "does not match input size")
+_IMPORT_ERRORS = ("mandatory input", "No available specs")
 
 
 def trace_back(
@@ -28,13 +30,20 @@ def trace_back(
         return _float_pads(stop, overview)
     if "token-based" in stop.text and (wrong_size := _wrong_size(stop, messages, overview)):
         return wrong_size
-    lost_a_size = any(error in stop.text for error in _SIZE_ERRORS)
     for operator in missing:
-        loses_sizes = operator.at_import or operator.op == "Shape"
-        if (stop.missing_kernel and operator.op == stop.op) or (lost_a_size and loses_sizes):
-            quoted = (*operator.quoted, *stop.quoted)
-            return replace(operator, text=f"{operator.text}\n{stop.text}", quoted=quoted)
+        if _follows_from(stop, operator):
+            return replace(operator, quoted=(*operator.quoted, *stop.quoted))
+    if overview.hosted_service and _PADDED_CONV_UNSIZED.search(stop.text):
+        return replace(stop, rule="layout-mismatch")  # the line that shows it was cut off
     return stop
+
+
+def _follows_from(stop: Evidence, operator: Evidence) -> bool:
+    if stop.missing_kernel:
+        return operator.op == stop.op
+    if operator.at_import:
+        return any(error in stop.text for error in (*_SIZE_ERRORS, *_IMPORT_ERRORS))
+    return operator.op == "Shape" and any(error in stop.text for error in _SIZE_ERRORS)
 
 
 def shape_chain(shape: Evidence, messages: Sequence[Message]) -> Evidence:
@@ -79,7 +88,7 @@ def _wrong_size(stop: Evidence, messages: Sequence[Message], overview: Overview)
     channels_moved = any(wanted <= size <= wanted + 16 for size in dims[2:])
     if multiplies and not (channels_moved and overview.version == "0.9"):
         words = f"{seen}: Aidge took a depthwise Conv's output channels for its input's."
-        return replace(traced, text=first.text, words=words)
+        return replace(traced, rule="grouped-convolution", words=words)
     words = f"{seen}: the channels are on the wrong axis."
     if overview.version == "0.9":
         keeper = "The service's script" if overview.hosted_service else "The script"
@@ -97,21 +106,22 @@ def _float_pads(stop: Evidence, overview: Overview) -> Evidence:
         "optional inputs open. A script that gives forward_dims() a shape for every open input "
         "turns them into float tensors."
     )
+    stop = replace(stop, op="Pad", rule="float-pads")
     census = overview.imported
     if census is None:
         words = (
             "A Pad's sizes are float instead of int64. This part of the log does not list the "
             f"model's nodes; if it has no Pad node, it is not at fault. {how}"
         )
-        return replace(stop, op="Pad", words=words)
+        return replace(stop, words=words)
     if "Pad" in census.counts:
         words = (
             "A Pad's sizes are float instead of int64. The model has Pad nodes, which may be the "
             f"cause, but so may the script. {how}"
         )
-        return replace(stop, op="Pad", words=words, nodes=tuple(overview.nodes_of("Pad")))
+        return replace(stop, words=words, nodes=tuple(overview.nodes_of("Pad")))
     words = (
         "The model is not at fault: the log lists no Pad node in it "
         f"(operator count at line {census.line}). {how}"
     )
-    return replace(stop, op="Pad", words=words)
+    return replace(stop, words=words)

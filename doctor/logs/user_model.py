@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from doctor.errors import DoctorError, one_line
 from doctor.files import load_model
+from doctor.linting import errors_about
 from doctor.logs.aidge_names import imported_names, type_in_generated_name
 from doctor.logs.evidence import Evidence
 from doctor.logs.explanation import LogFinding
 from doctor.rules.engine import repair
-from doctor.rules.errors import RulesError
 from doctor.rules.records import Consequence, Finding
 from doctor.rules.target import Target
 
@@ -22,10 +21,8 @@ _DECORATION = re.compile(r"(?:_[A-Za-z0-9]+_)?(.+?)(?:_\d+)?")
 class UserModel:
     def __init__(self, path: Path, target: Target) -> None:
         loaded = load_model(path)
-        try:
+        with errors_about(str(path)):
             repaired = repair(loaded.proto, target, base_dir=loaded.folder)
-        except RulesError as error:
-            raise DoctorError(one_line(f"{path}: {error}", 1000)) from None
         self._findings = [f for f in repaired.findings if f.consequence is not Consequence.WASTE]
         self._ops: dict[str, str] = {}
         self._ids: dict[str, str] = {}
@@ -46,15 +43,18 @@ class UserModel:
         return 2 * sum(self.node_id(name) is not None for name in own) < len(own)
 
     def narrow(self, rules: Sequence[str], evidence: Evidence) -> list[str]:
-        """The log's candidates that the model bears out, or else what fails at the named nodes."""
+        """The log's candidates that the model bears out, or else what lint says will fail."""
         named = set(filter(None, map(self.node_id, evidence.nodes)))
         failing = [f for f in self._findings if f.consequence is Consequence.FAILS]
         at_node = [f for f in failing if named.intersection(f.nodes)]
         for group in (at_node, failing, self._findings):
             if agreed := [rule for rule in rules if any(f.rule == rule for f in group)]:
                 return agreed
-        if evidence.rule is None and evidence.words and at_node:
-            return list(dict.fromkeys(finding.rule for finding in at_node))
+        if evidence.is_vague:
+            return []
+        suspects = at_node or ([] if evidence.missing_kernel else failing)
+        if evidence.rule is None and evidence.words and suspects:
+            return list(dict.fromkeys(finding.rule for finding in suspects))
         return list(rules)
 
     def confirms(self, rule: str | None) -> bool:

@@ -31,10 +31,8 @@ def waiting_findings(
         and (operator.op == "Shape" or not _follows_shape(operator, known, explained_nodes))
     ]
     pending += _listed_without_kernel(overview, target, {evidence.op for evidence in known})
-    findings = [
-        to_finding(_with_size_warnings(evidence, messages), rules_for(evidence), fatal=False)
-        for evidence in pending
-    ]
+    pending = [_with_size_warnings(evidence, messages) for evidence in pending]
+    findings = [to_finding(evidence, rules_for(evidence), fatal=False) for evidence in pending]
     doubts = [*_dequantizers(overview)]
     if not any(evidence.op == "Shape" for evidence in known):
         doubts += _reshapes(messages, overview)
@@ -58,6 +56,7 @@ def _with_size_warnings(evidence: Evidence, messages: Sequence[Message]) -> Evid
         return evidence
     return replace(
         evidence,
+        text=f"{evidence.text}\n{warnings[0].text}",
         words=f"{evidence.words} Its sizes are also an input, which Aidge treats as unknown.",
         also_lines=(*evidence.also_lines, *(message.line for message in warnings)),
     )
