@@ -10,7 +10,7 @@ from doctor.rules.records import Consequence, Finding, Fix
 _IF_LEFT_ALONE = {
     Consequence.WRONG: "would export, compile and compute wrong numbers",
     Consequence.FAILS: "would make the export fail",
-    Consequence.UNKNOWN: "may or may not export: nobody has measured this form",
+    Consequence.UNKNOWN: "may or may not export correctly",
     Consequence.WASTE: "would cost needless time or memory",
 }
 

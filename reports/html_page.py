@@ -1,5 +1,6 @@
 """report.html: one page with no scripts and nothing to fetch."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from doctor.reports import wording
 from doctor.reports.drawing import BOX_HEIGHT, Drawing, draw
 from doctor.reports.grouping import group_findings, group_fixes
 from doctor.reports.report import Report
-from doctor.rules.records import NodeSketch
+from doctor.rules.records import Fix
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,13 @@ class _OperatorCount:
     op: str
     before: int
     after: int
+
+
+@dataclass(frozen=True)
+class _Form:
+    before: Drawing
+    after: Drawing
+    fixes: Sequence[Fix]
 
 
 def report_to_html(report: Report) -> str:
@@ -29,22 +37,28 @@ def report_to_html(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else wording.printable(value),
     )
-    drawings: dict[Drawing, int] = {}
-
-    def shared_drawing(nodes: Sequence[NodeSketch]) -> tuple[Drawing, int]:
-        drawing = draw(nodes)
-        return drawing, drawings.setdefault(drawing, len(drawings))
-
+    finding_groups = group_findings(report.findings)
+    # The repairs of the worst findings come first, and housekeeping last.
+    rank = {group.rule: place for place, group in reversed(list(enumerate(finding_groups)))}
+    fix_groups = sorted(group_fixes(report.fixes), key=lambda g: rank.get(g.rule, len(rank)))
     return environment.get_template("report.html").render(
         report=report,
-        finding_groups=group_findings(report.findings),
-        fix_groups=group_fixes(report.fixes),
+        finding_groups=finding_groups,
+        fix_groups=[(group, _forms(group.fixes)) for group in fix_groups],
+        found_rules=rank,
         operators=_operator_counts(report),
-        drawings=drawings,
-        shared_drawing=shared_drawing,
         box_height=BOX_HEIGHT,
         words=wording,
     )
+
+
+def _forms(fixes: Sequence[Fix]) -> list[_Form]:
+    """Fixes that look alike share one pair of drawings. The commonest come first."""
+    alike: dict[tuple[Drawing, Drawing], list[Fix]] = defaultdict(list)
+    for fix in fixes:
+        alike[draw(fix.removed), draw(fix.added)].append(fix)
+    forms = (_Form(*drawings, members) for drawings, members in alike.items())
+    return sorted(forms, key=lambda form: -len(form.fixes))
 
 
 def _operator_counts(report: Report) -> list[_OperatorCount]:

@@ -27,6 +27,7 @@ _COLORS = {
 }
 _SHOWN = 3  # details, source lines and the like; JSON and HTML have them all
 _SHOWN_RULES = 8
+_NAMES_WIDTH = 60
 
 
 def wants_color(stream: TextIO) -> bool:
@@ -94,7 +95,8 @@ def fix_table(
 
 
 def _diagnosis(group: FindingGroup, model: str, color: bool) -> str:
-    place = f"{model}: {name_list(group.nodes)}" if group.nodes else model
+    named = _SHOWN if sum(map(len, group.nodes[:_SHOWN])) <= _NAMES_WIDTH else 1
+    place = f"{model}: {name_list(group.nodes, named)}" if group.nodes else model
     lines = [f"  --> {place}", f"   = why: {group.summary}"]
     details = [
         f"{name_list(nodes, 1)}: {detail}" if nodes and nodes != group.nodes else detail

@@ -67,8 +67,8 @@ def test_chromium_shows_2000_fixes_and_runs_no_name(markup_report, tmp_path):
     command = [chromium, *flags, f"--user-data-dir={tmp_path}/profile", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>mismatch: " in dom
-    assert dom.count('<div class="fix">') == 2000
-    assert dom.count('<g id="d') == 2  # fixes of one form share their two drawings
+    assert dom.count('<li class="fix">') == 2000
+    assert dom.count('role="img"') == 2  # fixes of one form share their two drawings
     assert not {"script", "img"} & {tag for tag, _ in Page(dom).structure}
 
 
