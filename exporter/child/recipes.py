@@ -73,6 +73,8 @@ def _lower_level(graph: Any, tensors: dict[int, Any]) -> Prepared:
         graph.set_ordered_outputs(kept, ignore_missing=True)
     deploy.prepare_deploy_input_tensors(graph, input_tensors=_in_graph_order(graph, tensors))
     deploy.forward_adapter_node_dims(graph)
+    for number, node in enumerate(node for node in graph.get_nodes() if not node.name()):
+        node.set_name(f"unnamed{number}")
     scheduler = _schedule(graph)
     unread = [
         (node, index)
@@ -80,7 +82,8 @@ def _lower_level(graph: Any, tensors: dict[int, Any]) -> Prepared:
         for index in range(node.get_nb_outputs())
         if not node.output(index) and not _is_pool_indices(node, index)
     ]
-    return Prepared(scheduler, {"memory_alignment": _alignment(graph)}, unread=unread)
+    # One byte would put a float at an odd address. More than four would pad the rows of floats.
+    return Prepared(scheduler, {"memory_alignment": 4}, unread=unread)
 
 
 def _plain_09(graph: Any, tensors: dict[int, Any]) -> Prepared:
@@ -143,18 +146,6 @@ def _bind(graph: Any, tensors: dict[int, Any]) -> list[Any]:
     for (node, index), example in zip(_mandatory_inputs(graph), examples, strict=True):
         node.get_operator().set_input(index, example.clone())
     return examples
-
-
-def _alignment(graph: Any) -> int:
-    """Aidge's default of one byte puts a float at an odd address after three bools."""
-    layers = [node for node in graph.get_nodes() if node.type() != "Producer"]
-    outputs = [
-        node.get_operator().get_output(index)
-        for node in layers
-        for index in range(node.get_nb_outputs())
-        if not _is_pool_indices(node, index)
-    ]
-    return max(aidge_core.dtype_bit_width(output.dtype) for output in outputs) // 8
 
 
 def _is_pool_indices(node: Any, index: int) -> bool:

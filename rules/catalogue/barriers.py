@@ -140,10 +140,10 @@ def leaves_no_axes(n: Node) -> bool:
     return n.y.rank == 0
 
 
-@RESHAPE_TO_SCALAR.treatment("squeeze")
-def squeeze_instead(n: Node, g: Builder) -> Tensor:
-    """Uses a Squeeze."""
-    return g.Squeeze(n.x.reshape(1), [0])
+@RESHAPE_TO_SCALAR.treatment("sum")
+def sum_of_one(n: Node, g: Builder) -> Tensor:
+    """Takes the sum of the one element, for which Aidge keeps an axis inside."""
+    return g.Identity(n.x.reshape(1)).reduce("Sum", [0], keepdims=False)
 
 
 INDICES_ARE_INPUT = Rule(
