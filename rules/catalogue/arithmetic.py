@@ -112,7 +112,7 @@ LOWER_RANK_OPERAND = Rule(
     on="Max Min Sum Equal",
     summary="An operand of Max, Min, Sum or Equal has fewer axes than the result",
     why="Aidge's kernel for these reads as many sizes from each operand as the result has axes.",
-    example="float[3,8] x, float c = {0.3} -> y = Min(x, c)",
+    example="float[3,8] x, float[8] C -> y = Min(x, C)",
     fault=True,
 )
 

@@ -28,7 +28,7 @@ INTEGER_TENSOR = Rule(
         "int32[3,8] x, int32 k = {-3}, int32 m = {5} -> s = Sub(x, m) y = Div(s, k)",
         """float[3,8] x, float a = {0.5}, float b = {-0.5} -> p = Less(x, a) q = Greater(x, b)
             r = And(p, q) s = Not(r) t = Xor(s, p) y = Or(t, r)""",
-        "uint8[3,8] x, uint8 k = {200} -> y = Add(x, k)",
+        "uint8[3,8] x, uint8 k = {200} -> s = Add(x, k) y = Cast<to=1>(s)",
     ],
     symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
 )

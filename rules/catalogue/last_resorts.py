@@ -149,6 +149,19 @@ def fence_in(n: Node, g: Builder) -> list[Tensor]:
     return _wrapped(n, fence)
 
 
+@SUSPECT_NODE.treatment(
+    "expand",
+    on="Add Sub Mul Div Pow Max Min Sum Where Equal Greater GreaterOrEqual Less LessOrEqual",
+)
+def expand_operands(n: Node, g: Builder) -> list[Tensor]:
+    """Gives each operand the shape of the result, so that nothing is broadcast."""
+    if all(tensor.shape == n.y.shape for tensor in n.inputs):
+        raise Declined("it broadcasts nothing")
+    if "Expand" not in n.target.kernels:
+        raise Declined("the target has no Expand")
+    return g.like(n, *(tensor.expand(n.y.shape) for tensor in n.inputs))
+
+
 @SUSPECT_NODE.treatment("gather", on="Resize Pad Transpose Slice Tile Expand Split Gather")
 def gather_instead(n: Node, g: Builder) -> list[Tensor]:
     """If it only moves values, asks ONNX Runtime where each one goes, and gathers them."""
