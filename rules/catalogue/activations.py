@@ -19,7 +19,6 @@ CLIP_BOUNDS_IGNORED = Rule(
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x, float high = {0.6} -> y = Clip(x, , high)",
     ],
-    symptom=r"error: .*clip_forward",
     fault=True,
 )
 

@@ -176,6 +176,7 @@ MISSING_UNARY_KERNEL = Rule(
             r = Relu(x) a = Add(r, h) y = Round(a)""",
     ],
     lacks_kernel=True,
+    symptom=r"error: .*clip_forward|clip\.hpp:\d+:\d+: error",
 )
 
 MISSING_UNARY_KERNEL.treatment("hard-sigmoid", on="Clip", exact=False)(clip_by_hard_sigmoid)
