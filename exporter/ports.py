@@ -33,6 +33,11 @@ class Port:
         return C_TYPES[self.spec.dtype]
 
     @property
+    def is_exact(self) -> bool:
+        """Narrower integers are quantized measurements, and have rounding."""
+        return self.spec.dtype in ("bool", "int32", "uint32", "int64", "uint64")
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return _move_last(self.spec.shape, 1) if self.channels_last else self.spec.shape
 

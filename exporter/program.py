@@ -111,14 +111,24 @@ class Program:
         return done.stdout
 
 
-def store_reference(folder: Path, samples: Samples, expected: Samples, tolerance: float) -> None:
-    """Store what `make check` compares the program with."""
+def store_reference(
+    folder: Path,
+    samples: Samples,
+    expected: Samples,
+    tolerance: float,
+    floors: Sequence[float] = (),
+) -> None:
+    """Store what `make check` compares the program with.
+
+    `floors` has, for each output, the least that its largest expected value counts as.
+    """
     manifest, check = read_manifest(folder), folder / "check"
     check.mkdir(exist_ok=True)
     inputs = _write_tensors(check, "input", manifest.inputs, samples)
     outputs = _write_tensors(check, "expected", manifest.outputs, expected)
     lines = [f"--input check/{name}" for name in inputs]
     lines += [f"--expect check/{name}" for name in outputs]
+    lines += [f"--floor {float(floor)!r}" for floor in floors]
     (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
 
 

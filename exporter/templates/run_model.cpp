@@ -13,7 +13,6 @@ namespace {
 
 const Model &model = bound_model;
 const size_t MOST_REPEATS = 10000000;
-const double SMALLEST_SCALE = 1e-3; // an expected output below this counts as this large
 
 const char USAGE[] =
     "usage: run_model --input X.bin ... --output Y.bin ... [options]\n"
@@ -23,7 +22,8 @@ const char USAGE[] =
     "  --repeat N      time N inferences and print JSON; without --input, on zeros\n"
     "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
     "  --expect FILE   once for each output: compare with it, and exit 1 if they differ\n"
-    "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n";
+    "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n"
+    "  --floor F       once for each output: the least that value counts as (default 0.001)\n";
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...)
 {
@@ -49,13 +49,13 @@ template <typename T> T *allocate(size_t count)
     return reinterpret_cast<T *>(reinterpret_cast<char *>(block) + header);
 }
 
-struct Paths {
+struct Values {
     const char **items;
     size_t count;
 };
 
 struct Options {
-    Paths inputs, outputs, expected;
+    Values inputs, outputs, expected, floors;
     size_t repeat;
     double tolerance;
     bool stream;
@@ -82,8 +82,8 @@ double parse_number(const char *flag, const char *text)
 
 Options parse_options(int argc, char **argv)
 {
-    Options options = {{allocate<const char *>(argc), 0}, {allocate<const char *>(argc), 0},
-                       {allocate<const char *>(argc), 0}, 0, 1e-3, false};
+    auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
+    Options options = {none(), none(), none(), none(), 0, 1e-3, false};
     for (int i = 1; i < argc; ++i) {
         const char *flag = argv[i];
         auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
@@ -101,6 +101,8 @@ Options parse_options(int argc, char **argv)
             options.outputs.items[options.outputs.count++] = value();
         } else if (is("--expect")) {
             options.expected.items[options.expected.count++] = value();
+        } else if (is("--floor")) {
+            options.floors.items[options.floors.count++] = value();
         } else if (is("--tolerance")) {
             options.tolerance = parse_number(flag, value());
         } else if (is("--repeat")) {
@@ -119,19 +121,19 @@ Options parse_options(int argc, char **argv)
     return options;
 }
 
-// Gives the files to the tensors first..end, in order. With --stream the state takes none.
-const char **assign(const Options &options, Paths paths, const char *flag, size_t first, size_t end,
+// Gives the values to the tensors first..end, in order. With --stream the state takes none.
+const char **assign(const Options &options, Values given, const char *flag, size_t first, size_t end,
                     bool required)
 {
     const char **assigned = allocate<const char *>(end);
-    if (!paths.count && !required)
+    if (!given.count && !required)
         return assigned;
     size_t wanted = 0;
     for (size_t i = first; i < end; ++i)
-        if (!(options.stream && model.tensors[i].is_state) && wanted++ < paths.count)
-            assigned[i] = paths.items[wanted - 1];
-    if (wanted != paths.count)
-        refuse("expected %zu %s, got %zu; try --help", wanted, flag, paths.count);
+        if (!(options.stream && model.tensors[i].is_state) && wanted++ < given.count)
+            assigned[i] = given.items[wanted - 1];
+    if (wanted != given.count)
+        refuse("expected %zu %s, got %zu; try --help", wanted, flag, given.count);
     return assigned;
 }
 
@@ -175,10 +177,12 @@ char *to_channels_last(const char *data, const Tensor &tensor, size_t samples)
     return moved;
 }
 
-// The largest difference over the largest expected value. NaN and infinity must match exactly.
-double error_of(const Tensor &tensor, const char *produced, const char *expected)
+// The largest difference over the largest expected value. NaN, infinity and labels must match.
+double error_of(const Tensor &tensor, const char *produced, const char *expected, double scale)
 {
-    double difference = 0, scale = SMALLEST_SCALE;
+    if (tensor.is_exact)
+        return memcmp(produced, expected, bytes_of(tensor)) ? INFINITY : 0;
+    double difference = 0;
     for (size_t i = 0; i < tensor.count; ++i) {
         const double got = tensor.read(produced, i), wanted = tensor.read(expected, i);
         if (isfinite(got) && isfinite(wanted)) {
@@ -188,16 +192,17 @@ double error_of(const Tensor &tensor, const char *produced, const char *expected
             return INFINITY;
         }
     }
-    return difference / scale;
+    return difference ? difference / scale : 0;
 }
 
 bool check(const Tensor &tensor, const char *produced, const char *expected, size_t samples,
-           double tolerance)
+           double tolerance, const char *floor)
 {
+    const double least_scale = floor ? parse_number("--floor", floor) : 1e-3;
     double worst = 0;
     for (size_t sample = 0; sample < samples; ++sample) {
         const size_t offset = sample * bytes_of(tensor);
-        worst = fmax(worst, error_of(tensor, produced + offset, expected + offset));
+        worst = fmax(worst, error_of(tensor, produced + offset, expected + offset, least_scale));
     }
     printf("%s %s: error %.3g, tolerance %g, samples %zu\n", worst <= tolerance ? "ok" : "FAILED",
            tensor.name, worst, tolerance, samples);
@@ -274,6 +279,7 @@ int main(int argc, char **argv)
     const char **outputs = assign(options, options.outputs, "--output", first_output, end,
                                   !options.repeat && !options.expected.count);
     const char **expected = assign(options, options.expected, "--expect", first_output, end, false);
+    const char **floors = assign(options, options.floors, "--floor", first_output, end, false);
 
     size_t samples = 0;
     char **data = allocate<char *>(end), **references = allocate<char *>(end);
@@ -307,7 +313,8 @@ int main(int argc, char **argv)
         if (outputs[i])
             write_samples(outputs[i], data[i], samples * bytes_of(model.tensors[i]));
         if (expected[i])
-            passed &= check(model.tensors[i], data[i], references[i], samples, options.tolerance);
+            passed &= check(model.tensors[i], data[i], references[i], samples, options.tolerance,
+                            floors[i]);
     }
     if (options.repeat) { // the pass above was the warm-up
         double *times = allocate<double>(options.repeat);

@@ -10,6 +10,7 @@ struct Tensor {
     double (*read)(const void *data, size_t index);
     size_t channels, pixels; // zero unless the C API takes it channels-last
     bool is_state;
+    bool is_exact; // a label, a count or a flag, for which close is not good enough
 };
 
 struct Model {

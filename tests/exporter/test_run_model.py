@@ -68,6 +68,22 @@ def test_make_check_passes_only_with_the_right_outputs(built, folder, shell):
         assert "FAILED features" in shell("make check", folder, status=2).stdout
 
 
+def test_make_check_is_as_strict_about_labels_and_tiny_outputs_as_verification(bench, shell):
+    model = bench.model(
+        """(float[2] x, float[2] z) => (int64[2] label, float[2] tiny) {
+            label = Cast<to=7>(x)
+            tiny = Cast<to=1>(z)
+        }"""
+    )
+    sample = [np.float32([5000, 1]), np.float32([1e-9, 2e-9])]
+    folder = bench.check(model, [sample])[0].folder
+    store_reference(folder, [sample], [sample], 1e-3, floors=[1e-3, 2e-9])
+    shell("make check", folder)
+    store_reference(folder, [sample], [[[5001, 1], [0, 0]]], 1e-3, floors=[1e-3, 2e-9])
+    printed = shell("make check", folder, status=2).stdout
+    assert "FAILED label" in printed and "FAILED tiny" in printed
+
+
 def test_each_layer_is_timed_without_touching_the_program(built, folder):
     program, samples, _ = built
     before = program.path.read_bytes()
