@@ -18,7 +18,8 @@ _FORMS = {
         op: f"{_MATRIX}, float[3,8] C -> c = {op}(x, C) y = Cast<to=1>(c)"
         for op in _COMPARISONS.split()
     },
-    **{op: f"{_MATRIX} -> s = Sigmoid(x) y = {op}(s)" for op in ("Sqrt", "Log", "Asin")},
+    **{op: f"{_MATRIX} -> s = Sigmoid(x) y = {op}(s)" for op in ("Sqrt", "Asin")},
+    "Log": f"{_MATRIX} -> a = Abs(x) y = Log(a)",  # it would magnify the error of a Sigmoid
     **{
         f"Reduce{kind}": f"{_MATRIX}, int64[1] a = {{1}} -> y = Reduce{kind}<keepdims=1>(x, a)"
         for kind in ("Sum", "Mean", "Max", "Min")
