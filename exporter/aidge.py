@@ -36,6 +36,8 @@ class Aidge:
     def __init__(self, python: Path | str | None = None) -> None:
         self.python = str(python or sys.executable)
         self._lock = threading.RLock()
+        self._server: Supervised | None = None
+        self._greeting: dict[str, str] | None = None
         self._start()
 
     def __enter__(self) -> Self:
@@ -106,8 +108,7 @@ class Aidge:
                 raise
 
     def _start(self) -> None:
-        self._server: Supervised | None = None
-        self._greeting: dict[str, str] | None = None
+        self._server = self._greeting = None
         if not hasattr(os, "fork"):
             self._greeting = {"error": "exporting needs Linux; on Windows, use WSL"}
             return
