@@ -7,12 +7,13 @@ from doctor.logs.evidence import Evidence
 from doctor.logs.explanation import LogFinding
 from doctor.rules.records import Consequence
 from doctor.rules.registry import all_rules, find_rule
+from doctor.rules.target import Target
 
 NO_OTHER_RULE = "unsupported-operator"
 UNDECIDED = "the log alone does not tell the cause"
 
 
-def rules_for(evidence: Evidence) -> list[str]:
+def rules_for(evidence: Evidence, target: Target) -> list[str]:
     """The rules that leave this trace. More than one means that the log cannot decide."""
     if evidence.machine_advice:
         return []
@@ -22,15 +23,21 @@ def rules_for(evidence: Evidence) -> list[str]:
     if evidence.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
         text += f"\n[{evidence.op}]" + (" as a GenericOperator" if evidence.at_import else "")
     matching = [rule for rule in all_rules() if rule.symptom and re.search(rule.symptom, text)]
+    # The version is not always known, so the target only chooses between rules.
+    matching = [rule for rule in matching if rule.holds_for(target)] or matching
     for_this_op = [rule.name for rule in matching if evidence.op in rule.ops]
-    if evidence.missing_kernel:
-        for_any_op = [rule.name for rule in matching if rule.on == "*"]
-        return for_this_op or for_any_op or kernel_rules(evidence.op) or [NO_OTHER_RULE]
-    return for_this_op or [rule.name for rule in matching]
+    if not evidence.missing_kernel:
+        return for_this_op or [rule.name for rule in matching]
+    for_any_op = [rule.name for rule in matching if rule.on == "*"]
+    in_another_version = [] if evidence.at_import else kernel_rules(evidence.op)
+    best_first = (for_any_op, kernel_rules(evidence.op, target), for_this_op, in_another_version)
+    return next(filter(None, best_first), [NO_OTHER_RULE])
 
 
-def kernel_rules(op: str | None) -> list[str]:
-    return [rule.name for rule in all_rules() if rule.lacks_kernel and op in rule.ops]
+def kernel_rules(op: str | None, target: Target | None = None) -> list[str]:
+    """The rules for an operator without a kernel, in this target or in any."""
+    rules = (rule for rule in all_rules() if rule.lacks_kernel and op in rule.ops)
+    return [rule.name for rule in rules if target is None or rule.holds_for(target, op)]
 
 
 def to_finding(evidence: Evidence, rules: Sequence[str], fatal: bool) -> LogFinding:
@@ -53,4 +60,5 @@ def to_finding(evidence: Evidence, rules: Sequence[str], fatal: bool) -> LogFind
         lines=evidence.lines,
         fatal=fatal,
         candidates=() if rule else tuple(rules),
+        advice=evidence.script_advice,
     )

@@ -17,7 +17,6 @@ from doctor.logs.overview import Overview, read_overview, stage_reached
 from doctor.logs.root_causes import shape_chain, trace_back
 from doctor.logs.user_model import UserModel
 from doctor.logs.waiting import waiting_findings
-from doctor.rules.errors import OptionError
 from doctor.rules.records import Consequence
 from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
 
@@ -40,7 +39,7 @@ def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
     missing = missing_operators(messages)
     endings = [complete(trace_back(stop, messages, missing, overview)) for stop in stops(messages)]
     missing = [complete(operator) for operator in missing]
-    fatal = _choose_fatal(endings)
+    fatal = _choose_fatal(endings, target)
     if not endings:
         fatal = next((operator for operator in missing if operator.at_import), None)
 
@@ -52,7 +51,7 @@ def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
 
     findings = waiting_findings(fatal, missing, messages, overview, target)
     if fatal:
-        rules = rules_for(fatal)
+        rules = rules_for(fatal, target)
         if model and not fatal.machine_advice:
             rules, fatal = model.narrow(rules, fatal), replace(fatal, is_vague=False)
         findings.insert(0, to_finding(fatal, rules, fatal=True))
@@ -62,11 +61,12 @@ def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
     cited = {line for finding in findings for line in finding.lines}
     cited.update(line for ending in endings for line in ending.lines)
     stage = _stage(fatal, messages)
+    sentence = _sentence(findings[0]) if fatal else _admission(endings, messages, stage)
     subject = str(model_path) if model_path else overview.model
     return Explanation(
         log=name,
         recognised=fatal is not None,
-        sentence=one_line(_sentence(findings[0]) if fatal else _admission(endings, stage), 600),
+        sentence=one_line(sentence, 600),
         model=subject,
         board=overview.board,
         aidge_version=overview.version,
@@ -84,20 +84,17 @@ def _choose_target(overview: Overview) -> tuple[str | None, Target]:
     default = load_target(DEFAULT_TARGET)
     if overview.version is None:
         return None, default
-    nearest = target_for_version(overview.version)
-    if not (overview.hosted_service and overview.version.startswith("0.9")):
-        return (None if nearest.name == default.name else nearest.name), nearest
-    try:
+    if overview.hosted_service and overview.version.startswith("0.9"):
         return SERVICE_TARGET, load_target(SERVICE_TARGET)
-    except OptionError:
-        return SERVICE_TARGET, nearest
+    nearest = target_for_version(overview.version)
+    return (None if nearest.name == default.name else nearest.name), nearest
 
 
-def _choose_fatal(endings: Sequence[Evidence]) -> Evidence | None:
+def _choose_fatal(endings: Sequence[Evidence], target: Target) -> Evidence | None:
     """The first that is understood. An abort only counts alone: it is how other errors end."""
     if any("SIGABRT" not in ending.text for ending in endings):
         endings = [ending for ending in endings if "SIGABRT" not in ending.text]
-    fatal = next((ending for ending in endings if ending.words or rules_for(ending)), None)
+    fatal = next((e for e in endings if e.words or rules_for(e, target)), None)
     if fatal is None:
         return None
     # Python raises what Aidge has just logged as FATAL.
@@ -152,9 +149,14 @@ def _capitalised(summary: str) -> str:
     return f"{summary[:1].upper()}{summary[1:].rstrip('.')}."
 
 
-def _admission(endings: Sequence[Evidence], stage: str | None) -> str:
+def _admission(endings: Sequence[Evidence], messages: Sequence[Message], stage: str | None) -> str:
     if endings:
         return f"The log ends in an error that doctor does not know: {endings[0].quoted[-1].text}"
+    if any(message.kind is Kind.AFTERMATH for message in messages):
+        return (
+            "The log holds only errors of later build steps, which follow from an earlier "
+            "failure. Give the whole log, with stderr."
+        )
     if stage:
         return (
             "The log holds no fatal error. If the export did fail, Aidge was killed by a signal "

@@ -31,6 +31,8 @@ class Evidence:
     """Set where it took more than a pattern to tell the cause."""
     machine_advice: str = ""
     """Set when no model causes this."""
+    script_advice: str = ""
+    """Set when the script that drives Aidge is the cause."""
     is_vague: bool = False
     """Anything can end in a signal, so the rules that are known to are only suspects."""
     also_lines: tuple[int, ...] = ()

@@ -85,6 +85,8 @@ def _finding(finding: LogFinding, label: str) -> Iterator[str]:
 
 def _names(nodes: Sequence[str]) -> str:
     shown = nodes if len(nodes) <= _MOST_NAMED + 2 else nodes[:_MOST_NAMED]
+    if sum(map(len, shown)) > _WIDTH:
+        shown = nodes[:1]
     return _and_more([one_line(name, 60) for name in shown], len(nodes) - len(shown))
 
 

@@ -15,10 +15,19 @@ _WRONG_SIZE = re.compile(
 )
 _SIZE_IS_AN_INPUT = re.compile(r"(\w+)_Op: unable to forwardDims\(\) because .* data dependent")
 _UNSIZED_NODE = re.compile(r'"([^" ]+) \((\w+)\)"')
-_PADDED_CONV_UNSIZED = re.compile(r"token-based .*of type PadConv")
+_PADDED_CONV_UNSIZED = re.compile(r"token-based .* node _PadConv")
 _SHAPE_ARITHMETIC = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Concat", "Reshape")
 _SIZE_ERRORS = ("token-based", "Wrong number of input features", "does not match input size")
 _IMPORT_ERRORS = ("mandatory input", "No available specs")
+_MISPADS = (
+    "keeps channels first, Aidge moves them last for its kernel, and the padding then goes on the"
+    " wrong axes."
+)
+_SERVICE_ADVICE = (
+    "the service's script is the cause; the next command rewrites the model to get round it, so "
+    "upload its fixed.onnx"
+)
+_OWN_SCRIPT_ADVICE = "give forward_dims() shapes for the model's own inputs only"
 
 
 def trace_back(
@@ -34,7 +43,10 @@ def trace_back(
         if _follows_from(stop, operator):
             return replace(operator, quoted=(*operator.quoted, *stop.quoted))
     if overview.hosted_service and _PADDED_CONV_UNSIZED.search(stop.text):
-        return replace(stop, rule="layout-mismatch")  # the line that shows it was cut off
+        # Only the log's tail: the line with the wrong size is cut off.
+        how = f"The service's script {_MISPADS}"
+        words = f"Aidge could not work out a padded convolution's size. {how}"
+        return replace(stop, rule="layout-mismatch", words=words, script_advice=_SERVICE_ADVICE)
     return stop
 
 
@@ -92,19 +104,18 @@ def _wrong_size(stop: Evidence, messages: Sequence[Message], overview: Overview)
     words = f"{seen}: the channels are on the wrong axis."
     if overview.version == "0.9":
         keeper = "The service's script" if overview.hosted_service else "The script"
-        words += (
-            f" {keeper} keeps channels first, Aidge moves them last for its kernel, and the"
-            " padding then goes on the wrong axes."
-        )
+        words += f" {keeper} {_MISPADS}"
     words += " No later size can be worked out, hence the memory error."
-    return replace(traced, rule="layout-mismatch", words=words)
+    advice = _SERVICE_ADVICE if overview.hosted_service else ""
+    return replace(traced, rule="layout-mismatch", words=words, script_advice=advice)
 
 
 def _float_pads(stop: Evidence, overview: Overview) -> Evidence:
+    script = "The service's script" if overview.hosted_service else "The script"
     how = (
         "Aidge splits each padded Conv or pool into a Pad and the operator, leaving the Pad's "
-        "optional inputs open. A script that gives forward_dims() a shape for every open input "
-        "turns them into float tensors."
+        f"optional inputs open. {script} turns them into float tensors, most likely by giving "
+        "forward_dims() a shape for every open input."
     )
     stop = replace(stop, op="Pad", rule="float-pads")
     census = overview.imported
@@ -124,4 +135,5 @@ def _float_pads(stop: Evidence, overview: Overview) -> Evidence:
         "The model is not at fault: the log lists no Pad node in it "
         f"(operator count at line {census.line}). {how}"
     )
-    return replace(stop, words=words)
+    advice = _SERVICE_ADVICE if overview.hosted_service else _OWN_SCRIPT_ADVICE
+    return replace(stop, words=words, script_advice=advice)

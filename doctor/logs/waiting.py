@@ -32,14 +32,15 @@ def waiting_findings(
     ]
     pending += _listed_without_kernel(overview, target, {evidence.op for evidence in known})
     pending = [_with_size_warnings(evidence, messages) for evidence in pending]
-    findings = [to_finding(evidence, rules_for(evidence), fatal=False) for evidence in pending]
+    findings = [
+        to_finding(evidence, rules_for(evidence, target), fatal=False) for evidence in pending
+    ]
     doubts = [*_dequantizers(overview)]
     if not any(evidence.op == "Shape" for evidence in known):
         doubts += _reshapes(messages, overview)
-    findings += [
-        replace(to_finding(doubt, rules_for(doubt), fatal=False), consequence=Consequence.UNKNOWN)
-        for doubt in doubts
-    ]
+    for doubt in doubts:
+        finding = to_finding(doubt, rules_for(doubt, target), fatal=False)
+        findings.append(replace(finding, consequence=Consequence.UNKNOWN))
     return findings
 
 
@@ -69,12 +70,12 @@ def _listed_without_kernel(
     counts = overview.censuses[-1].counts if overview.censuses else {}
     for aidge_type, (count, line) in counts.items():
         op = onnx_type(aidge_type)
-        if op not in reported and op not in target.kernels and kernel_rules(op):
+        if op not in reported and kernel_rules(op, target):
             yield Evidence(
                 text="",
                 quoted=(),
-                words=f"The graph has {count} {op} node{'s' * (count != 1)}, and Aidge has no "
-                "C++ kernel for it.",
+                words=f"The graph has {count} {op} node{'s' * (count != 1)}, which this Aidge "
+                "cannot export.",
                 op=op,
                 nodes=tuple(overview.nodes_of(op)),
                 missing_kernel=True,

@@ -37,6 +37,18 @@ def test_a_memory_error_is_traced_back_to_the_layout():
     assert explanation.noise[0].lines == lines_with(logs.WRONG_LAYOUT, "sed:", "make:")
 
 
+@pytest.mark.parametrize("log", [logs.WRONG_LAYOUT, logs.FLOAT_PADS], ids=["layout", "pads"])
+def test_the_services_script_is_named_as_the_cause(log):
+    assert "the service's script is the cause" in explain(text=log).findings[0].advice
+
+
+def test_the_version_decides_between_a_missing_kernel_and_a_refused_form():
+    old = join(["aidge_core-0.9.1"], logs.no_implementation("up", "Resize"))
+    assert rules_in(explain(text=old)) == ["missing-image-kernel"]
+    refused = said("NOTICE", "Loaded node [up] of type [Resize] as a GenericOperator.")
+    assert rules_in(explain(text=join(["aidge_core-0.10.1"], refused))) == ["resize-miscomputed"]
+
+
 def test_a_depthwise_multiplier_is_not_taken_for_the_layout():
     log = join(
         logs.wrong_size([1, 4, 5, 5], "ConvDepthWise", 8),
