@@ -42,7 +42,7 @@ class Result:
         return self.verdict == "mismatch" and self.is_right_culprit and is_small
 
 
-def bury(example: onnx.ModelProto, share_behind: float = 0.5) -> onnx.ModelProto:
+def bury(example: onnx.ModelProto, share_behind: float = 0.5, size: int = NODES) -> onnx.ModelProto:
     """Residual blocks before the first float input and after the first output.
 
     The blocks change values only a little, so they neither hide a fault nor move its thresholds.
@@ -54,7 +54,7 @@ def bury(example: onnx.ModelProto, share_behind: float = 0.5) -> onnx.ModelProto
         node.name = f"example_{number}_{node.op_type}"
     weights = {tensor.name for tensor in graph.initializer}
     first = next((i for i in graph.input if i.name not in weights and _is_float(i)), None)
-    blocks = -(-(NODES - len(graph.node)) // 3)
+    blocks = -(-(size - len(graph.node)) // 3)
     behind = round(blocks * share_behind) if first else blocks
     nodes = list(graph.node)
     if first is not None and blocks > behind:
@@ -95,14 +95,14 @@ def _blocks(
     return nodes
 
 
-def measure(rule: str, folder: Path) -> Result:
+def measure(rule: str, folder: Path, nodes: int = NODES) -> Result:
     """Takes the rule's first example that is silently wrong; some of the others do not build.
 
     A fault that concerns the graph's own inputs or outputs needs that end left bare.
     """
     verdict = "not reproduced"
     for example, share_behind in itertools.product(find_rule(rule).examples(), (0.5, 0, 1)):
-        model = bury(example, share_behind)
+        model = bury(example, share_behind, nodes)
         named = {n for f in doctor.lint(model, select=[rule]).findings for n in f.nodes}
         report = doctor.fix(model, folder, ignore=[rule], max_attempts=1) if named else None
         if report is None or report.verdict != "mismatch":

@@ -1,8 +1,14 @@
-"""The one exception that doctor's API raises on purpose."""
+"""The exceptions that doctor's API raises on purpose."""
+
+import errno
 
 
 class DoctorError(Exception):
     """Bad usage or unreadable input. The command line shows it as one line, with exit status 2."""
+
+
+class Interrupted(DoctorError):
+    """A child was killed, or the disk filled up. Trying again may work; the exit status is 1."""
 
 
 def one_line(error: object, limit: int = 400) -> str:
@@ -15,10 +21,11 @@ def one_line(error: object, limit: int = 400) -> str:
 def describe_failure(error: Exception) -> tuple[str, int]:
     """The line to show for an exception, and the exit status that goes with it."""
     if isinstance(error, DoctorError):
-        return one_line(error, 2000), 2
+        return one_line(error, 2000), 1 if isinstance(error, Interrupted) else 2
     if isinstance(error, MemoryError):
         return "out of memory", 1
     if isinstance(error, OSError) and error.strerror:
-        return one_line(f"{error.filename}: {error.strerror}" if error.filename else error), 2
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        return one_line(message), 1 if error.errno == errno.ENOSPC else 2
     cause = one_line(f"{type(error).__name__}: {error}")
     return f"internal error, a bug in doctor ({cause}); DOCTOR_TRACEBACK=1 shows where", 1

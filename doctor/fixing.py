@@ -48,7 +48,8 @@ def fix(
     arguments are the options of `doctor fix`; budgets are in bytes and the limit in seconds.
 
     A model that cannot be repaired or verified is a result: see `Report.verdict`. Only bad
-    arguments and unreadable files raise, as DoctorError. The model itself is never changed.
+    arguments, unreadable files and a child that was killed raise, as DoctorError. The model itself
+    is never changed.
     """
     from doctor.pipeline.warm_aidge import warm_aidge
 

@@ -50,7 +50,9 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # Unwinding, as on Ctrl-C, is what stops the children and removes half-written results.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as it is under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         app(args=spread_outputs(sys.argv[1:]), prog_name="doctor")
     except KeyboardInterrupt:

@@ -92,6 +92,7 @@ LogFormatChoice = Annotated[
     LogFormat, typer.Option("--log-format", help="How to write progress and logs to stderr.")
 ]
 
+_OPTION = re.compile(r"--|-[hqv]+$|-[qv]*[jo]")  # a tensor's name may start with a dash too
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -146,7 +147,7 @@ def spread_outputs(arguments: Sequence[str]) -> list[str]:
         if argument == "--":
             return [*spread, *arguments[position:]]
         in_list = spread[-2:-1] == ["--outputs"]
-        if in_list and not argument.startswith("-") and not argument.lower().endswith(".onnx"):
+        if in_list and not _OPTION.match(argument) and not argument.lower().endswith(".onnx"):
             spread.append("--outputs")
         spread.append(argument)
     return spread

@@ -5,7 +5,13 @@ import os
 from doctor.errors import DoctorError
 from doctor.exporter import Aidge
 from doctor.pipeline.warm_aidge import forget
-from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
+from doctor.rules.target import (
+    DEFAULT_TARGET,
+    Target,
+    built_in_targets,
+    load_target,
+    target_for_version,
+)
 from doctor.versions import installed_version
 
 
@@ -26,6 +32,12 @@ def choose_target(
 def unmeasured_warning(target: Target, version: str | None) -> str:
     if version is None or version in target.measured_versions:
         return ""
+    series = target_for_version(version).measured_versions
+    if target.name in built_in_targets() and set(series).isdisjoint(target.measured_versions):
+        return (
+            f"The export used Aidge {version}, so the verdict says nothing about {target.name}. "
+            "--aidge-python exports with the Aidge of another environment."
+        )
     return (
         f"The target {target.name} was not measured on Aidge {version}. "
         "`doctor probe` measures it, and saves a target for it."

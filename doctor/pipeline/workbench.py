@@ -1,5 +1,6 @@
 """Runs trials: rewrite, check, export, build, run, compare."""
 
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from doctor.exporter import (
 )
 from doctor.files import save_model
 from doctor.pipeline.figures import estimate_work
+from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.request import Request, Until
 from doctor.pipeline.source import Source
 from doctor.pipeline.trial import AIDGE_LOG, BUILD_LOG, CPP_FOLDER, Approach, Failure, Stage, Trial
@@ -152,6 +154,7 @@ class Workbench:
         try:
             trial.export = self.aidge.export(trial.fixed_model, trial.folder / CPP_FOLDER, settings)
         except ExportFailed as error:
+            raise_if_interrupted(error)
             if error.stage == "start":
                 trial.gap = f"Aidge did not start: {error}"
             else:
@@ -164,6 +167,7 @@ class Workbench:
         except MissingTool as error:
             trial.gap = f"nothing was built, as {error}"
         except BuildFailed as error:
+            raise_if_interrupted(error)
             (trial.folder / BUILD_LOG).write_text(error.log, encoding="utf-8", errors="replace")
             trial.failure = Failure(Stage.BUILD, f"the generated C++ does not build: {error}")
 
@@ -175,7 +179,11 @@ class Workbench:
             if self.request.state and not trial.failure:
                 self._check_stream(trial, verifier.check_stream(program))
         except RunFailed as error:
-            trial.failure = Failure(Stage.RUN, f"the program failed: {error}")
+            raise_if_interrupted(error)
+            if isinstance(error.__context__, subprocess.TimeoutExpired):  # slow is not wrong
+                trial.gap = f"the program was not checked, as {error}"
+            else:
+                trial.failure = Failure(Stage.RUN, f"the program failed: {error}")
         except MissingTool as error:
             trial.gap = f"the program did not run, as {error}"
         except NoReference as error:

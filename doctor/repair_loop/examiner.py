@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from doctor.exporter import Aidge, BuildFailed, ExportFailed, ExportSettings, RunFailed, build
+from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.trial import Stage
 from doctor.progress import log
 from doctor.verification.measure import SMALLEST_SCALE, Yardstick, magnitude
@@ -101,6 +102,7 @@ class Examiner:
             symptom = self._examine(model, samples, stop_after, folder)
         except (ExportFailed, BuildFailed, RunFailed) as error:
             self.deadline.left()  # a step that was cut short says nothing about the model
+            raise_if_interrupted(error)
             stage = Stage.BUILD if isinstance(error, BuildFailed) else Stage.RUN
             stage = Stage.of_export(error) if isinstance(error, ExportFailed) else stage
             symptom = Symptom(stage, str(error))

@@ -1,8 +1,10 @@
 """Reads the samples of `--inputs`."""
 
 import zipfile
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -15,18 +17,23 @@ UserInputs = Path | np.ndarray | Mapping[str, np.ndarray]
 
 def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
     """Arrays by input name. A lone array has the empty name."""
-    if isinstance(source, np.ndarray):
-        return {"": source}
     if not isinstance(source, Path):
-        return {name: np.asarray(value) for name, value in source.items()}
+        try:
+            return _as_arrays(source)
+        except ValueError as error:
+            raise DoctorError(f"`inputs` is not made of arrays: {one_line(error)}") from error
     try:
         with source.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            return _as_arrays(np.load(file, allow_pickle=False))
     except OSError as error:
         raise DoctorError(f"--inputs {source}: {error.strerror or one_line(error)}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
         raise DoctorError(f"--inputs {source} is not a whole .npy or .npz of numbers") from error
+
+
+def _as_arrays(given: np.ndarray | Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    named = given if isinstance(given, Mapping) else {"": given}
+    return {name: np.asarray(value) for name, value in named.items()}
 
 
 def user_samples(

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,8 +13,10 @@ from pathlib import Path
 import onnx
 import pytest
 
+import doctor
 from doctor.cli import options
-from doctor.cli.batch import result_folders
+from doctor.cli.batch import Task, result_folders, run_all
+from doctor.cli.events import EventStyle
 from doctor.errors import DoctorError, describe_failure
 
 
@@ -63,10 +67,10 @@ def processes_with(mark):
 
 
 @pytest.mark.parametrize("models", [["a.onnx"], ["a.onnx", "b.onnx"]])
-def test_ctrl_c_leaves_the_earlier_result_and_no_process(doctor_command, tmp_path, dense, models):
+def test_ctrl_c_leaves_the_earlier_result_and_no_process(tmp_path, dense, models):
     for name in models:
         onnx.save(dense, tmp_path / name)
-    assert doctor_command("fix", "a.onnx", "--until", "rewrite").returncode == 0
+    doctor.fix(tmp_path / "a.onnx", until="rewrite")
 
     def contents():
         return {p: p.is_file() and p.read_bytes() for p in (tmp_path / "a.doctor").rglob("*")}
@@ -90,6 +94,59 @@ def test_ctrl_c_leaves_the_earlier_result_and_no_process(doctor_command, tmp_pat
     while processes_with(mark) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not processes_with(mark)
+
+
+def test_a_killed_child_leaves_the_earlier_result(dense, tmp_path, monkeypatch):
+    doctor.fix(dense, tmp_path / "out", until="rewrite")
+    before = (tmp_path / "out/report.json").read_bytes()
+    compiler = tmp_path / "dying-compiler"
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] && echo 1 || kill -KILL $$\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    with pytest.raises(DoctorError, match="the compiler was killed") as caught:
+        doctor.fix(dense, tmp_path / "out")
+    assert describe_failure(caught.value)[1] == 1
+    assert (tmp_path / "out/report.json").read_bytes() == before
+
+
+def test_a_killed_worker_fails_its_model_and_the_rest_go_on(tmp_path, dense):
+    onnx.save(dense, tmp_path / "m.onnx")
+
+    tasks = [
+        Task(tmp_path / "m.onnx", tmp_path / name, {"until": until})
+        for name, until in (("a", _Fatal()), ("b", "rewrite"), ("c", "rewrite"))
+    ]
+    results = run_all(tasks, jobs=1, style=EventStyle(quiet=True))
+    assert [status for _, status in results] == [1, 0, 0] and "died" in results[0][0].message
+
+
+class _Fatal:
+    """Kills the process that unpickles it."""
+
+    def __reduce__(self):
+        return signal.raise_signal, (signal.SIGKILL,)
+
+
+def test_without_aidge_the_rewrite_is_still_written(doctor_command, tmp_path, relu6):
+    onnx.save(relu6, tmp_path / "m.onnx")
+    (tmp_path / "hidden").mkdir()
+    for package in ("aidge_core", "aidge_backend_cpu"):
+        (tmp_path / f"hidden/{package}.py").write_text("raise ImportError('not here')")
+    path = os.pathsep.join(filter(None, [str(tmp_path / "hidden"), os.environ.get("PYTHONPATH")]))
+    done = doctor_command("fix", "m.onnx", "-v", env={**os.environ, "PYTHONPATH": path})
+    assert done.returncode == 1 and "unverified" in done.stdout and "not here" in done.stdout
+    assert (tmp_path / "m.doctor/fixed.onnx").exists() and "trial ended" in done.stderr
+
+
+def test_a_blockers_advice_works_as_typed(doctor_command, tmp_path, make_model):
+    text = """(float[3,4] x) => (int64[2,N] y, int64[2,M] z) {
+        "a b" = Relu(x) "-t:0" = Tanh(x) y = NonZero("a b") z = NonZero("-t:0") }"""
+    onnx.save(make_model(text), tmp_path / "m.onnx")
+    advice = doctor.fix(tmp_path / "m.onnx", until="rewrite").findings
+    (words,) = {re.search("--outputs .*(?= to cut)", f.advice)[0] for f in advice if f.blocker}
+    assert doctor_command("fix", "m.onnx", *shlex.split(words), "-q").returncode == 0
+    outputs = onnx.load(tmp_path / "m.doctor/fixed.onnx").graph.output
+    assert [output.name for output in outputs] == ["a b", "-t:0"]
 
 
 def test_probe_corrects_a_target_and_saves_it(doctor_command, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -11,6 +12,9 @@ import doctor
 from doctor.benchmarking import benchmark
 from doctor.cli.batch import exit_status
 from doctor.pipeline import workbench
+from doctor.pipeline.targets import unmeasured_warning
+from doctor.pipeline.warm_aidge import warm_aidge
+from doctor.rules.target import load_target
 
 SATURATED = "(float[1,8] x) => (float[1,8] y) { t = Tanh(x) c = {} z = Add(c, far) y = Sigmoid(z) }"
 
@@ -126,6 +130,19 @@ def test_dynamic_dimensions_block_unless_they_are_kept(make_model, tmp_path):
     assert onnx.load(tmp_path / "fixed.onnx").graph.input == model.graph.input
 
 
+def test_one_aidge_serves_every_call_and_is_restarted_if_it_dies(dense, tmp_path):
+    aidge = warm_aidge()
+    assert aidge.version and aidge is warm_aidge(sys.prefix)
+    aidge.close()
+    assert "cpp/" in doctor.fix(dense, tmp_path, until="export").files and aidge is warm_aidge()
+
+
+def test_a_verdict_from_another_aidge_than_the_targets_says_so():
+    assert "says nothing about aidge-0.9" in unmeasured_warning(load_target("aidge-0.9"), "0.10.1")
+    assert "doctor probe" in unmeasured_warning(load_target("aidge-0.10"), "0.11.0")
+    assert not unmeasured_warning(load_target("aidge-0.10"), "0.10.1")
+
+
 def test_simplifying_is_a_recorded_fix(relu6, tmp_path):
     report = doctor.fix(relu6, tmp_path, until="rewrite", simplify=True)
     assert report.fixes[0].rule == "onnxsim" and report.verification.fixed_model[0].passed
@@ -140,6 +157,8 @@ def test_simplifying_is_a_recorded_fix(relu6, tmp_path):
         ({"board": "rpi9"}, "rpi4b"),
         ({"ignore": ["clip-bounds-ignore"]}, "clip-bounds-ignored"),
         ({"inputs": "missing.npy"}, "missing.npy"),
+        ({"dims": {"N": 2.5}}, "whole number"),
+        ({"inputs": [[1], [2, 3]]}, "not made of arrays"),
         ({"max_flash": 1}, "--max-flash needs"),
         ({"aidge_python": "no-such-python"}, "no-such-python"),
         ({"keep_dynamic": True, "until": "export"}, "--until rewrite"),

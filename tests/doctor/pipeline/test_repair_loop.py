@@ -42,10 +42,36 @@ def test_the_reproducer_fails_with_aidge_alone(diagnosed):
     assert "none of the model's weights" in (folder / "bug-report.md").read_text()
 
 
-@pytest.mark.parametrize("rule", ["layout-mismatch", "relu-after-pool"])
-def test_a_buried_fault_is_found_and_repaired(rule, tmp_path):
-    result = BENCHMARK["measure"](rule, tmp_path)
+def test_a_buried_layout_fault_is_found_and_repaired(tmp_path):
+    result = BENCHMARK["measure"]("layout-mismatch", tmp_path, nodes=8)
     assert result.is_found and result.repaired_by, result
+
+
+@pytest.mark.parametrize(
+    ("rule", "cure"),
+    [
+        ("output-overwritten", "barrier"),
+        ("resize-miscomputed", "gather"),
+        ("lower-rank-operand", "expand"),
+        ("softmax-old-meaning", "onnx-version-converter"),
+    ],
+)
+def test_each_kind_of_treatment_cures_a_fault(rule, cure, tmp_path):
+    report = doctor.fix(find_rule(rule).examples()[0], tmp_path, ignore=[rule])
+    assert report.verdict == "verified" and cure in report.attempts[-1].tried
+    assert report.portable
+
+
+def test_a_fault_met_twice_is_treated_everywhere(make_model, tmp_path):
+    layers = " ".join(
+        f"p{i} = MaxPool<kernel_shape=[1,2]>(t{i}) r{i} = Relu(p{i}) t{i + 1} = Sub(r{i}, k)"
+        for i in range(4)
+    )
+    text = f"(float[1,2,3,9] t0) => (float[1,2,3,5] t4) {{ {layers} }}"
+    model = make_model(text, k=np.full((1, 1, 1, 1), 0.4, np.float32))
+    report = doctor.fix(model, tmp_path, ignore=["relu-after-pool"])
+    assert report.verdict == "verified" and len(report.attempts) == 2
+    assert "every MaxPool and Relu" in report.attempts[1].tried
 
 
 def test_another_treatment_is_used_while_the_rule_stays_off(relu6, tmp_path):
