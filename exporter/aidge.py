@@ -131,7 +131,7 @@ class Aidge:
             return self._greeting
 
     def _receive(self, timeout: float) -> dict[str, Any] | None:
-        replies = self._server and self._server.process.stdout
+        replies = self._server.process.stdout if self._server else None
         if replies is None or not select.select([replies], [], [], timeout)[0]:
             return None
         try:
