@@ -1,5 +1,6 @@
 """For operators that no other rule knows, and for faults that only verification shows."""
 
+import copy
 from collections.abc import Callable
 from functools import cache
 
@@ -11,7 +12,8 @@ from doctor.rules.builder import Builder, check_table
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
 from doctor.rules.evaluation import run_in_onnx_runtime
-from doctor.rules.rule import DEFINED, FAILS, UNKNOWN, Phase, Rule
+from doctor.rules.registry import all_rules
+from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule
 from doctor.rules.views import Array, Node, Tensor
 
 UNSUPPORTED_OPERATOR = Rule(
@@ -33,7 +35,7 @@ UNSUPPORTED_OPERATOR = Rule(
 
 @cache
 def _has_its_own_rule(op: str) -> bool:
-    return any(op in r.ops and r.phase is Phase.LOWER and r.lacks_kernel for r in DEFINED)
+    return any(op in r.ops and r.phase is Phase.LOWER and r.lacks_kernel for r in all_rules())
 
 
 @UNSUPPORTED_OPERATOR.detects
@@ -53,11 +55,13 @@ UNSUPPORTED_OPERATOR.treatment("own-kernel")(use_own_kernel)
 
 
 @UNSUPPORTED_OPERATOR.treatment("definition", exact=False)
-def inline_definition(n: Node, g: Builder) -> list[Tensor]:
+def inline_definition(n: Node, g: Builder) -> list[Tensor | None]:
     """Uses the function by which the ONNX standard defines the operator."""
     if n.raw.domain or not onnx.defs.has(n.op, n.opset):
         raise Declined("it is not a standard operator")
     schema = onnx.defs.get_schema(n.op, n.opset)
+    if n.loses_shape and schema.has_type_and_shape_inference_function and n.y.value.type:
+        raise Declined("the size of its result depends on the data")
     call = ir.serde.serialize_node(_stand_in(n))
     if schema.has_context_dependent_function:
         types = [
@@ -69,11 +73,13 @@ def inline_definition(n: Node, g: Builder) -> list[Tensor]:
         )
         definition = onnx.FunctionProto.FromString(text)
     elif schema.has_function:
-        definition = schema.function_body
+        definition = copy.copy(schema.function_body)
     else:
         raise Declined("ONNX does not define it in simpler operators")
     if not definition.node:
         raise Declined("ONNX does not define this form in simpler operators")
+    names, made = list(definition.output), {name for node in definition.node for name in node.output}
+    definition.output[:] = [name for name in names if name in made]
     body = ir.serde.deserialize_function(definition).graph
     defaults = {k: a.default_value for k, a in schema.attributes.items() if a.default_value.name}
     given = {k: ir.serde.deserialize_attribute(a) for k, a in defaults.items()} | dict(
@@ -89,12 +95,12 @@ def inline_definition(n: Node, g: Builder) -> list[Tensor]:
     results = dict(
         zip(definition.output, g.inline(body, [*n.slots, *[None] * len(body.inputs)]), strict=True)
     )
-    return list(results.values())
+    return [results.get(name) for name in names]
 
 
 def _stand_in(n: Node) -> ir.Node:
     inputs = [t and ir.Value(name=f"x{index}") for index, t in enumerate(n.slots)]
-    outputs = [ir.Value(name=f"y{index}") for index in range(len(n.outputs))]
+    outputs = [ir.Value(name=f"y{i}" if i == 0 or n.uses_output(i) else "") for i in range(len(n.outputs))]
     return ir.Node("", n.op, inputs, n.raw.attributes.values(), outputs=outputs)
 
 
@@ -170,7 +176,7 @@ def gather_instead(n: Node, g: Builder) -> list[Tensor]:
     check_table(max(tensor.size for tensor in (n.x, *n.outputs)))
 
     def run(values: Array) -> list[Array]:
-        arrays = [values.reshape(n.x.shape), *(t and t.array for t in n.slots[1:])]
+        arrays = [values.reshape(n.x.shape), *(t.array if t else None for t in n.slots[1:])]
         attributes = list(n.raw.attributes.values())
         try:
             return run_in_onnx_runtime(n.op, attributes, len(n.outputs), arrays, n.opset)
