@@ -27,6 +27,7 @@ def report(sweeper: Sweeper, is_static: bool) -> bool:
         elif subgraphs(n.raw) or (is_static and _is_unbounded(n, refusal is not None)):
             is_explained = refusal is not None and refusal.rule.on != "*"
             reason = refusal.reason if refusal and is_explained else _DEPENDS_ON_DATA
+            reason = "C++ cannot return a list" if n.op == "SequenceConstruct" else reason
             causes.append((UNBOUNDED_SHAPE, n, reason))
             cut_off.add(n.raw)
         elif refusal and is_static:

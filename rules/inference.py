@@ -13,7 +13,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.views import is_static
+from doctor.rules.views import Array, is_static
 
 _PARAMETER_ELEMENTS = 64
 _Result = tuple[tuple[int, tuple[int, ...]] | None, ...]
@@ -73,7 +73,9 @@ class Inference:
             if value is not None and value.dtype is not None and value.shape is not None:
                 types[name] = onnx.helper.make_tensor_type_proto(value.dtype, value.shape.numpy())
                 if (parameter := _parameter(node, index)) is not None:
-                    data[name] = onnx.numpy_helper.from_array(parameter.numpy(), name)
+                    array = _as_onnx_reads_it(node, index, parameter.numpy())
+                    data[name] = onnx.numpy_helper.from_array(array, name)
+                    types[name] = onnx.helper.make_tensor_type_proto(data[name].data_type, array.shape)
         schema = onnx.defs.get_schema(node.op_type, self._version(node), node.domain)
         imports = [onnx.helper.make_opsetid(node.domain, self._version(node))]
         try:
@@ -132,6 +134,13 @@ def _parameter(node: ir.Node, index: int) -> ir.TensorProtocol | None:
     sizes = node.op_type == "Split" and index == 1
     integers = tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32)
     return tensor if integers and (sizes or tensor.size <= _PARAMETER_ELEMENTS) else None
+
+
+def _as_onnx_reads_it(node: ir.Node, index: int, parameter: Array) -> Array:
+    """ONNX's inference refuses two forms that its runtime takes."""
+    if node.op_type == "Range" and parameter.size == 1:
+        return parameter.reshape(())
+    return parameter.astype("int64") if (node.op_type, index) == ("Pad", 3) else parameter
 
 
 def _signature(node: ir.Node, index: int) -> Any:

@@ -153,7 +153,7 @@ def _set_versions(model: ir.Model) -> None:
             f"the model uses opset {opset}, and the installed onnx knows up to {newest}; "
             "export it with an older opset"
         )
-    if opset < OLDEST_OPSET and any(node.domain == "" for node in model.graph):
+    if opset < OLDEST_OPSET and any(_has_changed_since(node, opset) for node in model.graph):
         raise InvalidModelError(
             f"the model uses opset {opset}, and ONNX Runtime runs {OLDEST_OPSET} and later; "
             "export it with a newer opset"
@@ -164,6 +164,12 @@ def _set_versions(model: ir.Model) -> None:
     imports[""] = max(opset, WORKING_OPSET)
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", imports[""])], True)
     model.ir_version = max(needed, min(model.ir_version, 10))
+
+
+def _has_changed_since(node: ir.Node, opset: int) -> bool:
+    if node.domain or not onnx.defs.has(node.op_type, OLDEST_OPSET):
+        return False
+    return onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset
 
 
 def _report_colliding_names(space: Workspace) -> None:

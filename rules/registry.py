@@ -1,16 +1,18 @@
 """Finds the rules of the catalogue."""
 
 from functools import cache
+from importlib import import_module
 
+from doctor.rules import catalogue
 from doctor.rules.errors import unknown_name
-from doctor.rules.rule import DEFINED, Rule
+from doctor.rules.rule import Rule
 
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
-    import doctor.rules.catalogue  # noqa: F401
-
-    return tuple(DEFINED)
+    modules = (import_module(f"{catalogue.__name__}.{name}") for name in catalogue.MODULES)
+    found = (item for module in modules for item in vars(module).values())
+    return tuple(dict.fromkeys(item for item in found if isinstance(item, Rule)))
 
 
 def find_rule(name: str) -> Rule:

@@ -94,7 +94,6 @@ class Rule:
 
     def __post_init__(self) -> None:
         self.why = " ".join(self.why.split())
-        DEFINED.append(self)
 
     @property
     def ops(self) -> tuple[str, ...]:
@@ -128,7 +127,3 @@ class Rule:
 
         texts = [self.example] if isinstance(self.example, str) else self.example
         return [build_example(text) for text in texts]
-
-
-DEFINED: list[Rule] = []
-"""Every rule, in order of definition, which is the order in which they are tried on a node."""

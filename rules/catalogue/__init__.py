@@ -1,14 +1,9 @@
 """The rules. Within a phase they are tried on a node in the order of this list."""
 
-from importlib import import_module
-
-_MODULES = """
+MODULES = """
     model layout shapes opsets control_flow sequences dialects classical trees
     cleanups transposes fusions
     quantized integers convolutions transposed_convolutions pools resizing padding movement
-    indexing reductions norms activations arithmetic matrices attention recurrent spelling
+    indexing reductions norms activations arithmetic matrices attention recurrent signals spelling
     basic_operators kernel_limits barriers last_resorts
-"""
-
-for _module in _MODULES.split():
-    import_module(f"{__name__}.{_module}")
+""".split()

@@ -52,6 +52,8 @@ def decompose(n: Node, g: Builder) -> Tensor:
     if n.attr("is_causal") or n.attr("unidirectional"):
         scores += np.triu(np.full(scores.shape[2:], -HUGE), 1)
     result = g.MatMul(g.Softmax(scores, axis=3), v)
+    if mask is not None:  # a row that is wholly masked gives zeros
+        result *= scores.reduce("Max", [3]) > -HUGE / 2
     return result if n.x.rank == 4 else result.move_axis(1, 2).reshape(*n.x.shape[:2], -1)
 
 

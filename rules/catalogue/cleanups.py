@@ -20,7 +20,7 @@ REDUNDANT_NODE = Rule(
 
 @REDUNDANT_NODE.detects
 def changes_nothing(n: Node) -> bool:
-    if n.y.is_output and n.x.producer is None:
+    if n.y.is_output and n.x.producer is None and n.op in ("Identity", "Cast"):
         return False
     match n.op:
         case "Identity":

@@ -12,7 +12,8 @@ from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, Phase, Rule
 from doctor.rules.views import Node, Tensor, is_static
 
-_COUNTING = ["Identity", "Cast", "Add", "Sub", "Mul", "Div", "Mod", "Not", "And", "Or", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"]
+_COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
+    GreaterOrEqual""".split()
 
 BRANCH = Rule(
     "branch",

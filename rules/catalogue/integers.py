@@ -5,15 +5,19 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
-from doctor.rules.catalogue.formulas import quotient
+from doctor.rules.catalogue.formulas import floor, quotient
 from doctor.rules.errors import Declined
 from doctor.rules.rule import UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 _COMPARISONS = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
 _LOGIC = ["And", "Or", "Xor", "Not"]
-_WRAPPING = ["Add", "Sub", "Mul", "Neg", "Abs", "MatMul", "Gemm", "Pow", "Sum", "CumSum", "BitShift", "BitwiseNot"]
-_OTHERS = ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Split", "Slice", "Gather", "Expand", "Tile", "Pad", "Where", "Div", "Mod", "Max", "Min", "Clip", "Relu", "Sign", "MaxPool", "ArgMax", "ArgMin", "Resize", "Trilu", "Einsum", "TopK", "DepthToSpace", "SpaceToDepth", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "ReverseSequence", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare", "CenterCropPad", "Compress"]
+_WRAPPING = """Add Sub Mul Neg Abs MatMul Gemm Pow Sum CumSum CumProd BitShift BitwiseNot""".split()
+_OTHERS = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Expand
+    Tile Pad Where Div Mod Max Min Clip Relu Sign MaxPool ArgMax ArgMin Resize Trilu Einsum TopK
+    DepthToSpace SpaceToDepth GatherElements GatherND ScatterElements ScatterND ReverseSequence
+    ReduceSum ReduceMax ReduceMin ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare
+    CenterCropPad Compress""".split()
 
 INTEGER_TENSOR = Rule(
     "integer-tensor",
@@ -93,7 +97,7 @@ def _whole_number_formula(n: Node, inputs: list[Tensor]) -> Tensor | None:
             return g.Round(a**b)
         case "BitShift":
             factor = g.Round(g.Pow(np.float32(2), b))
-            return a * factor if n.attr("direction") == "LEFT" else quotient(a, factor)
+            return a * factor if n.attr("direction") == "LEFT" else floor((a + 0.5) / factor)
         case "Clip":
             return a.clamp(*(t and t.to_float() for t in (n.optional(1), n.optional(2))))
     return None

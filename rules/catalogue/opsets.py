@@ -62,7 +62,7 @@ def pads_as_integers(n: Node, g: Builder) -> list[Tensor]:
     return g.restate(n, n.x, n[1].cast(ir.DataType.INT64))
 
 
-_REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare"]
+_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare".split()
 _CHANGED_IN = {
     **{f"Reduce{kind}": 18 for kind in _REDUCTIONS},
     **dict.fromkeys(["ReduceSum", "Squeeze", "Unsqueeze", "Softmax", "LogSoftmax", "Hardmax"], 13),

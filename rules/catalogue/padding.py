@@ -54,7 +54,7 @@ def pad_axis_by_axis(n: Node, g: Builder) -> Tensor:
         if mode != "constant":
             x = x.take(np.pad(kept, added, mode), axis)
             continue
-        x = x.take(kept, axis)
         first, last = (value.expand([*x.shape[:axis], k, *x.shape[axis + 1 :]]) for k in added)
         x = g.concat([part for part in (first, x, last) if part.size], axis)
+        x = x.take(range(max(-before, 0), x.dim(axis) + min(after, 0)), axis)
     return x

@@ -15,13 +15,15 @@ MISSING_POOL_KERNEL = Rule(
     "missing-pool-kernel",
     FAILS,
     Phase.LOWER,
-    on="GlobalMaxPool GlobalLpPool LpPool",
+    on="GlobalMaxPool GlobalLpPool LpPool MaxUnpool",
     summary="Aidge has no kernel for this kind of pooling",
-    why="Each is a MaxPool or an AveragePool with a little arithmetic around it.",
+    why="Most are a MaxPool or an AveragePool with a little arithmetic; MaxUnpool is a scatter.",
     example=[
         "float[1,3,5,7] x -> y = GlobalMaxPool(x)",
         "float[1,3,5,7] x -> y = LpPool<kernel_shape=[2,3], p=3, pads=[1,0,0,1]>(x)",
         "float[1,3,5,7] x -> y = GlobalLpPool(x)",
+        """float[1,2,4,6] x -> p, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+            y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(p, i)""",
     ],
     lacks_kernel=True,
 )
@@ -29,7 +31,11 @@ MISSING_POOL_KERNEL = Rule(
 
 @MISSING_POOL_KERNEL.treatment("other-pool", exact=False)
 def as_other_pool(n: Node, g: Builder) -> Tensor:
-    """Uses the pools that Aidge has."""
+    """Uses other operators."""
+    if n.op == "MaxUnpool":
+        shape = n[2].ints if n.optional(2) else n.y.shape
+        zeros = g.constant(np.float32(0)).expand([math.prod(shape)])
+        return g.ScatterElements(zeros, n[1].reshape(-1), n.x.reshape(-1)).reshape(*shape)
     if n.op == "GlobalMaxPool":
         return g.MaxPool(n.x, kernel_shape=n.x.shape[2:])
     p = n.attr("p", 2)

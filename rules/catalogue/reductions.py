@@ -14,7 +14,7 @@ MISSING_REDUCTION_KERNEL = Rule(
     FAILS,
     Phase.LOWER,
     on="""ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReduceProd ArgMin CumSum
-        Mean""",
+        CumProd Mean""",
     summary="Aidge has no kernel for this reduction",
     why="Each follows from a sum, a maximum or a matrix product.",
     example=[
@@ -48,6 +48,8 @@ def decompose(n: Node, g: Builder) -> Tensor:
         return sum(n.inputs[1:], n.x) / len(n.inputs)
     if n.op == "CumSum":
         return _running_sum(n)
+    if n.op == "CumProd":
+        return _running_product(n)
     return _reduce(n.op.removeprefix("Reduce"), n.x, reduced_axes(n)).reshape(*n.y.shape)
 
 
@@ -80,3 +82,19 @@ def _running_sum(n: Node) -> Tensor:
     return n.g.MatMul(
         n.x.move_axis(axis, -1), earlier.T if n.attr("reverse") else earlier
     ).move_axis(-1, axis)
+
+
+def _running_product(n: Node) -> Tensor:
+    """Each round multiplies by a copy that is shifted twice as far as the last."""
+    axis = n[1].ints[0] % n.x.rank
+    places = np.arange(n.x.dim(axis))
+
+    def shifted(x: Tensor, distance: int) -> Tensor:
+        sources = places + (distance if n.attr("reverse") else -distance)
+        inside = n.g.constant(np.isin(sources, places).astype(np.float32)).along(axis, x.rank)
+        return x.take(sources % len(places), axis) * inside + (1 - inside)
+
+    x = shifted(n.x, 1) if n.attr("exclusive") else n.x
+    for power in range((len(places) - 1).bit_length()):
+        x *= shifted(x, 2**power)
+    return x

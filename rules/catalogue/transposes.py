@@ -7,7 +7,8 @@ from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 _TO_CHANNELS_LAST = ([0, 2, 3, 1], [0, 2, 1])
-_ELEMENTWISE = ["Relu", "LeakyRelu", "PRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Elu", "Selu", "Softplus", "Gelu", "Erf", "Abs", "Neg", "Sqrt", "Reciprocal", "Exp", "Log", "Round", "Cast", "Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum"]
+_ELEMENTWISE = """Relu LeakyRelu PRelu Sigmoid Tanh HardSigmoid HardSwish Elu Selu Softplus Gelu Erf
+    Abs Neg Sqrt Reciprocal Exp Log Round Cast Add Sub Mul Div Pow Max Min Sum""".split()
 _WITH_PARAMETERS = ["Clip", "Pad", "ReduceMean", "QuantizeLinear", "DequantizeLinear"]
 _PASSABLE = [*_ELEMENTWISE, *_WITH_PARAMETERS, "Concat"]
 
