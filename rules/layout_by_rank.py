@@ -133,6 +133,8 @@ def _at_other_rank(n: Node) -> list[Tensor]:
     if n.op == "MatMul":
         a, b = (_reshaped(tensor, -1, *tensor.shape[-2:]) for tensor in n.inputs)
         return [g.MatMul(a, b).reshape(*n.y.shape)]
+    if n.op == "LayerNormalization":
+        return [g.like(n, _reshaped(n.x, -1, n.x.dim(-1)), axis=1)[0].reshape(*n.y.shape)]
     if n.op == "ReduceMean" and n.x.rank == 4 and n.x.dim(0) == 1 and min(n[1].ints) >= 2:
         return [mean_as_pool(n, g)]
     x = _reshaped(n.x, 1, *n.x.shape)

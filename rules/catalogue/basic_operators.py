@@ -131,7 +131,8 @@ MISSING_COMPARISON_KERNEL = Rule(
 )
 
 
-def _is_positive(x: Tensor) -> Tensor:
+def is_positive(x: Tensor) -> Tensor:
+    """1.0 or 0.0, without a bool."""
     return x.g.HardSigmoid(x, alpha=HUGE, beta=0.0)
 
 
@@ -141,7 +142,7 @@ def _is_positive(x: Tensor) -> Tensor:
 def compare_by_ramp(n: Node, g: Builder) -> Tensor:
     """Takes a HardSigmoid that rises from 0 to 1 within a difference of 1e-30."""
     a, b = n.inputs if n.op in ("Greater", "LessOrEqual") else n.inputs[::-1]
-    exceeds = _is_positive(g.Abs(a - b) if n.op == "Equal" else a - b)
+    exceeds = is_positive(g.Abs(a - b) if n.op == "Equal" else a - b)
     return (1 - exceeds if "Equal" in n.op else exceeds).as_whole(ir.DataType.BOOL)
 
 
@@ -153,7 +154,7 @@ def arg_max_by_ranking(n: Node, g: Builder) -> Tensor:
     """Gives each place that holds the maximum a rank, and takes the highest."""
     x = _around(n.x, n.axis(0))
     places = np.arange(x.dim(1), dtype=np.float32).reshape(1, -1, 1)
-    is_top = 1 - _is_positive(x.reduce("Max", [1]) - x)
+    is_top = 1 - is_positive(x.reduce("Max", [1]) - x)
     if n.attr("select_last_index"):
         found = (is_top * places).reduce("Max", [1])
     else:
@@ -167,7 +168,7 @@ MISSING_UNARY_KERNEL = Rule(
     Phase.LOWER,
     on="Clip Neg Round",
     summary="Aidge has no kernel for Neg or Round, and its Clip does not compile",
-    why="The Clip kernel has floats as template parameters, which takes C++20. Aidge builds as C++17.",
+    why="The Clip kernel has floats as template parameters, which takes C++20.",
     example=[
         "float[1,3,5,7] x, float low = {0}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
@@ -194,7 +195,7 @@ def round_by_truncating(n: Node, g: Builder) -> Tensor:
     whole = truncated(n.x)
     is_odd = g.Abs(whole - truncated(whole * 0.5) * 2)
     limit = 0.5 - is_odd * 2.0**-25  # the float just below a half
-    return whole + _is_positive(n.x - whole - limit) - _is_positive(whole - n.x - limit)
+    return whole + is_positive(n.x - whole - limit) - is_positive(whole - n.x - limit)
 
 
 MISSING_IMAGE_KERNEL = Rule(

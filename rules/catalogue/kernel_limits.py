@@ -1,14 +1,17 @@
 """What some versions' kernels and templates assume without checking."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.basic_operators import is_positive
 from doctor.rules.catalogue.convolutions import convolve_in_2d
 from doctor.rules.catalogue.windows import Window
+from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
@@ -95,6 +98,68 @@ def add_zero_bias(n: Node, g: Builder) -> list[Tensor]:
     return g.like(n, n.x, n[1], np.zeros(n.y.dim(1), np.float32))
 
 
+MAX_MIN_NAME_CLASH = Rule(
+    "max-min-name-clash",
+    FAILS,
+    Phase.LOWER,
+    on="Max Min Sum",
+    summary="A model with more than one Max, Min or Sum does not compile",
+    why="The header of each defines the same C++ type.",
+    example="""float[3,8] x, float[3,8] A, float[8] B -> t = Tanh(x) a = Max(x, A, t) b = Min(a, B)
+        c = Sum(a, b, t) y = Max(c, x)""",
+    symptom=r"redefinition of .struct export_cpp::DimsT",
+    fault=True,
+)
+
+
+@MAX_MIN_NAME_CLASH.detects
+def is_one_of_several(n: Node) -> bool:
+    ops = MAX_MIN_NAME_CLASH.ops
+    return any(other.op_type in ops and other is not n.raw for other in n.raw.graph or ())
+
+
+@MAX_MIN_NAME_CLASH.treatment("arithmetic", exact=False)
+def fold_by_arithmetic(n: Node, g: Builder) -> Tensor:
+    """Adds the operands, or multiplies each by 1 or 0 first."""
+
+    def combine(a: Tensor, b: Tensor) -> Tensor:
+        if n.op == "Sum":
+            return a + b
+        if b.is_constant and b.size == 1 and b.rank <= a.rank and not b.array.any():
+            return g.Relu(a) if n.op == "Max" else a - g.Relu(a)
+        is_first = is_positive(a - b if n.op == "Max" else b - a)
+        return is_first * a + (1 - is_first) * b
+
+    return reduce(combine, n.inputs)
+
+
+BOOL_TENSOR = Rule(
+    "bool-tensor",
+    FAILS,
+    Phase.LOWER,
+    on="Cast",
+    summary="The model makes, takes or returns a tensor of bools",
+    why="Aidge's C++ export has no such type.",
+    example="float[3,8] x -> r = Relu(x) b = Cast<to=9>(r) y = Cast<to=1>(b)",
+    symptom=r'registrar key: .*"boolean"',
+    fault=True,
+    advice="export the model with floats as its inputs and outputs",
+)
+
+
+@BOOL_TENSOR.detects
+def needs_bools(n: Node) -> bool:
+    return n.y.type == ir.DataType.BOOL or (n.x.type == ir.DataType.BOOL and not n.x.producer)
+
+
+@BOOL_TENSOR.treatment("in-float", exact=False)
+def nonzero_in_float(n: Node, g: Builder) -> Tensor:
+    """Computes 1.0 or 0.0 in its place."""
+    if n.y.is_output or n.x.type == ir.DataType.BOOL or n.y.value in g.whole_numbers:
+        raise Declined("an input or an output of the model is bool")
+    return is_positive(g.Abs(n.x.to_float())).as_whole(ir.DataType.BOOL)
+
+
 def _with_inputs(n: Node, change: Callable[[Tensor], Tensor]) -> list[Tensor]:
     return n.g.like(n, *(t and (change(t) if _is_weight(t) else t) for t in n.slots))
 
@@ -150,7 +215,7 @@ FACTOR_LEFT_OUT = Rule(
     Phase.GUARD,
     on="Mul",
     summary="A Mul by a constant does not compile",
-    why="Aidge takes each constant of a Mul for a quantization scale, and leaves it out of the code.",
+    why="Aidge takes each constant of a Mul for a quantization scale, and leaves it out.",
     example="float[3,8] x, float[3,8] S -> y = Mul(x, S)",
     symptom=r"_output_0. was not declared",
     fault=True,
