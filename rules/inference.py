@@ -34,7 +34,8 @@ class Inference:
             return
         if any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values()):
             return
-        if not all(map(is_static, inputs)) or not self._infer_static(node):
+        carries_sizes = any(v.const_value is None and self.symbolic_value(v) for v in inputs)
+        if not all(map(is_static, inputs)) or not self._infer_static(node) or carries_sizes:
             self._infer_symbolic(node)
         if node.op_type.endswith("Pool") and node.attributes.get_int("ceil_mode"):
             _drop_window_in_padding(node)
@@ -75,7 +76,9 @@ class Inference:
                 if (parameter := _parameter(node, index)) is not None:
                     array = _as_onnx_reads_it(node, index, parameter.numpy())
                     data[name] = onnx.numpy_helper.from_array(array, name)
-                    types[name] = onnx.helper.make_tensor_type_proto(data[name].data_type, array.shape)
+                    types[name] = onnx.helper.make_tensor_type_proto(
+                        data[name].data_type, array.shape
+                    )
         schema = onnx.defs.get_schema(node.op_type, self._version(node), node.domain)
         imports = [onnx.helper.make_opsetid(node.domain, self._version(node))]
         try:

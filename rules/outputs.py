@@ -54,10 +54,8 @@ def _copy(tensor: Tensor) -> Tensor:
 
 def _computed(space: Workspace, constant: Tensor, is_static: bool) -> Tensor:
     """The constant, made to depend on an input so that the exporter schedules it."""
-    if not is_static:
+    if not is_static or not space.graph.inputs:
         return constant
-    if not space.graph.inputs:
-        raise InvalidModelError("the model has no input, so there is nothing to export")
     if constant.type == ir.DataType.STRING or not constant.size:
         raise InvalidModelError("an output is text or has no elements, so C++ cannot return it")
     zero = Tensor(space.graph.inputs[0], space.g).to_float().reshape(-1).take([0], 0) * 0.0

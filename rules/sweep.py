@@ -96,6 +96,8 @@ class Sweeper:
                 self._infer(n)
                 if n.loses_shape:  # its lowering may give the shapes that later nodes need
                     phases = (Phase.LOWER,)
+            if n.raw in self.refusals and self.refusals[n.raw].rule.phase is Phase.NORMALISE:
+                return None
             for phase in (Phase.SHAPES, *phases):
                 if (added := self._try_phase(phase, n)) is not None:
                     return added

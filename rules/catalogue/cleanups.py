@@ -20,8 +20,6 @@ REDUNDANT_NODE = Rule(
 
 @REDUNDANT_NODE.detects
 def changes_nothing(n: Node) -> bool:
-    if n.y.is_output and n.x.producer is None and n.op in ("Identity", "Cast"):
-        return False
     match n.op:
         case "Identity":
             return True

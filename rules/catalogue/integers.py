@@ -51,6 +51,8 @@ def _data_slots(n: Node) -> list[int]:
 
 @INTEGER_TENSOR.detects
 def has_other_types(n: Node) -> bool:
+    if n.raw in n.g.shape_arithmetic:  # what is left of it under --keep-dynamic is for ONNX alone
+        return False
     if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
         return False
     return not all(n[index].is_float for index in _data_slots(n))

@@ -1,0 +1,125 @@
+"""The ledger, the plan, options, blockers and limits."""
+
+import time
+
+import onnx
+import pytest
+
+from doctor.rules import limits
+from doctor.rules.errors import LimitError, OptionError, RuleLoopError
+from doctor.rules.examples import build_example
+from doctor.rules.loading import open_workspace
+from doctor.rules.options import Choice, Options
+from doctor.rules.rule import WASTE, Phase, Rule
+from doctor.rules.sweep import Sweeper
+from tests.rules.harness import TARGET, check_rewrite, operators, repaired
+
+RELU6 = "float[3,8] x, float a = {0}, float b = {6} -> t = Tanh(x) y = Clip(t, a, b)"
+
+
+def test_ledger_entry_says_what_was_done_to_which_nodes():
+    (fix,) = repaired(RELU6).fixes
+    assert (fix.rule, fix.treatment, fix.nodes) == (
+        "clip-bounds-ignored",
+        "hard-sigmoid",
+        ("clip1",),
+    )
+    assert [node.op for node in fix.removed] == ["Clip"]
+    assert [node.op for node in fix.added] == ["HardSigmoid", "Div"]
+    assert fix.reason and not fix.exact
+
+
+def test_unnamed_nodes_get_stable_ids():
+    model = build_example(RELU6)
+    for node in model.graph.node:
+        node.name = ""
+    result = repaired(model)
+    assert result.findings[0].nodes == ("Clip#1",)
+    assert set(result.origins.values()) == {("Tanh#0",), ("Clip#1",)}
+    assert {"t", "y"} <= set(result.tensors.values())
+
+
+def test_plan_picks_another_treatment_or_none():
+    other = check_rewrite(RELU6, plan=(Choice("clip1", "clip-bounds-ignored", "max-min"),))
+    assert operators(other) == ["Tanh", "Relu", "Min"]
+    assert operators(repaired(RELU6, (Choice("clip1", "clip-bounds-ignored", None),)))[1] == "Clip"
+
+
+def test_ignored_rule_stays_off_and_a_typo_gets_the_nearest():
+    assert "Clip" in operators(repaired(RELU6, ignore=frozenset(["clip-bounds-ignored"])))
+    with pytest.raises(OptionError, match="did you mean 'clip-bounds-ignored'"):
+        repaired(RELU6, ignore=frozenset(["clip-bound-ignored"]))
+
+
+def test_a_rule_that_loops_is_named():
+    rule = Rule("endless", WASTE, Phase.FUSE, "Loops", "It rewrites Tanh to Tanh.", on="Tanh")
+    rule.treatment("again")(lambda n, g: g.Tanh(n.x))
+    space = open_workspace(build_example(RELU6), TARGET, Options(), None)
+    with pytest.raises(RuleLoopError, match="endless"):
+        Sweeper(space, [rule], ()).sweep(Phase.FUSE)
+
+
+def test_finding_carries_the_pytorch_source_line():
+    model = build_example(RELU6)
+    trace = 'File "net.py", line 12, in forward\n    return relu6(x)'
+    model.graph.node[1].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
+    assert repaired(model).findings[0].source == "net.py:12: return relu6(x)"
+
+
+def test_constant_input_decides_a_branch():
+    text = """float[3,8] x, int64 rate, int64 wanted = {16000} -> c = Equal(rate, wanted) y = If(c) <
+        then_branch = a () => (float[3,8] r) { r = Relu(x) },
+        else_branch = b () => (float[3,8] t) { t = Tanh(x) }>"""
+    assert operators(check_rewrite(text, constants={"rate": "16000"})) == ["Relu"]
+
+
+def test_blocker_gives_the_cut_and_the_cut_works():
+    text = """float[1,6,4] x, float[1,1,6] S -> boxes = Relu(x) kept = NonMaxSuppression(boxes, S)
+        y = Cast<to=1>(kept)"""
+    (blocker,) = repaired(text).blockers
+    assert (blocker.rule, blocker.nodes) == ("unbounded-shape", ("nonmaxsuppression1",))
+    assert "--outputs boxes " in blocker.advice
+    assert operators(check_rewrite(text, outputs=("boxes",))) == ["Relu"]
+
+
+def test_loop_that_the_data_ends_is_blocked():
+    (blocker,) = repaired("""float x, int64 most = {99}, bool go = {1}, float top = {9} ->
+        y = Loop(most, go, x) <body = b (int64 i, bool c, float v) => (bool d, float w) {
+            w = Add(v, v) d = Less(w, top) }>""").blockers
+    assert blocker.rule == "unbounded-shape" and "depends on the data" in blocker.detail
+
+
+def test_pads_that_are_not_whole_are_a_blocker():
+    (blocker,) = repaired("float[3,8] x, float[4] p = {0,0.5,0,1} -> y = Pad(x, p)").blockers
+    assert blocker.rule == "float-pads" and "not whole numbers" in blocker.detail
+
+
+def test_unknown_operator_is_a_blocker_and_what_follows_it_is_not():
+    (blocker,) = repaired("float[3,8] x -> m = com.microsoft.Mystery(x) y = Elu(m)").blockers
+    assert (blocker.rule, blocker.nodes) == ("unsupported-operator", ("mystery0",))
+
+
+def test_a_tiny_model_cannot_ask_for_a_huge_constant():
+    with pytest.raises(LimitError, match="GiB"):
+        repaired("float[1] x, int64[1] s = {25000000000} -> c = ConstantOfShape(s) y = Add(x, c)")
+
+
+def test_a_loop_past_the_limit_is_refused():
+    (blocker,) = repaired(f"""float x, int64 trips = {{{limits.LOOP_TRIPS + 1}}} ->
+        y = Loop(trips, , x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{
+            w = Tanh(v) d = Identity(c) }}>""").blockers
+    assert "more than 1,024 times" in blocker.detail
+
+
+def test_cost_grows_linearly():
+    def seconds(blocks):
+        nodes = " ".join(f"c{i} = Conv(t{i}, W) t{i + 1} = Clip(c{i}, a, b)" for i in range(blocks))
+        model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
+            g (float[1,1,4,4] t0) => (float[1,1,4,4] t{blocks})
+            <float[1,1,1,1] W = {{0.5}}, float a = {{0}}, float b = {{6}}> {{ {nodes} }}""")
+        start = time.process_time()
+        assert len(operators(repaired(model))) == 2 * blocks + 1
+        return time.process_time() - start
+
+    seconds(10)
+    assert seconds(1000) < 25 * seconds(100)
