@@ -27,7 +27,7 @@ LAYOUT_MISMATCH = Rule(
     ],
     symptom=r"Wrong input size \(.*\) for Conv\b|Not applicable on scalars|export concat: axis_size"
     r"|Permutation vector \((?!\[0, 1, 3, 2)|export node for \S*\[\w+\] with specs \[float32"
-    r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|^SIGFPE",
+    r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|Select input out of|^SIGFPE",
     fault=True,
     engine_treatments={
         "adapt-operands": "Gives constants the full rank, and puts the variable operand first.",

@@ -22,7 +22,8 @@ DATA_DEPENDENT_SHAPE = Rule(
     example="""float[batch,4,2,3] x, int64 i = {0}, int64[1] a = {0}, int64[1] rest = {-1} ->
         s = Shape(x) b = Gather(s, i) u = Unsqueeze(b, a) c = Concat<axis=0>(u, rest)
         y = Reshape(x, c)""",
-    symptom=r"\[Shape\]|Reshape: output size .* given new shape is \[0(, 0)*\]",
+    symptom=r"\[Shape\]|(given new shape is|Expand: Incompatible .* vs) \[0(, 0)*\]"
+    r"|token-based.*of type (Slice|Reshape|Expand)",
     silent=True,  # shape_chains.py reports each chain once
 )
 
@@ -173,6 +174,7 @@ EMPTY_TENSOR = Rule(
     why="C++ has no arrays of size zero. Exporters leave them behind, often as an empty cache.",
     example="""float[3,8] x, int64[1] s = {2}, int64[1] a = {1} ->
         e = Slice(x, s, s, a) r = Relu(x) y = Concat<axis=1>(e, r)""",
+    symptom=r"token-based.*of type Slice",
 )
 
 
