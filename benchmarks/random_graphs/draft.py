@@ -49,7 +49,10 @@ class Draft:
 
     def add_input(self) -> None:
         rank = self.rng.choice((1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 5))
-        shape = [self.rng.choice((1, 2, 3, 4, 4, 5, 6, 7, 8)[: 6 if rank > 4 else 9]) for _ in range(rank)]
+        shape = [
+            self.rng.choice((1, 2, 3, 4, 4, 5, 6, 7, 8)[: 6 if rank > 4 else 9])
+            for _ in range(rank)
+        ]
         shape[0] = self.rng.choice((1, 1, 1, 2)) if rank > 2 else shape[0] + 1
         if self.inputs and self.chance(0.5):
             shape = list(self.inputs[0].shape)
@@ -135,19 +138,25 @@ class Draft:
         weights: Sequence[onnx.TensorProto],
     ) -> onnx.ModelProto:
         graph = helper.make_graph(nodes, "random", list(map(_info, inputs)), outputs, weights)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        return helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)]
+        )
 
     def _run(
         self, node: onnx.NodeProto, inputs: list[Value], weights: list[onnx.TensorProto]
     ) -> list[tuple[np.ndarray, ...]]:
-        model = self._model([node], inputs, [onnx.ValueInfoProto(name=n) for n in node.output], weights)
+        model = self._model(
+            [node], inputs, [onnx.ValueInfoProto(name=n) for n in node.output], weights
+        )
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         try:
             inferred = onnx.shape_inference.infer_shapes(model, True, True).graph.output[0]
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-            runs = [session.run(None, {v.name: v.samples[i] for v in inputs}) for i in range(_SAMPLES)]
+            runs = [
+                session.run(None, {v.name: v.samples[i] for v in inputs}) for i in range(_SAMPLES)
+            ]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise Rejected from error
         declared = [dim.dim_value for dim in inferred.type.tensor_type.shape.dim]

@@ -15,7 +15,9 @@ def activation(g: Draft) -> None:
 
 
 def activation_with_parameter(g: Draft) -> None:
-    op = g.rng.choice(["LeakyRelu", "Elu", "Celu", "HardSigmoid", "ThresholdedRelu", "Gelu", "PRelu"])
+    op = g.rng.choice(
+        ["LeakyRelu", "Elu", "Celu", "HardSigmoid", "ThresholdedRelu", "Gelu", "PRelu"]
+    )
     if op == "Gelu":
         g.add(op, g.pick(), approximate=g.maybe("tanh"))
     elif op == "PRelu":
@@ -65,7 +67,9 @@ def arithmetic(g: Draft) -> None:
 
 def comparison(g: Draft) -> None:
     x = g.pick()
-    mask = g.add(g.rng.choice(["Greater", "Less", "GreaterOrEqual", "LessOrEqual"]), x, _broadcastable(g, x))
+    mask = g.add(
+        g.rng.choice(["Greater", "Less", "GreaterOrEqual", "LessOrEqual"]), x, _broadcastable(g, x)
+    )
     if g.chance(0.3):
         mask = g.add(g.rng.choice(["And", "Or", "Xor"]), mask, g.add("Not", g.add("Less", x, 0.3)))
     if g.chance(0.6):
@@ -93,13 +97,19 @@ def quantization(g: Draft) -> None:
 
 def reduction(g: Draft) -> None:
     x, kind = g.pick(), g.rng.choice(_REDUCTIONS)
-    axes = [a - x.rank * g.chance(0.3) for a in g.rng.sample(range(x.rank), g.rng.randint(1, min(x.rank, 2)))]
+    axes = [
+        a - x.rank * g.chance(0.3)
+        for a in g.rng.sample(range(x.rank), g.rng.randint(1, min(x.rank, 2)))
+    ]
     since = 13 if kind == "Sum" else 18
     g.add_with(f"Reduce{kind}", since, x, "axes", g.maybe(axes, axes, axes), keepdims=g.maybe(0, 1))
 
 
 def along_an_axis(g: Draft) -> None:
-    x, op = g.pick(), g.rng.choice("Softmax Softmax LogSoftmax ArgMax ArgMin CumSum TopK Hardmax".split())
+    x, op = (
+        g.pick(),
+        g.rng.choice("Softmax Softmax LogSoftmax ArgMax ArgMin CumSum TopK Hardmax".split()),
+    )
     axis = g.axis(x)
     if op == "CumSum":
         g.add(op, x, axis, exclusive=g.maybe(1), reverse=g.maybe(1))

@@ -45,7 +45,10 @@ def transposed_convolution(g: Draft) -> None:
 
 
 def pool(g: Draft) -> None:
-    x, op = g.pick(3, 4, 5), g.rng.choice(["MaxPool", "MaxPool", "AveragePool", "AveragePool", "LpPool"])
+    x, op = (
+        g.pick(3, 4, 5),
+        g.rng.choice(["MaxPool", "MaxPool", "AveragePool", "AveragePool", "LpPool"]),
+    )
     window = _window(g, x)
     if "auto_pad" not in window:
         window["ceil_mode"] = g.maybe(None, 1)
@@ -53,7 +56,9 @@ def pool(g: Draft) -> None:
 
 
 def global_pool(g: Draft) -> None:
-    g.add(g.rng.choice(["GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"]), g.pick(3, 4, 5))
+    g.add(
+        g.rng.choice(["GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"]), g.pick(3, 4, 5)
+    )
 
 
 def resize(g: Draft) -> None:
@@ -81,13 +86,35 @@ def channel_norm(g: Draft) -> None:
     scale, bias, mean = (g.floats(x.shape[1]) for _ in range(3))
     match g.rng.randrange(5):
         case 0 | 1:
-            g.add("BatchNormalization", x, scale, bias, mean, np.abs(mean) + 0.4, epsilon=g.maybe(0.01))
+            g.add(
+                "BatchNormalization",
+                x,
+                scale,
+                bias,
+                mean,
+                np.abs(mean) + 0.4,
+                epsilon=g.maybe(0.01),
+            )
         case 2 if np.prod(x.shape[2:]) > 2:
             g.add("InstanceNormalization", x, scale, bias, epsilon=0.01)
         case 3 if np.prod(x.shape[2:]) > 2:
-            g.add("GroupNormalization", x, scale, bias, num_groups=_groups(g, x.shape[1]), epsilon=0.01)
+            g.add(
+                "GroupNormalization",
+                x,
+                scale,
+                bias,
+                num_groups=_groups(g, x.shape[1]),
+                epsilon=0.01,
+            )
         case _:
-            g.add("LRN", x, size=g.rng.choice((1, 3, 5)), alpha=0.4, beta=g.maybe(0.5), bias=g.maybe(2.0))
+            g.add(
+                "LRN",
+                x,
+                size=g.rng.choice((1, 3, 5)),
+                alpha=0.4,
+                beta=g.maybe(0.5),
+                bias=g.maybe(2.0),
+            )
 
 
 def layer_norm(g: Draft) -> None:
@@ -107,15 +134,30 @@ def dense(g: Draft) -> None:
     x, size, trans_a, trans_b = g.pick(2), g.rng.randint(1, 6), g.maybe(None, 1), g.maybe(1)
     rows, inner = x.shape[::-1] if trans_a else x.shape
     weights = g.floats(size, inner) if trans_b else g.floats(inner, size)
-    bias = g.maybe(g.floats(size), g.floats(size), g.floats(rows, size), g.floats(rows, 1), g.floats())
-    g.add("Gemm", x, weights, bias, transA=trans_a, transB=trans_b, alpha=g.maybe(0.5), beta=g.maybe(2.0))
+    bias = g.maybe(
+        g.floats(size), g.floats(size), g.floats(rows, size), g.floats(rows, 1), g.floats()
+    )
+    g.add(
+        "Gemm",
+        x,
+        weights,
+        bias,
+        transA=trans_a,
+        transB=trans_b,
+        alpha=g.maybe(0.5),
+        beta=g.maybe(2.0),
+    )
 
 
 def matrix_product(g: Draft) -> None:
     x, size = g.pick(), g.rng.randint(1, 6)
     match g.rng.randrange(5):
         case 0 if x.rank > 1:
-            g.add("MatMul", x, g.add("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]))
+            g.add(
+                "MatMul",
+                x,
+                g.add("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]),
+            )
         case 1:
             g.add("MatMul", g.floats(size, x.shape[-min(x.rank, 2)]), x)
         case 2:
@@ -124,7 +166,12 @@ def matrix_product(g: Draft) -> None:
         case 3:
             given = "abcde"[: x.rank]
             kept = g.rng.sample(given[:-1] + "z", g.rng.randint(1, x.rank))
-            g.add("Einsum", x, g.floats(size, x.shape[-1]), equation=f"{given},z{given[-1]}->{''.join(kept)}")
+            g.add(
+                "Einsum",
+                x,
+                g.floats(size, x.shape[-1]),
+                equation=f"{given},z{given[-1]}->{''.join(kept)}",
+            )
         case _:
             g.add("Add", g.add("MatMul", x, g.floats(x.shape[-1], size)), g.floats(size))
 
@@ -137,10 +184,15 @@ def recurrent(g: Draft) -> None:
     hidden, direction = g.rng.randint(1, 4), g.maybe("reverse", "bidirectional")
     ways = 2 if direction == "bidirectional" else 1
     weights = [g.floats(ways, gates * hidden, inner) for inner in (x.shape[2], hidden)]
-    bias, start = g.maybe(g.floats(ways, 2 * gates * hidden)), g.maybe(g.floats(ways, x.shape[1], hidden))
+    bias, start = (
+        g.maybe(g.floats(ways, 2 * gates * hidden)),
+        g.maybe(g.floats(ways, x.shape[1], hidden)),
+    )
     extra = {"linear_before_reset": g.maybe(1)} if op == "GRU" else {}
     count = g.rng.randint(1, 2)
-    g.add_many(op, count, x, *weights, bias, None, start, hidden_size=hidden, direction=direction, **extra)
+    g.add_many(
+        op, count, x, *weights, bias, None, start, hidden_size=hidden, direction=direction, **extra
+    )
 
 
 STEPS = [

@@ -57,7 +57,9 @@ def cut(g: Draft) -> None:
     if g.opset < 10:
         g.add("Slice", x, starts=starts, ends=ends, axes=axes)
     else:
-        g.add("Slice", x, starts, ends, axes, g.maybe([g.rng.choice((1, 1, 2, -1, -2)) for _ in axes]))
+        g.add(
+            "Slice", x, starts, ends, axes, g.maybe([g.rng.choice((1, 1, 2, -1, -2)) for _ in axes])
+        )
 
 
 def split(g: Draft) -> None:
@@ -105,7 +107,11 @@ def repeat(g: Draft) -> None:
     if g.chance(0.5):
         g.add("Tile", x, [g.rng.choice((1, 1, 2, 3)) for _ in x.shape])
     else:
-        g.add("Expand", x, [2] * g.chance(0.3) + [g.rng.choice((1, 3 if n == 1 else n)) for n in x.shape])
+        g.add(
+            "Expand",
+            x,
+            [2] * g.chance(0.3) + [g.rng.choice((1, 3 if n == 1 else n)) for n in x.shape],
+        )
 
 
 def gather(g: Draft) -> None:
