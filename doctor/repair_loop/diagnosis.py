@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from doctor.exporter import MissingTool
 from doctor.pipeline.trial import Failure, Stage, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log
@@ -25,6 +26,7 @@ from doctor.verification.samples import generate
 from doctor.verification.tensors import input_ports
 
 _LARGEST_MODEL_BYTES = 2**30  # cutting holds a few copies in memory
+_SECONDS_FOR_A_SMALL_PIECE = 30
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def diagnose(
         if failure.stage is Stage.REWRITE:
             return _blame_rule(bench, trial, failure, cutter)
         return _blame_exporter(bench, trial, failure, cutter, deadline, earlier)
-    except RuntimeRefused as error:
+    except (RuntimeRefused, MissingTool) as error:
         log.debug("the model cannot be cut", cause=str(error))
         return None
 
@@ -111,12 +113,13 @@ def _blame_exporter(
         detail = f"the failure shows here, in a part of {len(operators)} nodes; {why}"
 
     def fails(specimen: Specimen) -> Symptom | None:
+        if piece.size <= SMALL_ENOUGH:  # taking the user's weights out is worth a little overtime
+            examiner.deadline = Deadline(_SECONDS_FOR_A_SMALL_PIECE)
         found = examiner.examine(specimen, failure.stage)
         return found if found and found.is_like(symptom) else None
 
-    culprit = Culprit(
-        _user_nodes(trial, cutter, nodes), f"{detail} (found in {examiner.exports} exports)"
-    )
+    exports = f"{examiner.exports} export" + "s" * (examiner.exports != 1)
+    culprit = Culprit(_user_nodes(trial, cutter, nodes), f"{detail} (found in {exports})")
     return Diagnosis(culprit, (), trial.repair.tensors.get(last), cutter.specimen(piece), fails)
 
 

@@ -122,6 +122,7 @@ class Examiner:
             self.settings,
             own_kernels=[name for name in self.settings.own_kernels if name in names],
             state={},
+            channels_last=False,  # a piece need not start at an image
             timeout=self.deadline.left(),
         )
         (folder / "model.onnx").write_bytes(model.SerializeToString())

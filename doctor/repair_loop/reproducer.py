@@ -49,13 +49,16 @@ def write_reproducer(bench: Workbench, trial: Trial, diagnosis: Diagnosis) -> li
         expected = zip(session.output_names, session.run(specimen.feeds), strict=True)
         _save_arrays(folder / "expected.npz", dict(expected))
     versions = installed_versions("doctor", "onnx", "onnxruntime")
-    if not diagnosis.culprit.rule:
+    command = _doctor_command(bench, trial, diagnosis, specimen)
+    if not command:
         shutil.copyfile(_TEMPLATES / "reproduce.py", folder / "reproduce.py")
+    if not diagnosis.culprit.rule:
         versions["Aidge"] = str(bench.aidge and bench.aidge.version)
     if trial.program:
         versions["compiler"] = trial.program.compiler
     report = _template().render(
         rule=diagnosis.culprit.rule,
+        command=command,
         operators=[re.sub(r"\W", "", node.op_type) for node in graph.node[-5:]],
         failure=symptom.message if symptom else trial.failure.message,
         graph=_outline(specimen.model),
@@ -65,6 +68,19 @@ def write_reproducer(bench: Workbench, trial: Trial, diagnosis: Diagnosis) -> li
     (folder / "bug-report.md").write_text(report, encoding="utf-8")
     size = f"{len(graph.node)} node" + "s" * (len(graph.node) != 1)
     return [f"{_FOLDER}/ has a model of {size} that shows the failure. {contents}"]
+
+
+def _doctor_command(
+    bench: Workbench, trial: Trial, diagnosis: Diagnosis, specimen: Specimen
+) -> str:
+    """How to see a failure that Aidge alone cannot show: a rule's, or one beside our kernels."""
+    own_kernels = (trial.deeper or trial).repair.own_kernels
+    names = {node.name for node in specimen.model.graph.node}
+    if not diagnosis.culprit.rule and names.isdisjoint(own_kernels):
+        return ""
+    words = ["doctor fix repro.onnx --inputs input.npz --max-attempts 1"]
+    words += ["--until rewrite"] * bool(diagnosis.culprit.rule)
+    return " ".join(words + [f"--ignore {rule}" for rule in sorted(bench.request.options.ignore)])
 
 
 def _without_user_data(
