@@ -27,6 +27,7 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(rf"(?:(?:{'|'.join(_PREFIXES)}) ?){{1,4}}")
 _PROGRESS = re.compile(r"\d{1,3}%\|[^|]{0,400}\|[^\[]{0,80}\[[^\]]{0,120}\]")
+_HYPHENATED = re.compile(r"[a-z]-$")
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
@@ -88,7 +89,8 @@ def _unwrap(
     for (number, row), text, wrapped in zip(rows, texts, runs_on, strict=True):
         start, joined = start or number, joined + text
         if wrapped and len(joined) < _LONGEST and (not cut_mid_word or len(row) >= width - 1):
-            joined += "" if cut_mid_word and len(row) == width else " "
+            is_one_word = len(row) == width if cut_mid_word else _HYPHENATED.search(row)
+            joined += "" if is_one_word else " "
         else:
             yield start, joined
             start, joined = 0, ""

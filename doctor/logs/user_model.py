@@ -52,7 +52,7 @@ class UserModel:
                 return agreed
         if evidence.is_vague:
             return []
-        suspects = at_node or ([] if evidence.missing_kernel else failing)
+        suspects = at_node or ([] if rules else failing)
         if evidence.rule is None and evidence.words and suspects:
             return list(dict.fromkeys(finding.rule for finding in suspects))
         return list(rules)

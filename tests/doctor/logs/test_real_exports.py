@@ -21,7 +21,7 @@ TOLD_BY_THE_LOG = [
     *(("layout-mismatch", 3), ("layout-mismatch", 6), ("runtime-operator", 0)),
     *(("missing-lrn-kernel", 0), ("missing-recurrent-kernel", 0), ("unsupported-operator", 0)),
 ]
-TOLD_WITH_THE_MODEL = [("several-inputs", 0), ("quantized-operator", 0), ("local-function", 0)]
+TOLD_WITH_THE_MODEL = [("several-inputs", 0), ("empty-tensor", 0), ("local-function", 0)]
 
 pytestmark = pytest.mark.skipif(
     not (importlib.util.find_spec("aidge_core") and hasattr(os, "fork")), reason="needs Aidge"

@@ -100,6 +100,14 @@ def test_a_signal_after_the_longest_line_is_not_taken_for_its_wrapped_end():
     assert explain(text=log).findings[0].lines == (2,)
 
 
+def test_a_line_wrapped_at_a_hyphen_is_rejoined():
+    log = (
+        "RuntimeError: Cannot generate memory with token-based producer-\n"
+        "consumer model for node stem (of type Conv).\n"
+    )
+    assert explain(text=log).findings[0].nodes == ("stem",)
+
+
 def test_gzip(tmp_path):
     (tmp_path / "run.log.gz").write_bytes(gzip.compress(MISSING_LRN.encode()))
     assert explain(tmp_path / "run.log.gz").findings == explain(text=MISSING_LRN).findings
