@@ -5,6 +5,7 @@ Narrower than onnx.checker, which also refuses models that ONNX Runtime runs.
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 import onnx
 
@@ -49,7 +50,8 @@ def _schema(op: str, domain: str, opset: int) -> onnx.defs.OpSchema | None:
 
 @cache
 def _attributes(schema: onnx.defs.OpSchema) -> dict[str, tuple[int, bool]]:
-    return {name: (int(each.type), each.required) for name, each in schema.attributes.items()}
+    defined: dict[str, Any] = schema.attributes  # onnx's stubs hide that the types are numbers
+    return {name: (int(each.type), each.required) for name, each in defined.items()}
 
 
 def _attribute_problem(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> str | None:

@@ -4,16 +4,18 @@ import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
+from unittest.mock import patch
 
 import jsonschema
 import onnx
+import onnx_ir
 import pytest
 from typer.testing import CliRunner
 
 import doctor
 from doctor import lint_batch
 from doctor.cli import app
-from doctor.files import read_report
+from doctor.files import read_report, write_report
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 FAULTY = """
@@ -153,4 +155,40 @@ def test_a_real_report_satisfies_the_schema_and_agrees_with_lint(dims):
     schema = json.loads((files("doctor.reports") / "report.schema.json").read_text())
     jsonschema.validate(json.loads(Path("out/report.json").read_text()), schema)
     assert read_report(Path("out")) == report
+    write_report(report, Path())
+    assert "| wrong | `clip-bounds-ignored` | `relu6` |" in Path("report.md").read_text()
     assert set(report.findings) == set(doctor.lint(parse(FAULTY), dims=dims).findings)
+
+
+def test_unsorted_nodes_stale_shapes_and_a_future_ir_version_change_nothing():
+    sound, odd = (parse(FAULTY.replace("height", "5")) for _ in range(2))
+    odd.graph.node.reverse()
+    odd.graph.value_info.append(onnx.helper.make_tensor_value_info("t", 1, [9, 9]))
+    odd.ir_version = 99
+    assert doctor.lint(odd).findings == doctor.lint(sound).findings
+
+
+def test_a_tiny_model_that_asks_for_100_gb_is_refused():
+    model = parse("""g (float[1] x) => (float[1] y) <int64[2] s = {250000, 100000}> {
+        c = ConstantOfShape(s) r = ReduceSum<keepdims=0>(c) y = Add(x, r) }""")
+    with pytest.raises(doctor.DoctorError, match=r"93\.1 GiB; the limit is"):
+        doctor.lint(model)
+
+
+def test_lint_does_not_read_three_gigabytes_of_weights():
+    model = parse("g (float[1, 28000] x) => (float[1, 28000] y) { t = Gemm(x, w) y = Flatten(t) }")
+    weights = model.graph.initializer.add(name="w", data_type=1, dims=[28000] * 2, data_location=1)
+    weights.external_data.add(key="location", value="w.bin")
+    Path("big.onnx").write_bytes(model.SerializeToString())
+    with Path("w.bin").open("wb") as file:
+        file.truncate(4 * 28000**2)
+    with patch.object(onnx_ir.ExternalTensor, "_load", side_effect=AssertionError):
+        assert "missing-flatten-kernel" in found("big.onnx")[1]
+
+
+def test_the_pytorch_source_line_is_shown():
+    model = parse(FAULTY.replace("height", "5"))
+    trace = 'File "net.py", line 12, in forward\n    x = self.norm(x)'
+    model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
+    onnx.save(model, "traced.onnx")
+    assert "source: net.py:12: x = self.norm(x)" in run("traced.onnx")[1]
