@@ -8,6 +8,9 @@ from doctor.rules.catalogue.windows import Window
 from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
+_WIDE_LAYER = 16
+"""From this many results on, Aidge's MatMul fills the vector lanes and beats its dense kernel."""
+
 
 def _constant_operand(n: Node) -> tuple[Tensor, Tensor] | None:
     """The variable operand and the constant one, if that is what the node has."""
@@ -99,7 +102,8 @@ def scales_or_shifts_a_layer(n: Node) -> bool:
     if product := x.made_by("MatMul"):
         is_dense = product[1].is_constant and product[1].rank == 2 and x.is_float and x.rank > 1
         is_bias = constant.size == x.dim(-1) and constant.shape[-1:] == (constant.size,)
-        return n.op == "Add" and is_dense and is_bias and n.y.shape == x.shape
+        is_faster = x.dim(-1) < _WIDE_LAYER
+        return n.op == "Add" and is_dense and is_bias and is_faster and n.y.shape == x.shape
     if _layer_before(x) is None:
         return False
     sizes = (1,) * (x.rank - constant.rank) + constant.shape
@@ -108,7 +112,7 @@ def scales_or_shifts_a_layer(n: Node) -> bool:
 
 @FOLDABLE_ARITHMETIC.treatment("fold", exact=False)
 def fold_arithmetic(n: Node, g: Builder) -> Tensor:
-    """Scales the weights or shifts the bias. MatMul and Add become a Gemm."""
+    """Scales the weights or shifts the bias. A narrow MatMul and its Add become a Gemm."""
     x, constant = _constant_operand(n) or (n.x, n[1])
     layer = x.producer
     assert layer

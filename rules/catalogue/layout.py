@@ -6,6 +6,9 @@ from doctor.rules.errors import Declined
 from doctor.rules.rule import WRONG, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
+_LONGEST_SUM = 1024
+"""A float32 sum of many more terms loses digits, so a large map is averaged row by row."""
+
 LAYOUT_MISMATCH = Rule(
     "layout-mismatch",
     WRONG,
@@ -42,8 +45,10 @@ def mean_as_pool(n: Node, g: Builder) -> Tensor:
     axes = n[1].ints
     if n.x.rank != 4 or not set(axes) <= {2, 3}:
         raise Declined("it is not over height or width")
-    window = [n.x.dim(axis) if axis in axes else 1 for axis in (2, 3)]
-    return g.AveragePool(n.x, kernel_shape=window).reshape(*n.y.shape)
+    x, window = n.x, [n.x.dim(axis) if axis in axes else 1 for axis in (2, 3)]
+    if window[0] * window[1] > _LONGEST_SUM and min(window) > 1:
+        x, window = g.AveragePool(x, kernel_shape=[1, window[1]]), [window[0], 1]
+    return g.AveragePool(x, kernel_shape=window).reshape(*n.y.shape)
 
 
 @LAYOUT_MISMATCH.treatment("gather", on="Slice")

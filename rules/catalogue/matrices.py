@@ -32,9 +32,8 @@ def _is_row(bias: Tensor | None) -> bool:
 @GEMM_FORM.detects
 def is_not_a_dense_layer(n: Node) -> bool | Match:
     if n.op == "MatMul":
-        has_weights = n[1].is_constant and n[1].rank == 2
         is_regular = n.x.rank > 1 and n.x.shape[:-2] == n[1].shape[:-2] and n[1].rank > 1
-        return (has_weights or not is_regular) and Match(consequence=UNKNOWN, is_reported=False)
+        return not is_regular and Match(consequence=UNKNOWN, is_reported=False)
     if not _is_row(bias := n.optional(2)):
         return True
     attributes = [n.attr("transA", 0), n.attr("transB", 0), n.attr("alpha", 1), n.attr("beta", 1)]
@@ -59,13 +58,12 @@ def gemm_as_dense(n: Node, g: Builder) -> Tensor:
     return g.Gemm(a, rows * alpha, zeros, transB=1) + (bias or 0)
 
 
-@GEMM_FORM.treatment("dense", on="MatMul", exact=False)
-def matmul_as_dense(n: Node, g: Builder) -> Tensor:
-    """Moves transposition and scales into constant weights, and adds any other bias afterwards."""
+@GEMM_FORM.treatment("same-rank", on="MatMul")
+def matmul_of_one_rank(n: Node, g: Builder) -> Tensor:
+    """Reshapes or expands the operands until they have the same leading axes."""
     a, b = n.x.with_rank(2), n[1].reshape(-1, 1) if n[1].rank == 1 else n[1]
     if b.rank == 2:
-        rows = a.reshape(-1, a.dim(-1))
-        return (g.Gemm(rows, b) if b.is_constant else g.MatMul(rows, b)).reshape(*n.y.shape)
+        return g.MatMul(a.reshape(-1, a.dim(-1)), b).reshape(*n.y.shape)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return g.MatMul(*(t.expand(batch + t.shape[-2:]) for t in (a, b))).reshape(*n.y.shape)
 
