@@ -44,9 +44,9 @@ def report(sweeper: Sweeper, is_static: bool) -> bool:
 
 
 def _is_unbounded(n: Node, was_refused: bool) -> bool:
-    if not n.loses_shape or not onnx.defs.has(n.op, n.raw.domain):
-        return False
-    return not was_refused or (n.raw.domain == "" and n.y.value.type is not None)
+    if not n.loses_shape or not was_refused:
+        return n.loses_shape
+    return onnx.defs.has(n.op) and n.raw.domain == "" and n.y.value.type is not None
 
 
 def _last_tensors(space: Workspace, cut_off: set[ir.Node]) -> list[str]:

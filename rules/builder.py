@@ -28,6 +28,8 @@ class Builder:
         self.pending: list[ir.Node] = []
         self.restated: list[ir.Node] = []
         self.notes: list[str] = []
+        self.not_portable: dict[str, None] = {}
+        """Why an unmodified Aidge cannot export the model, so far."""
         self.own_kernels: set[ir.Node] = set()
         self.whole_numbers: dict[ir.Value, bool] = {}
         self.shape_arithmetic: dict[ir.Node, str] = {}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -62,15 +63,17 @@ class Sweeper:
                 continue
             if depth > _LONGEST_CHAIN:
                 raise self.loop_error()
-            added = self._visit(Node(node, self.space.g), phases)
+            with self._blaming(n := Node(node, self.space.g)):
+                added = self._visit(n, phases)
             stack += [(new, depth + 1) for new in reversed(added or ())]
 
     def survey(self, *phases: Phase) -> None:
         """Reports what the rules of these phases detect, and changes nothing."""
         for n in self.space.nodes():
-            for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
-                if match := _detect(rule, n):
-                    self.space.report_if_given(rule, n.raw, match)
+            with self._blaming(n):
+                for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
+                    if match := _detect(rule, n):
+                        self.space.report_if_given(rule, n.raw, match)
         self._surveyed = True
 
     def loop_error(self) -> RuleLoopError:
@@ -89,25 +92,28 @@ class Sweeper:
         return self._by_op[phase, op]
 
     def _visit(self, n: Node, phases: Iterable[Phase]) -> list[ir.Node] | None:
-        try:
-            if n.raw not in self._inferred:
-                if (added := self._try_phase(Phase.NORMALISE, n)) is not None:
-                    return added
-                self._infer(n)
-                if n.loses_shape:  # its lowering may give the shapes that later nodes need
-                    phases = (Phase.LOWER,)
-            if n.raw in self.refusals and self.refusals[n.raw].rule.phase is Phase.NORMALISE:
-                return None
-            for phase in (Phase.SHAPES, *phases):
-                if (added := self._try_phase(phase, n)) is not None:
-                    return added
-        except ShapeConflict as conflict:
-            self.space.g.discard()
-            raise self._broken(n, str(conflict)) from None
-        except (ValueError, IndexError, KeyError, TypeError, ZeroDivisionError) as error:
-            # Inputs or attributes that ONNX's own checks let through, but that make no sense.
-            raise self._broken(n, f"{type(error).__name__}: {error}") from error
+        if n.raw not in self._inferred:
+            if (added := self._try_phase(Phase.NORMALISE, n)) is not None:
+                return added
+            self._infer(n)
+            if n.loses_shape:  # its lowering may give the shapes that later nodes need
+                phases = (Phase.LOWER,)
+        if n.raw in self.refusals and self.refusals[n.raw].rule.phase is Phase.NORMALISE:
+            return None
+        for phase in (Phase.SHAPES, *phases):
+            if (added := self._try_phase(phase, n)) is not None:
+                return added
         return None
+
+    @contextmanager
+    def _blaming(self, n: Node) -> Iterator[None]:
+        try:
+            yield
+        except ShapeConflict as conflict:
+            raise self._broken(n, str(conflict)) from None
+        except (ValueError, LookupError, TypeError, ArithmeticError, ir.serde.SerdeError) as error:
+            # Inputs or attributes that ONNX's own checks let through, but that make no sense.
+            raise self._broken(n, f"{type(error).__name__}: {str(error)[:200]}") from error
 
     def _broken(self, n: Node, cause: str) -> BrokenNode:
         shapes = ", ".join(str(t.value.shape or "[]") for t in n.inputs[:4])

@@ -41,7 +41,7 @@ class Workspace:
         self.findings: dict[tuple[str, tuple[str, ...]], Finding] = {}
         self.fixes: list[Fix] = []
         self.notes: dict[str, None] = {}
-        self.not_portable: dict[str, None] = {}
+        self.not_portable = self.g.not_portable
         self.had_other_floats = False
         self.stored_bytes = 0
         """The size of the original's weights."""

@@ -13,6 +13,7 @@ from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, Keep, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
+_FEW_STEPS = 4
 _Activation = Callable[[Tensor], Tensor]
 _DEFAULT_ACTIVATIONS = {
     "LSTM": ["Sigmoid", "Tanh", "Tanh"],
@@ -38,7 +39,8 @@ MISSING_RECURRENT_KERNEL = Rule(
     on="LSTM GRU RNN",
     summary="Aidge cannot export an LSTM, GRU or RNN",
     why=f"""Its importer fails on them or leaves their states as extra inputs. Up to
-        {limits.RECURRENT_STEPS} steps are unrolled; a longer sequence gets doctor's own kernel.""",
+        {limits.RECURRENT_STEPS} steps, both directions counted, are unrolled. A longer
+        sequence gets doctor's own kernel.""",
     example=[
         """float[3,2,3] x, float[2,16,3] W, float[2,16,4] R, float[2,32] B, float[2,2,4] H,
             float[2,12] Q -> y1, y2, y3 = LSTM<hidden_size=4, direction="bidirectional">(
@@ -125,14 +127,24 @@ def _activations(n: Node, directions: int) -> Iterator[_Activation]:
         yield partial(n.g.op, op, **given)
 
 
+def _steps(n: Node) -> int:
+    return n.x.dim(n.attr("layout", 0)) * n[2].dim(0)
+
+
 @MISSING_RECURRENT_KERNEL.treatment("unroll", exact=False)
-def unroll(n: Node, g: Builder) -> list[Tensor | None]:
+def unroll_if_short(n: Node, g: Builder) -> list[Tensor | None]:
     """Writes out every step with dense layers."""
+    if _steps(n) > limits.RECURRENT_STEPS:
+        raise Declined(f"it has more than {limits.RECURRENT_STEPS} steps")
+    if g.not_portable and _steps(n) > _FEW_STEPS:
+        raise Declined("the model is not portable anyway, and a kernel exports far sooner")
+    return _unroll(n, g)
+
+
+def _unroll(n: Node, g: Builder) -> list[Tensor | None]:
     is_batch_first = n.attr("layout", 0)
     x = n.x.move_axis(0, 1) if is_batch_first else n.x
     steps, batch, _ = x.shape
-    if steps > limits.RECURRENT_STEPS:
-        raise Declined(f"it has more than {limits.RECURRENT_STEPS} steps")
     directions, _, hidden = n[2].shape
     activations, per_cell = list(_activations(n, directions)), len(_DEFAULT_ACTIVATIONS[n.op])
     zeros = g.constant(np.zeros((directions, batch, hidden), np.float32))
@@ -197,3 +209,11 @@ def loop_in_own_kernel(n: Node, g: Builder) -> Keep | list[Tensor]:
             raise Declined("doctor's kernel takes no sequence lengths")
         return g.like(n, *n.slots[:4], None)
     return use_own_kernel(n, g)
+
+
+@MISSING_RECURRENT_KERNEL.treatment("unroll-long", exact=False)
+def unroll_if_possible(n: Node, g: Builder) -> list[Tensor | None]:
+    """Writes out even a long sequence, which takes Aidge minutes to export."""
+    if _steps(n) > limits.LOOP_TRIPS:
+        raise Declined(f"it has more than {limits.LOOP_TRIPS:,} steps")
+    return _unroll(n, g)

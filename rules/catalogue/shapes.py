@@ -155,7 +155,13 @@ CONSTANT_SUBGRAPH = Rule(
 
 @CONSTANT_SUBGRAPH.detects
 def has_constant_inputs(n: Node) -> bool | Match:
-    return is_foldable(n.raw) and Match(consequence=None if n.op in n.target.kernels else FAILS)
+    if not is_foldable(n.raw):
+        return False
+    is_parameter = any(
+        user.x != n.y and (n.y.value.dtype == ir.DataType.INT64 or user.op == "LayerNormalization")
+        for user in n.y.consumers
+    )
+    return Match(consequence=FAILS if is_parameter or n.op not in n.target.kernels else None)
 
 
 @DEQUANTIZED_WEIGHTS.treatment("fold")
