@@ -84,7 +84,7 @@ class Builder:
     def inline(self, graph: ir.Graph, arguments: Sequence[Tensor | None]) -> list[Tensor]:
         """Copies a subgraph's nodes as they are; the engine normalises them next."""
         body = graph.clone(allow_outer_scope_values=True)
-        bound = {v: a and a.value for v, a in zip(body.inputs, arguments, strict=False)}
+        bound = {v: a.value if a else None for v, a in zip(body.inputs, arguments, strict=False)}
         for value in body.initializers.values():
             if value not in bound and value.const_value is not None:
                 bound[value] = constant_value(value.const_value)

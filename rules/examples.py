@@ -40,6 +40,7 @@ def _make_weights(graph: onnx.GraphProto) -> None:
             kind = value.type.tensor_type
             dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
             shape = [dim.dim_value for dim in kind.shape.dim]
+            weight: np.ndarray
             if dtype.kind in "iu":
                 weight = rng.integers(max(np.iinfo(dtype).min, -100), 100, shape)
             else:

@@ -35,10 +35,10 @@ def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
         tensor = ir.LazyTensor(
             lambda: ir.Tensor(source.numpy().astype(np.float32)),
             ir.DataType.FLOAT,
-            ir.Shape(source.shape.dims),
+            ir.Shape(source.shape.numpy()),
         )
     return ir.Value(
-        type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.dims), const_value=tensor
+        type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()), const_value=tensor
     )
 
 
@@ -68,7 +68,7 @@ class Folder:
     def fold(self, node: ir.Node) -> list[ir.Value]:
         inputs = [value for value in node.inputs if value is not None]
         compute = evaluator(node, node.version or self._opsets[""])
-        sources = [value and value.const_value for value in node.inputs]
+        sources = [None if value is None else value.const_value for value in node.inputs]
 
         def run() -> list[Array]:
             return compute([None if source is None else source.numpy() for source in sources])

@@ -53,7 +53,12 @@ class Inference:
         if not onnx.defs.has(*operator) or onnx.defs.get_schema(*operator).deprecated:
             return False
         attributes = tuple((a.name, repr(a.value)) for a in node.attributes.values())
-        key = (node.op_identifier(), self._version(node), attributes, len(node.outputs))
+        key: tuple[Any, ...] = (
+            node.op_identifier(),
+            self._version(node),
+            attributes,
+            len(node.outputs),
+        )
         key += tuple(_signature(node, index) for index in range(len(node.inputs)))
         if key not in self._known or any(
             a.type == ir.AttributeType.TENSOR for a in node.attributes.values()
@@ -82,7 +87,9 @@ class Inference:
         schema = onnx.defs.get_schema(node.op_type, self._version(node), node.domain)
         imports = [onnx.helper.make_opsetid(node.domain, self._version(node))]
         try:
-            found = onnx.shape_inference.infer_node_outputs(schema, proto, types, data, imports)
+            found = onnx.shape_inference.infer_node_outputs(
+                schema, proto, types, data, None, imports
+            )
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as e:
             raise ShapeConflict(str(e).split("] ")[-1].splitlines()[0].strip()) from None
         return tuple(_static_type(found.get(name)) for name in outputs)

@@ -1,4 +1,4 @@
-"""How much a model may ask of doctor. Past a limit the refusal is quick, and nothing is allocated."""
+"""How much a model may ask of doctor. Past a limit it refuses at once, and allocates nothing."""
 
 GIB = 1 << 30
 

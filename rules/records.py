@@ -24,7 +24,7 @@ class Consequence(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """One problem at one place. `nodes` are the user's own names, or stable ids such as `Relu#3`."""
+    """One problem at one place. `nodes` are the user's names, or stable ids such as `Relu#3`."""
 
     rule: str
     consequence: Consequence

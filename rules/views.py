@@ -1,4 +1,4 @@
-"""The tensors and nodes that rules read, with arithmetic so that a rewrite reads like its formula."""
+"""The tensors and nodes that rules read. With their arithmetic a rewrite reads as its formula."""
 
 from __future__ import annotations
 
@@ -206,11 +206,11 @@ class Tensor:
         result = self if low is None else self._binary("Max", self, low)
         return result if high is None else self._binary("Min", result, high)
 
-    def __gt__(self, other: Operand) -> Tensor:
+    def __gt__(self, other: Tensor | float) -> Tensor:
         """1.0 where it holds, otherwise 0.0."""
         return self._binary("Greater", self, other).to_float()
 
-    def __lt__(self, other: Operand) -> Tensor:
+    def __lt__(self, other: Tensor | float) -> Tensor:
         return self._binary("Less", self, other).to_float()
 
 

@@ -89,9 +89,9 @@ class Workspace:
         """Puts the builder's pending nodes in place of `node`, and returns those that are used."""
         before, trace = _sketch(node), self.traces[node]
         added = self._insert(node, before=True, pinned=pinned)
-        for old, new in zip(node.outputs, results, strict=False):
-            if new is not None:
-                self._redirect(old, new.value)
+        for old, result in zip(node.outputs, results, strict=False):
+            if result is not None:
+                self._redirect(old, result.value)
         sketches = {node: before}
         self.remove_if_dead([node, *added], sketches)
         fresh = set(added)

@@ -13,7 +13,8 @@ CLIP_BOUNDS_IGNORED = Rule(
     Phase.LOWER,
     on="Clip",
     summary="A Clip would export, compile and not clip",
-    why="Aidge ignores bounds that are given as inputs, which is how opset 11 and later write ReLU6.",
+    why="""Aidge ignores bounds that are given as inputs, which is how opset 11 and later write
+        ReLU6.""",
     example=[
         "float[1,3,5,7] x, float low = {0}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
@@ -52,7 +53,8 @@ MISSING_ACTIVATION_KERNEL = Rule(
     Phase.LOWER,
     on=f"PRelu HardSwish {_ACTIVATIONS}",
     summary="Aidge has no kernel for this activation",
-    why="Each has a formula in operators that it does have, written here so that it cannot overflow.",
+    why="""Each has a formula in operators that it does have, written here so that it cannot
+        overflow.""",
     example=[
         "float[1,3,5,7] x, float[3,1,1] S -> y = PRelu(x, S)",
         """opset 20: float[3,8] x -> a = Elu<alpha=0.7>(x) b = Selu(x) c = Celu<alpha=2.0>(x)

@@ -18,7 +18,8 @@ NEG_IN_PLACE = Rule(
     Phase.LOWER,
     on="Neg",
     summary="A Neg after another operator would do nothing",
-    why="Aidge runs it in place, and its kernel returns at once when input and output are one buffer.",
+    why="""Aidge runs it in place, and its kernel returns at once when input and output are one
+        buffer.""",
     example="float[3,8] x -> t = Tanh(x) y = Neg(t)",
     fault=True,
 )
@@ -78,7 +79,8 @@ INFINITE_CONSTANT = Rule(
     Phase.LOWER,
     on="Where Add Max Min Pad",
     summary="A constant is infinite, as in an attention mask",
-    why="The generated code is built with -ffast-math, under which infinities have no defined effect.",
+    why="""The generated code is built with -ffast-math, under which infinities have no defined
+        effect.""",
     example="float[2,3] x, float[3] m = {0, -inf, 0} -> a = Add(x, m) y = Softmax(a)",
 )
 

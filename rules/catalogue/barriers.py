@@ -38,7 +38,8 @@ PAD_FUSION = Rule(
     Phase.GUARD,
     on="Conv MaxPool AveragePool GlobalAveragePool Pad",
     summary="A Pad directly before a convolution or a pool stops the export",
-    why="Aidge fuses the two, as it does for padding that it made itself, and then fails on the result.",
+    why="""Aidge fuses the two, as it does for padding that it made itself, and then fails on the
+        result.""",
     example="""float[1,3,5,7] x, float[4,3,3,3] W, int64[8] p = {0,0,1,2,0,0,2,1} ->
         r = Pad<mode="reflect">(x, p) y = Conv(r, W)""",
     fault=True,

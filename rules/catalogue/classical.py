@@ -22,7 +22,8 @@ CLASSICAL_MODEL = Rule(
             y1, p = ai.onnx.ml.LinearClassifier<classlabels_ints=[3,5,7], post_transform="SOFTMAX",
                 coefficients=[1.0,-1.0,0.5,0.2,0.3,-0.7,-0.9,0.4,0.1], intercepts=[0.1,0.0,-0.1]>(s)
             y2 = ai.onnx.ml.Normalizer<norm="L2">(p)""",
-        "float[5,3] x -> y = ai.onnx.ml.LinearRegressor<coefficients=[1.0,-1.0,0.5], intercepts=[2.0]>(x)",
+        """float[5,3] x ->
+            y = ai.onnx.ml.LinearRegressor<coefficients=[1.0,-1.0,0.5], intercepts=[2.0]>(x)""",
     ],
     symptom=r"\[(Linear\w+|Scaler|Normalizer|Binarizer|ZipMap|\w+(Extractor|Vectorizer))\]",
 )

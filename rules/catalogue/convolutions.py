@@ -125,7 +125,8 @@ GROUPED_CONVOLUTION = Rule(
     summary="A convolution has groups, or several filters for each channel",
     why="Aidge knows only one group, or one group and one filter for each channel.",
     example=[
-        "float[1,6,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv<group=2, pads=[1,1,1,1]>(x, W, B)",
+        """float[1,6,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv<group=2, pads=[1,1,1,1]>(x, W,
+            B)""",
         "float[1,3,5,7] x, float[6,1,3,3] W -> y = Conv<group=3>(x, W)",
     ],
     symptom=r"\[Conv\] as a Generic|input size .* for ConvDepthWise|token-based.*ConvDw",

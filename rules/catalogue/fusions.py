@@ -56,8 +56,8 @@ FOLDABLE_BATCHNORM = Rule(
     on="BatchNormalization",
     summary="A BatchNormalization can be folded into the layer before it",
     why="At inference it is a scale and a shift for each channel, which the weights can hold.",
-    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] S, float[4] B, float[4] M, float[4] PV ->
-        c = Conv(x, W) y = BatchNormalization(c, S, B, M, PV)""",
+    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] S, float[4] B, float[4] M,
+        float[4] PV -> c = Conv(x, W) y = BatchNormalization(c, S, B, M, PV)""",
 )
 
 
@@ -82,7 +82,7 @@ FOLDABLE_ARITHMETIC = Rule(
     Phase.FUSE,
     on="Add Sub Mul",
     summary="A constant Mul or Add can be folded into the layer before it",
-    why="A scale or a shift for each channel costs a pass over the tensor; the weights can hold it.",
+    why="A scale or shift for each channel costs a pass over the tensor; the weights can hold it.",
     example=[
         """float[1,3,5,7] x, float[4,3,3,3] W, float[1,4,1,1] S, float[1,4,1,1] B ->
             c = Conv(x, W) m = Mul(c, S) y = Add(m, B)""",
@@ -131,7 +131,7 @@ FOLDABLE_INPUT = Rule(
     WASTE,
     Phase.FUSE,
     on="Conv",
-    summary="Zero padding, or the scale of a clipped activation, can be folded into the Conv after it",
+    summary="Zero padding, or the scale of a clipped activation, can be folded into the next Conv",
     why="A Conv pads as it goes, without a copy of the tensor, and its weights can hold a scale.",
     example="""float[1,3,5,7] x, float[4,3,3,3] W, int64[8] p = {0,0,1,2,0,0,2,1} ->
         padded = Pad(x, p) y = Conv(padded, W)""",

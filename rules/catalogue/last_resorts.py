@@ -1,14 +1,12 @@
 """For operators that no other rule knows, and for faults that only verification shows."""
 
-import copy
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-import onnx
-import onnx_ir as ir
 
 from doctor.rules.builder import Builder, check_table
+from doctor.rules.catalogue.definitions import inline_definition
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
 from doctor.rules.evaluation import run_in_onnx_runtime
@@ -52,57 +50,7 @@ def has_no_kernel(n: Node) -> bool:
 
 
 UNSUPPORTED_OPERATOR.treatment("own-kernel")(use_own_kernel)
-
-
-@UNSUPPORTED_OPERATOR.treatment("definition", exact=False)
-def inline_definition(n: Node, g: Builder) -> list[Tensor | None]:
-    """Uses the function by which the ONNX standard defines the operator."""
-    if n.raw.domain or not onnx.defs.has(n.op, n.opset):
-        raise Declined("it is not a standard operator")
-    schema = onnx.defs.get_schema(n.op, n.opset)
-    if n.loses_shape and schema.has_type_and_shape_inference_function and n.y.value.type:
-        raise Declined("the size of its result depends on the data")
-    call = ir.serde.serialize_node(_stand_in(n))
-    if schema.has_context_dependent_function:
-        types = [
-            onnx.helper.make_tensor_type_proto(t.type, t.shape) if t else onnx.TypeProto()
-            for t in n.slots
-        ]
-        text = schema.get_context_dependent_function(
-            call.SerializeToString(), [kind.SerializeToString() for kind in types]
-        )
-        definition = onnx.FunctionProto.FromString(text)
-    elif schema.has_function:
-        definition = copy.copy(schema.function_body)
-    else:
-        raise Declined("ONNX does not define it in simpler operators")
-    if not definition.node:
-        raise Declined("ONNX does not define this form in simpler operators")
-    names, made = list(definition.output), {name for node in definition.node for name in node.output}
-    definition.output[:] = [name for name in names if name in made]
-    body = ir.serde.deserialize_function(definition).graph
-    defaults = {k: a.default_value for k, a in schema.attributes.items() if a.default_value.name}
-    given = {k: ir.serde.deserialize_attribute(a) for k, a in defaults.items()} | dict(
-        n.raw.attributes
-    )
-    for node in body.all_nodes():
-        node.version = body.opset_imports.get(node.domain, n.opset)
-        for name, attribute in list(node.attributes.items()):
-            if attribute.is_ref():
-                del node.attributes[name]
-                if source := given.get(attribute.ref_attr_name or ""):
-                    node.attributes[name] = ir.Attr(name, source.type, source.value)
-    results = dict(
-        zip(definition.output, g.inline(body, [*n.slots, *[None] * len(body.inputs)]), strict=True)
-    )
-    return [results.get(name) for name in names]
-
-
-def _stand_in(n: Node) -> ir.Node:
-    inputs = [t and ir.Value(name=f"x{index}") for index, t in enumerate(n.slots)]
-    outputs = [ir.Value(name=f"y{i}" if i == 0 or n.uses_output(i) else "") for i in range(len(n.outputs))]
-    return ir.Node("", n.op, inputs, n.raw.attributes.values(), outputs=outputs)
-
+UNSUPPORTED_OPERATOR.treatment("definition", exact=False)(inline_definition)
 
 SUSPECT_NODE = Rule(
     "suspect-node",

@@ -16,10 +16,11 @@ GEMM_FORM = Rule(
     on="Gemm MatMul",
     summary="A matrix product is not in the form of a dense layer",
     why="""Aidge's importer takes only a constant vector as a Gemm's bias. Its fastest kernel wants
-        constant weights with one row for each result, and its MatMul wants operands of one rank.""",
+        constant weights with one row for each result, and its MatMul operands of one rank.""",
     example=[
         "float[3,8] x, float[4,8] W, float[3,4] B -> y = Gemm<transB=1>(x, W, B)",
-        "float[3,8] x, float[3] V -> t = Tanh(x) p = Gemm<transB=1, alpha=0.5>(x, t) y = MatMul(p, V)",
+        """float[3,8] x, float[3] V -> t = Tanh(x)
+            p = Gemm<transB=1, alpha=0.5>(x, t) y = MatMul(p, V)""",
     ],
     symptom=r"\[Gemm\] as a Generic",
 )

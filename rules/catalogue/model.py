@@ -100,7 +100,8 @@ LOCAL_FUNCTION = Rule(
     FAILS,
     Phase.WHOLE_MODEL,
     summary="The model calls functions of its own",
-    why="Aidge's importer does not look into a model's functions, so it takes them for unknown operators.",
+    why="""Aidge's importer does not look into a model's functions, so it takes them for unknown
+        operators.""",
     example="""float[3,8] x -> y = local.Square(x)
         @ <domain: "local", opset_import: ["": 18]> Square(a) => (b) { b = Mul(a, a) }""",
     engine_treatments={"inline": "Puts each function's nodes in place of its calls."},

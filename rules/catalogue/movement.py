@@ -99,7 +99,7 @@ def rearrange(n: Node, g: Builder) -> Tensor:
     if n.op == "Trilu":
         return x * g.like(n, np.ones(x.shape[-2:], np.float32))[0]
     if n.op == "EyeLike":
-        return g.constant(np.eye(*x.shape, k=n.attr("k", 0), dtype=n.y.type.numpy()))
+        return g.constant(np.eye(x.dim(0), x.dim(1), n.attr("k", 0), dtype=n.y.type.numpy()))
     if n.op == "CenterCropPad":
         growth = [after - before for before, after in zip(x.shape, n.y.shape, strict=True)]
         starts = [int(amount / 2) for amount in growth]

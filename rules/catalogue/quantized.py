@@ -29,8 +29,8 @@ QUANTIZED_OPERATOR = Rule(
         whole numbers in float, so the results match but the saving in memory and time is lost.""",
     example=[
         f"float[1,3,5,7] x, {_GRID} -> q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
-        f"""uint8[1,3,5,7] x, {_GRID}, int8[4,3,3,3] W, int32[4] B, float w = {{0.01}}, int8 o = {{0}}
-            -> y = QLinearConv<pads=[1,1,1,1]>(x, s, z, W, w, o, t, z, B)""",
+        f"""uint8[1,3,5,7] x, {_GRID}, int8[4,3,3,3] W, int32[4] B, float w = {{0.01}},
+            int8 o = {{0}} -> y = QLinearConv<pads=[1,1,1,1]>(x, s, z, W, w, o, t, z, B)""",
         f"""uint8[3,8] x, {_GRID}, int8[8,8] W, float w = {{0.01}}, int8 o = {{0}} ->
             m = QLinearMatMul(x, s, z, W, w, o, t, z)
             a = com.microsoft.QLinearAdd(m, t, z, x, s, z, t, z) y = DequantizeLinear(a, t, z)""",

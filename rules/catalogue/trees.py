@@ -105,7 +105,8 @@ def _reached_leaves(n: Node, x: Tensor) -> tuple[list[_Key], Tensor]:
                 column = first + place + negated * len(indices)
                 parents[keys[index][0], nodes[index]] = keys[index], column
     leaves = [key for key, mode in zip(keys, modes, strict=True) if mode == "LEAF"]
-    tests, levels, frontier = n.g.concat(columns, 1), [], leaves
+    tests, frontier = n.g.concat(columns, 1), leaves
+    levels: list[list[int]] = []
     while not levels or any(key in parents for key in frontier):
         check_table(len(levels) * len(leaves))
         if len(levels) > len(keys):

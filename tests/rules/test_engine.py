@@ -67,7 +67,8 @@ def test_finding_carries_the_pytorch_source_line():
 
 
 def test_constant_input_decides_a_branch():
-    text = """float[3,8] x, int64 rate, int64 wanted = {16000} -> c = Equal(rate, wanted) y = If(c) <
+    text = """float[3,8] x, int64 rate, int64 wanted = {16000} ->
+        c = Equal(rate, wanted) y = If(c) <
         then_branch = a () => (float[3,8] r) { r = Relu(x) },
         else_branch = b () => (float[3,8] t) { t = Tanh(x) }>"""
     assert operators(check_rewrite(text, constants={"rate": "16000"})) == ["Relu"]

@@ -16,7 +16,8 @@ TRAPS = {
     "scale along the width": """float[1,4,4,4] x, float[4,4,1,1] W, float[4] C ->
         c = Conv(x, W) y = Mul(c, C)""",
     "constant that adds axes": f"{ROWS}, float[1,1,4] C -> g = Gemm<transB=1>(x, W) y = Add(g, C)",
-    "second reader of a layer": f"{CONV}, float c = {{2}} -> a = Conv(x, W) m = Mul(a, c) y = Sub(m, a)",
+    "second reader of a layer": f"""{CONV}, float c = {{2}} ->
+        a = Conv(x, W) m = Mul(a, c) y = Sub(m, a)""",
     "shared weights": """float[1,3,5,7] x, float[3,3,1,1] W, float[3] B, float c = {2} ->
         a = Conv(x, W, B) m = Mul(a, c) y = Conv(m, W, B)""",
     "Gemm with beta": f"""{ROWS}, float[4] B, float[4] C ->
@@ -62,8 +63,9 @@ def test_activation_is_safe_for_large_inputs(op):
 
 
 def test_layers_absorb_what_is_constant():
-    result = check_rewrite(f"""{CONV}, float[4] P, float[4,1,1] C, int64[8] p = {{0,0,1,1,0,0,1,1}} ->
-        a = Pad(x, p) c = Conv(a, W) n = BatchNormalization(c, B, B, B, P) m = Mul(n, C) y = Add(C, m)""")
+    result = check_rewrite(f"""{CONV}, float[4] P, float[4,1,1] C,
+        int64[8] p = {{0,0,1,1,0,0,1,1}} -> a = Pad(x, p) c = Conv(a, W)
+        n = BatchNormalization(c, B, B, B, P) m = Mul(n, C) y = Add(C, m)""")
     assert operators(result) == ["Conv"]
 
 
@@ -79,8 +81,8 @@ def test_relu6_costs_one_node_between_convolutions():
 def test_transposes_of_a_keras_residual_block_cancel():
     result = check_rewrite("""float[1,5,7,3] x, float[3,3,1,1] W, float[3] B ->
         a = Transpose<perm=[0,3,1,2]>(x) b = Conv(a, W) c = Transpose<perm=[0,2,3,1]>(b) d = Relu(c)
-        e = Transpose<perm=[0,3,1,2]>(d) f = Conv(e, W) g = Transpose<perm=[0,2,3,1]>(f) h = Add(g, B)
-        i = Add(h, d) j = Transpose<perm=[0,3,1,2]>(i) y = Conv(j, W)""")
+        e = Transpose<perm=[0,3,1,2]>(d) f = Conv(e, W) g = Transpose<perm=[0,2,3,1]>(f)
+        h = Add(g, B) i = Add(h, d) j = Transpose<perm=[0,3,1,2]>(i) y = Conv(j, W)""")
     assert operators(result).count("Transpose") == 1
     assert "layout-mismatch" not in {fix.rule for fix in result.fixes}
 
