@@ -122,6 +122,6 @@ def _describe(sizes: list[int]) -> str:
         if valid.issuperset(multiples):
             least = f", at least {multiples[0]}" if multiples[0] > step else ""
             others = sorted(valid.difference(multiples))[:3]
-            also = f" (or one of {', '.join(map(str, others))}, ...)" if others else ""
+            also = f" (some others fit too: {', '.join(map(str, others))}, ...)" if others else ""
             return f"a multiple of {step}{least}{also}"
     return f"one of {', '.join(map(str, sizes[:6]))}{', ...' * (len(sizes) > 6)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -165,7 +166,8 @@ def repair(
     result, space = draft.result, draft.result._space
     expressions = space
     if draft.chains and draft.had_open_dimensions and not options.keep_dynamic:
-        expressions = normalised(replace(options, keep_dynamic=True), True).result._space
+        with suppress(RulesError):  # the expressions only make a finding clearer
+            expressions = normalised(replace(options, keep_dynamic=True), True).result._space
     shape_chains.report(space, draft.chains, expressions)
     result._sweeper.survey(Phase.LOWER, Phase.GUARD)
     _LAYOUTS[target.layout_model].survey(space)
@@ -226,6 +228,7 @@ def _remove_dead_nodes(space: Workspace) -> None:
 def _rewrite(result: Repair, plan: Plan, is_static: bool) -> None:
     sweeper, space = result._sweeper, result._space
     sweeper.sweep(Phase.FUSE)
+    sweeper.reports_findings = False
     for _ in range(_MOST_ROUNDS):
         if not sweeper.sweep(Phase.FUSE, Phase.LOWER):
             break

@@ -44,7 +44,8 @@ class Sweeper:
         self._chosen = {(choice.node, choice.rule): choice.treatment for choice in plan}
         self._by_op: dict[tuple[Phase, str], list[Rule]] = {}
         self._inferred: set[ir.Node] = set()
-        self._surveyed = False
+        self.reports_findings = True
+        """False once the graph has been lowered, and no longer shows what the user wrote."""
         self.applied: dict[str, list[tuple[Rule, Treatment, str]]] = defaultdict(list)
         """For each of the user's nodes: the rule, the treatment and the operator treated."""
 
@@ -74,7 +75,6 @@ class Sweeper:
                 for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
                     if match := _detect(rule, n):
                         self.space.report_if_given(rule, n.raw, match)
-        self._surveyed = True
 
     def loop_error(self) -> RuleLoopError:
         names = " and ".join(sorted({fix.rule for fix in self.space.fixes[-3:]}))
@@ -157,7 +157,7 @@ class Sweeper:
                 space.g.discard()
                 reasons.append(str(declined))
                 continue
-            if not self._surveyed or rule.phase is Phase.FUSE:
+            if self.reports_findings:
                 space.report_if_given(rule, n.raw, match)
             for origin in origins:
                 self.applied[origin].append((rule, treatment, n.op))
