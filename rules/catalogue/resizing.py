@@ -8,7 +8,7 @@ import numpy as np
 from doctor.rules.builder import Builder, check_table
 from doctor.rules.errors import Declined
 from doctor.rules.evaluation import run_in_onnx_runtime
-from doctor.rules.rule import UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Array, Node, Tensor
 
 _COORDINATES = "coordinate_transformation_mode"
@@ -127,3 +127,27 @@ def _apply(x: Tensor, weights: Array, axis: int) -> Tensor:
             term if np.all(factor == 1) else term * x.g.constant(factor).along(axis, x.rank)
         )
     return sum(terms[1:], terms[0])
+
+
+MISSING_AFFINE_GRID_KERNEL = Rule(
+    "missing-affine-grid-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="AffineGrid",
+    summary="Aidge has no kernel for AffineGrid",
+    why="A spatial transformer's grid is a constant list of points times its matrix.",
+    example="opset 20: float[1,2,3] x, int64[4] s = {1,1,4,5} -> y = AffineGrid(x, s)",
+    lacks_kernel=True,
+)
+
+
+@MISSING_AFFINE_GRID_KERNEL.treatment("matrix-product", exact=False)
+def transform_points(n: Node, g: Builder) -> Tensor:
+    """Multiplies the points by the matrix."""
+    sizes = n[1].ints[2:]
+    check_table(math.prod(sizes) * (len(sizes) + 1))
+    edges = [1 if n.attr("align_corners") else 1 - 1 / size for size in sizes]
+    lines = [np.linspace(-edge, edge, size) for edge, size in zip(edges, sizes, strict=True)]
+    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1)
+    grid = g.MatMul(points.reshape(1, -1, len(sizes) + 1), n.x.move_axis(2, 1))
+    return grid.reshape(n.x.dim(0), *sizes, len(sizes))
