@@ -21,6 +21,7 @@ from onnx import helper, numpy_helper
 import doctor
 from doctor.rules.records import Consequence
 from doctor.rules.registry import all_rules, find_rule
+from doctor.rules.target import load_target
 
 NODES = 100
 LARGEST_REPRODUCER = 5
@@ -118,7 +119,8 @@ def measure(rule: str, folder: Path, nodes: int = NODES) -> Result:
 
 
 def main() -> int:
-    rules = sys.argv[1:] or [r.name for r in all_rules() if r.consequence is Consequence.WRONG]
+    wrong = (rule for rule in all_rules() if rule.consequence is Consequence.WRONG)
+    rules = sys.argv[1:] or [rule.name for rule in wrong if rule.holds_for(load_target())]
     results = []
     for rule in rules:
         started = time.perf_counter()

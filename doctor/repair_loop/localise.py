@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 SMALL_ENOUGH = 5
 _MOST_SKIPS = 4
+_MOST_INPUTS = 4
 _MOST_TO_POLISH = 16
 
 
@@ -41,6 +42,8 @@ class Search:
             if self._reproduce(wrong_outputs[:1]):
                 self._drop_outputs()
                 self._cut_back()
+                while self._an_input_fails():
+                    self._cut_back()
                 self._cut_front()
                 self._bypass()
             self.is_complete = True
@@ -107,6 +110,30 @@ class Search:
             else:  # the cut made a failure of its own, which says nothing about ours
                 skipped |= 1 << tips[-1]
 
+    def _an_input_fails(self) -> bool:
+        """A tensor can pass although one before it is wrong, as that of a saturated Tanh does."""
+        cutter = self.cutter
+        if len(self.piece.outputs) != 1 or self.piece.outputs[0] not in cutter.producers:
+            return False
+        inputs = cutter.nodes[cutter.producers[self.piece.outputs[0]]].input
+        return any(self._shrink_to(cutter.cone([name])) for name in inputs[:_MOST_INPUTS])
+
+    def _bottlenecks(self, ancestry: dict[int, int]) -> set[int]:
+        """The nodes that all before them must go through: no skip connection passes by."""
+        parents = {
+            node: [p for p in self.cutter.parents[node] if p not in self.cutter.constant_nodes]
+            for node in sorted(self.piece.nodes)
+        }
+        readers = dict.fromkeys(parents, 0)
+        for node in parents:
+            for parent in parents[node]:
+                readers[parent] |= 1 << node
+        fed = dict.fromkeys(parents, 0)  # the nodes that read any of its ancestors
+        for node in parents:
+            for parent in parents[node]:
+                fed[node] |= fed[parent] | readers[parent]
+        return {node for node in parents if not fed[node] & ~ancestry[node]}
+
     def _ancestry(self) -> dict[int, int]:
         """For each node, the set of it and all before it, as a bit mask."""
         masks: dict[int, int] = {}
@@ -124,11 +151,10 @@ class Search:
             if (suspects & ~skipped) >> node & 1
             if (share := (ancestry[node] & suspects).bit_count()) < total
         }
-        best = min(shares, key=lambda node: abs(2 * shares[node] - total), default=None)
-        if best is None:
-            return []
-        if total <= 8 or total <= 4 * shares[best] <= 3 * total:
-            return [best]
+        for candidates in (self._bottlenecks(ancestry).intersection(shares), shares):
+            best = min(sorted(candidates), key=lambda n: abs(2 * shares[n] - total), default=None)
+            if best is not None and (total <= 8 or total <= 4 * shares[best] <= 3 * total):
+                return [best]
         # Many short branches: no one tensor covers enough of them, so expose several.
         half = list(shares)[: total // 2]
         feeding = {parent for node in half for parent in self.cutter.parents[node]}

@@ -42,6 +42,13 @@ def test_the_reproducer_fails_with_aidge_alone(diagnosed):
     assert "none of the model's weights" in (folder / "bug-report.md").read_text()
 
 
+def test_a_fault_that_only_skip_connections_carry_is_found(make_model, tmp_path):
+    text = "(uint8[3,8] x) => (float[3,8] y) { s = Add(x, k) y = Cast<to=1>(s) }"
+    model = BENCHMARK["bury"](make_model(text, k=np.uint8(200)), size=14)
+    report = doctor.fix(model, tmp_path, ignore=["integer-tensor"], max_attempts=1)
+    assert report.culprit.nodes == ("example_0_Add", "example_1_Cast")
+
+
 def test_a_buried_layout_fault_is_found_and_repaired(tmp_path):
     result = BENCHMARK["measure"]("layout-mismatch", tmp_path, nodes=8)
     assert result.is_found and result.repaired_by, result
