@@ -17,7 +17,7 @@ import onnx
 
 from benchmarks.measuring import cost_of, model_files, tool
 from doctor.benchmarking import benchmark
-from doctor.reports.json_format import report_from_json
+from doctor.files import read_report
 
 _ROUNDS = 7
 _MILLISECONDS_A_ROUND = 200
@@ -35,7 +35,7 @@ _TIMED_LOOP = """double best = 1e30;
 def measure(model: Path, scratch: Path, with_stock: bool) -> str:
     result = scratch / "result"
     fix_seconds = cost_of(tool("doctor"), "fix", model, "-o", result).seconds
-    report = report_from_json((result / "report.json").read_bytes())
+    report = read_report(result)
     if report.verdict != "verified" or not report.resources or not report.resources.ram_bytes:
         return f"{report.verdict}: {report.reason}"
     timing = benchmark(result)

@@ -11,9 +11,9 @@ import numpy as np
 
 from doctor.errors import DoctorError, one_line
 from doctor.exporter import HOST, ExporterError, LayerTime, Program, build, time_layers
+from doctor.files import read_report
 from doctor.pipeline.trial import CPP_FOLDER, FIXED_MODEL
 from doctor.progress import log
-from doctor.reports.json_format import report_from_json
 from doctor.reports.report import NodeOrigin, Report
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
@@ -84,12 +84,7 @@ def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
 
 
 def _read_report(folder: Path) -> Report:
-    try:
-        report = report_from_json((folder / "report.json").read_bytes())
-    except OSError as error:
-        raise DoctorError(f"{folder} is not a result of `doctor fix`: no report.json") from error
-    except ValueError as error:
-        raise DoctorError(one_line(f"{folder / 'report.json'}: {error}")) from error
+    report = read_report(folder)
     if not (folder / CPP_FOLDER).is_dir():
         raise DoctorError(
             f"{folder} has no {CPP_FOLDER}/ to time: the verdict was {report.verdict}"

@@ -11,7 +11,7 @@ import onnx
 from doctor.errors import DoctorError, one_line
 from doctor.exporter import Aidge, SettingsError, store_reference
 from doctor.exporter.boards import find_board
-from doctor.files import ResultFolder, data_files, load_model
+from doctor.files import REPORT_FILES, ResultFolder, data_files, load_model, write_report
 from doctor.pipeline.request import Request
 from doctor.pipeline.source import Pass, PassFailed, Source
 from doctor.pipeline.summary import summarise
@@ -19,8 +19,6 @@ from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
-from doctor.reports.html_page import report_to_html
-from doctor.reports.json_format import report_to_json
 from doctor.reports.report import Report
 from doctor.rules.errors import RuleLoopError, RulesError
 from doctor.rules.target import Target
@@ -62,13 +60,12 @@ def run_job(
         log.info("writing the report")
         _store_reference(outcome.trial)
         made = sorted(outcome.trial.folder.iterdir())
-        files = (*(path.name + "/" * path.is_dir() for path in made), "report.html", "report.json")
+        files = (*(path.name + "/" * path.is_dir() for path in made), *REPORT_FILES)
         report = summarise(label, bench, outcome, files)
         for path in made:
             path.rename(result.staging / path.name)
         shutil.rmtree(scratch)
-        (result.staging / "report.json").write_text(report_to_json(report), encoding="utf-8")
-        (result.staging / "report.html").write_text(report_to_html(report), encoding="utf-8")
+        write_report(report, result.staging)
         result.publish()
     return report
 

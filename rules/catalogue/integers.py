@@ -7,7 +7,7 @@ import onnx_ir as ir
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import floor, quotient
 from doctor.rules.errors import Declined
-from doctor.rules.rule import UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 _COMPARISONS = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
@@ -103,6 +103,24 @@ def _whole_number_formula(n: Node, inputs: list[Tensor]) -> Tensor | None:
         case "Clip":
             return a.clamp(*(t and t.to_float() for t in (n.optional(1), n.optional(2))))
     return None
+
+
+UNSUPPORTED_TYPE = Rule(
+    "unsupported-type",
+    FAILS,
+    Phase.LOWER,
+    on="Cast",
+    summary="A tensor is text, or has a type of fewer than 8 bits or an 8-bit float type",
+    why="The generated C++ has no such types. As weights they are fine: those become float32.",
+    example="float[3,8] x -> y = Cast<to=8>(x)",
+)
+
+
+@UNSUPPORTED_TYPE.detects
+def casts_from_or_to_no_c_type(n: Node) -> bool | Match:
+    kinds = [kind for kind in (n.x.type, n.y.type) if kind.numpy().kind not in "iub"]
+    missing = [kind.name.lower() for kind in kinds if kind != ir.DataType.FLOAT]
+    return bool(missing) and Match(f"its type is {missing[0]}")
 
 
 SCALAR_TENSOR = Rule(

@@ -14,6 +14,9 @@ from doctor.rules.registry import all_rules
 from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule
 from doctor.rules.views import Array, Node, Tensor
 
+_UNBOUNDED = ("NonZero", "NonMaxSuppression", "Unique", "If", "Loop", "Scan")
+"""These are reported as `unbounded-shape` alone."""
+
 UNSUPPORTED_OPERATOR = Rule(
     "unsupported-operator",
     FAILS,
@@ -40,6 +43,8 @@ def _has_its_own_rule(op: str) -> bool:
 def has_no_kernel(n: Node) -> bool:
     if n.raw.domain:
         return True
+    if n.loses_shape and n.op in _UNBOUNDED:
+        return False
     if (
         n.op in n.target.kernels
         or _has_its_own_rule(n.op)

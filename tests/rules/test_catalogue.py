@@ -8,7 +8,7 @@ import pytest
 import doctor
 from doctor.exporter import OWN_KERNELS, Aidge, ExporterError, ExportSettings, build
 from doctor.rules.examples import build_example
-from doctor.rules.registry import all_rules
+from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.rule import Phase
 from doctor.rules.target import built_in_targets
 from doctor.verification.dataflow import with_outputs
@@ -16,6 +16,7 @@ from doctor.verification.tensors import info_for
 from tests.rules import harness
 
 RULES = [rule for rule in all_rules() if rule.holds_for(harness.TARGET)]
+ONLY_BLOCK = ("unbounded-shape", "unsupported-type")
 QUANTIZED_TOLERANCE = 0.02
 TRIES_FOR_A_FLAKY_CRASH = 6
 
@@ -36,7 +37,7 @@ EXAMPLES = [
     pytest.param(rule, text, id=f"{rule.name}-{number}")
     for rule in RULES
     for number, text in enumerate(_texts(rule))
-    if _is_for_this_target(rule, text) and rule.name != "unbounded-shape"
+    if _is_for_this_target(rule, text) and rule.name not in ONLY_BLOCK
 ]
 
 
@@ -59,6 +60,13 @@ def test_rule_explains_itself(rule):
 def test_target_names_only_what_exists(target):
     assert target.faults <= {rule.name for rule in all_rules() if rule.fault}
     assert target.own_kernels <= OWN_KERNELS
+
+
+@pytest.mark.parametrize("name", ONLY_BLOCK)
+def test_example_that_cannot_be_repaired_is_blocked_by_its_rule_alone(name):
+    result = harness.repaired(find_rule(name).example)
+    assert [finding.rule for finding in result.findings] == [name]
+    assert result.blockers == result.findings
 
 
 @pytest.mark.parametrize(("rule", "text"), EXAMPLES)
