@@ -8,7 +8,7 @@ import onnx.parser
 
 GRAPH = """
 <ir_version: 8, opset_import: ["": 13]>
-demo (float[batch,3,16,20] image) => (float[batch,10] scores)
+demo (float[batch,3,16,20] image) => (float[batch,10] scores, float[batch,8] embedding)
 <
     float[8] border = {0, 0, 1, 1, 0, 0, 1, 1}, float zero = {0}, float six = {6},
     int64[2] channels_twice = {1, 1}, int64[2] two = {2, 2}, int64[1] first = {0},
@@ -40,6 +40,9 @@ demo (float[batch,3,16,20] image) => (float[batch,10] scores)
     flat_size = Concat<axis=0>(batch_size, rest)
     flat = Reshape(pooled, flat_size)
     scores = Gemm<transB=1>(flat, head_weights)
+
+    # A Flatten that no dense layer follows.
+    embedding = Flatten(pooled)
 }
 """
 WEIGHTS = {"stem_weights": (8, 3, 3, 3), "branch_weights": (4, 4, 3, 3), "head_weights": (10, 8)}

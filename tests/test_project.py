@@ -1,4 +1,4 @@
-"""The shape of the project: who may import whom, the example, and the wheel."""
+"""The shape of the project: who may import whom, and the example."""
 
 import ast
 import subprocess
@@ -34,7 +34,7 @@ def test_folder_imports_only_what_it_may(folder):
     assert folder == "exporter" or not any(name.startswith("aidge") for name in names)
 
 
-def test_demo_model_shows_five_failures_and_ends_verified(tmp_path):
+def test_demo_model_shows_the_field_failures_and_ends_verified(tmp_path):
     model = tmp_path / "demo.onnx"
     subprocess.run([sys.executable, ROOT / "examples/make_demo_model.py", model], check=True)
     report = doctor.fix(model, max_attempts=1)
@@ -44,6 +44,7 @@ def test_demo_model_shows_five_failures_and_ends_verified(tmp_path):
         "dynamic-split",
         "float-pads",
         "layout-mismatch",
+        "missing-flatten-kernel",
         "missing-lrn-kernel",
     }
     assert doctor.lint(tmp_path / "demo.doctor/fixed.onnx").findings == ()

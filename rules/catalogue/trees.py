@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+import onnx_ir as ir
 
 from doctor.rules.builder import Builder, check_table
 from doctor.rules.catalogue.classical import label, transformed
@@ -21,6 +22,8 @@ _TESTS = {
 }
 """Each mode as a comparison, and the result of it that takes the true branch."""
 
+_MODES = [f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
+_TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 _EXAMPLE_TREES = """nodes_treeids=[0,0,0,0,0,1,1,1], nodes_nodeids=[0,1,2,3,4,0,1,2],
     nodes_featureids=[0,1,0,0,0,2,0,0], nodes_values=[0.1,-0.2,0.0,0.0,0.0,0.3,0.0,0.0],
     nodes_modes=["BRANCH_LEQ","BRANCH_LT","LEAF","LEAF","LEAF","BRANCH_LEQ","LEAF","LEAF"],
@@ -30,7 +33,7 @@ TREE_ENSEMBLE = Rule(
     "tree-ensemble",
     FAILS,
     Phase.NORMALISE,
-    on="TreeEnsembleClassifier TreeEnsembleRegressor",
+    on="TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble",
     summary="The model is a forest or a boosted ensemble of decision trees",
     why="Aidge has no operator for trees.",
     example=[
@@ -49,30 +52,78 @@ TREE_ENSEMBLE = Rule(
 )
 
 
-@TREE_ENSEMBLE.treatment("tables", exact=False)
+@TREE_ENSEMBLE.treatment("older-form", on="TreeEnsemble", exact=False)
+def as_regressor(n: Node, g: Builder) -> Tensor:
+    """Restates the operator of ai.onnx.ml 5, whose leaves are listed apart, and treats that."""
+    modes = n.attr("nodes_modes").numpy().tolist()
+    if max(modes) >= len(_MODES):
+        raise Declined("a split tests membership of a set")
+    splits, leaves = len(modes), len(n.attr("leaf_targetids"))
+
+    def children(side: str) -> list[int]:
+        pairs = zip(n.attr(f"nodes_{side}nodeids"), n.attr(f"nodes_{side}leafs"), strict=True)
+        return [node + splits * is_leaf for node, is_leaf in pairs] + [0] * leaves
+
+    branches = children("true")[:splits] + children("false")[:splits]
+    if len(set(branches)) < len(branches) or not n.attr("aggregate_function", 1) <= 1:
+        raise Declined("its trees share nodes, or it takes their minimum or maximum")
+    trees = 1 if n.attr("aggregate_function", 1) else len(n.attr("tree_roots"))
+    attributes = {
+        "nodes_treeids": [0] * (splits + leaves),
+        "nodes_nodeids": list(range(splits + leaves)),
+        "nodes_modes": [_MODES[mode] for mode in modes] + ["LEAF"] * leaves,
+        "nodes_featureids": n.attr("nodes_featureids"),
+        "nodes_values": n.attr("nodes_splits").numpy().tolist(),
+        "nodes_truenodeids": children("true"),
+        "nodes_falsenodeids": children("false"),
+        "target_treeids": [0] * leaves,
+        "target_nodeids": list(range(splits, splits + leaves)),
+        "target_ids": n.attr("leaf_targetids"),
+        "target_weights": (n.attr("leaf_weights").numpy() / trees).tolist(),
+        "n_targets": n.attr("n_targets", 1),
+        "post_transform": _TRANSFORMS[n.attr("post_transform", 0)],
+    }
+    listed = ir.convenience.convert_attributes(attributes)
+    older = Node(ir.Node(n.raw.domain, "TreeEnsembleRegressor", [], listed), g)
+    return transformed(older, _scores(older, n.x))
+
+
+@TREE_ENSEMBLE.treatment("tables", on="TreeEnsembleClassifier TreeEnsembleRegressor", exact=False)
 def as_tables(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
     """Evaluates all splits at once, and sums the leaves that are reached."""
-    g.note("The trees no longer treat NaN as a missing value.")
-    is_classifier = n.op.endswith("Classifier")
-    leaves, reached = _reached_leaves(n, n.x.to_float().with_rank(2))
-    classes = n.attr("classlabels_int64s") or n.attr("classlabels_strings") or ()
-    weights = _leaf_weights(n, leaves, len(classes) if is_classifier else n.attr("n_targets", 1))
+    scores = _scores(n, n.x)
+    if n.op.endswith("Regressor"):
+        return transformed(n, scores)
+    if not _is_binary(n):
+        return [label(n, scores), transformed(n, scores)]
+    is_probability = bool(np.all(_numbers(n, "class_weights") >= 0))
+    both = g.concat([1 - scores if is_probability else -scores, scores], 1)
+    if n.attr("post_transform") == "LOGISTIC":
+        return [label(n, both), g.Sigmoid(g.concat([-scores, scores], 1))]
+    return [label(n, both), transformed(n, both)]
+
+
+def _classes(n: Node) -> int:
+    return len(n.attr("classlabels_int64s") or n.attr("classlabels_strings") or ())
+
+
+def _is_binary(n: Node) -> bool:
+    """Two classes, with a score for the second alone."""
+    return _classes(n) == 2 and len(set(n.attr("class_ids"))) == 1
+
+
+def _scores(n: Node, x: Tensor) -> Tensor:
+    n.g.note("The trees no longer treat NaN as a missing value.")
+    leaves, reached = _reached_leaves(n, x.to_float().with_rank(2))
+    weights = _leaf_weights(n, leaves, _classes(n) or n.attr("n_targets", 1))
     base = _numbers(n, "base_values")
-    if is_classifier and len(classes) == 2 and len(set(n.attr("class_ids"))) == 1:
-        score = g.MatMul(reached, weights.sum(1, keepdims=True)) + float(
-            base[-1] if base.size else 0
-        )
-        is_probability = bool(np.all(weights >= 0))
-        both = g.concat([1 - score if is_probability else -score, score], 1)
-        if n.attr("post_transform") == "LOGISTIC":
-            return [label(n, both), g.Sigmoid(g.concat([-score, score], 1))]
-        return [label(n, both), transformed(n, both)]
+    if _is_binary(n):
+        weights, base = weights.sum(1, keepdims=True), base[-1:]
     if (how := n.attr("aggregate_function", "SUM")) == "AVERAGE":
         weights /= len(set(n.attr("nodes_treeids")))
     elif how != "SUM":
         raise Declined(f"it takes the {how} of its trees")
-    scores = g.MatMul(reached, weights) + (base if base.size else 0)
-    return [label(n, scores), transformed(n, scores)] if is_classifier else transformed(n, scores)
+    return n.g.MatMul(reached, weights) + (base if base.size else 0)
 
 
 def _numbers(n: Node, name: str) -> Array:
