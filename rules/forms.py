@@ -7,7 +7,7 @@ from doctor.rules.examples import build_example
 _MATRIX, _IMAGE = "float[3,8] x", "float[1,4,6,6] x"
 _UNARY = """Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish Abs Neg Reciprocal Round Erf Identity
     Softmax Hardmax"""
-_BINARY = "Add Sub Mul Div Sum Max Min"
+_BINARY = "Add Sub Div Sum Max Min"
 _COMPARISONS = "Greater GreaterOrEqual Less LessOrEqual"
 _NORM = "float[4] S, float[4] B"
 
@@ -26,7 +26,8 @@ _FORMS = {
     },
     **{op: f"{_IMAGE} -> y = {op}<kernel_shape=[2,3]>(x)" for op in ("MaxPool", "AveragePool")},
     "GlobalAveragePool": f"{_IMAGE} -> y = GlobalAveragePool(x)",
-    "Conv": f"{_IMAGE}, float[5,4,3,3] W -> y = Conv<kernel_shape=[3,3], pads=[1,1,1,1]>(x, W)",
+    "Conv": f"{_IMAGE}, float[5,4,3,3] W, float[5] B -> y = Conv<kernel_shape=[3,3]>(x, W, B)",
+    "Mul": f"{_MATRIX} -> t = Tanh(x) y = Mul(x, t)",
     "ConvTranspose": f"{_IMAGE}, float[4,2,3,3] W -> y = ConvTranspose<kernel_shape=[3,3]>(x, W)",
     "Resize": f'{_IMAGE}, float[4] s = {{1,1,2,2}} -> y = Resize<mode="linear">(x, , s)',
     "Pad": f"{_IMAGE}, int64[8] p = {{0,0,1,2,0,0,2,1}} -> y = Pad(x, p)",

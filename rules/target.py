@@ -34,7 +34,7 @@ class Target:
     consequences: Mapping[str, str] = field(default_factory=dict)
     """Rules whose consequence here is not their usual one."""
     exempt: frozenset[str] = frozenset()
-    """Rules that hold for most targets, but not for this one."""
+    """Rules that are switched off: the limit is gone, or another rule covers their cases."""
     layout_model: str = "inherited"
     """How tensors get their layout, which picks the analysis: one of `LAYOUT_MODELS`."""
 
