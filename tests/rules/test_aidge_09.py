@@ -137,6 +137,12 @@ def test_ties_round_to_even(use):
     np.testing.assert_array_equal(harness.session(fixed).run(None, {"x": x})[0], np.round(x))
 
 
+def test_a_scale_before_a_round_stays_out_of_the_weights(use):
+    use(PLAIN)
+    text = f"{IMAGE}, float[1] S -> c = Conv(x, W, B) m = Mul(c, S) y = Round(m)"
+    assert "foldable-arithmetic" not in {fix.rule for fix in harness.repaired(text).fixes}
+
+
 @pytest.mark.parametrize(
     ("text", "rule"),
     [
