@@ -9,7 +9,7 @@ NESTING = 24
 LOOP_TRIPS = 1024
 """Iterations of one Loop or Scan."""
 RECURRENT_STEPS = 128
-"""Steps of an LSTM, GRU or RNN, over both directions, that are unrolled; more get a kernel."""
+"""Steps that are unrolled, over all LSTM, GRU and RNN layers and directions; more get a kernel."""
 TENSOR_BYTES = 2 * GIB
 """One computed tensor. Aidge's kernels index with 32-bit integers."""
 FOLDING_GROWTH_BYTES = 2 * GIB

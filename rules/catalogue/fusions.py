@@ -4,6 +4,7 @@ import numpy as np
 
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.padding import pad_amounts
+from doctor.rules.catalogue.quantized import is_quantized_next
 from doctor.rules.catalogue.windows import Window
 from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.views import Node, Tensor

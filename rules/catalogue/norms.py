@@ -1,5 +1,7 @@
 """Normalisation layers."""
 
+import math
+
 import numpy as np
 
 from doctor.rules.builder import Builder, check_table
@@ -7,6 +9,9 @@ from doctor.rules.catalogue.formulas import normalised
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, UNKNOWN, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
+
+_LARGE_MAP = 1 << 14
+"""Over more cells the order of a float32 sum shows in the result, so ONNX Runtime's is kept."""
 
 MISSING_LRN_KERNEL = Rule(
     "missing-lrn-kernel",
@@ -65,7 +70,13 @@ def has_neighbours(n: Node) -> Match:
 @INSTANCE_NORM_CRASH.treatment("decompose", exact=False)
 def instance_norm(n: Node, g: Builder) -> Tensor:
     """Computes the mean and variance with plain operators."""
-    return _per_channel(n, normalised(n.x, range(2, n.x.rank), n.attr("epsilon", 1e-5)))
+    x, epsilon = n.x, n.attr("epsilon", 1e-5)
+    if (cells := math.prod(x.shape[2:])) <= _LARGE_MAP:
+        return _per_channel(n, normalised(x, range(2, x.rank), epsilon))
+    rows = x.reshape(*x.shape[:2], cells)
+    deviation = rows - rows.reduce("Sum", [2]) / cells
+    spread = g.Sqrt((deviation * deviation).reduce("Sum", [2]) / cells + epsilon)
+    return _per_channel(n, deviation / spread).reshape(*x.shape)
 
 
 def _per_channel(n: Node, x: Tensor) -> Tensor:

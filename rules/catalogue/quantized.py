@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from doctor.rules.builder import Builder
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 _RANGES = {
@@ -166,3 +166,35 @@ def _multiply(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None
     if a_zero is not None and a_zero.rank == 1 and a_zero.size > 1:
         a_zero = a_zero.reshape(-1, 1)
     return a.g.MatMul(_centred(a, a_zero), _centred(b, b_zero))
+
+
+BIAS_BEFORE_ROUNDING = Rule(
+    "bias-before-rounding",
+    UNKNOWN,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution whose result is quantized adds its bias in another order",
+    why="""Aidge starts each sum from the bias, and ONNX Runtime adds it last. That changes the last
+        bit, which now and then moves a quantized value by a whole step.""",
+    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] B, float s = {0.05} ->
+        c = Conv(x, W, B) y = QuantizeLinear(c, s)""",
+    silent=True,
+)
+
+
+def is_quantized_next(x: Tensor) -> bool:
+    """Whether only a Relu and the division by the scale lie between this tensor and a Round."""
+    for op in ("Relu", "Div"):
+        x = next((user.y for user in x.consumers if user.op == op), x)
+    return any(user.op == "Round" for user in x.consumers)
+
+
+@BIAS_BEFORE_ROUNDING.detects
+def has_bias_and_is_quantized(n: Node) -> bool:
+    return n.optional(2) is not None and is_quantized_next(n.y)
+
+
+@BIAS_BEFORE_ROUNDING.treatment("bias-last")
+def add_bias_last(n: Node, g: Builder) -> Tensor:
+    """Adds the bias after the convolution."""
+    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -39,8 +40,8 @@ MISSING_RECURRENT_KERNEL = Rule(
     on="LSTM GRU RNN",
     summary="Aidge cannot export an LSTM, GRU or RNN",
     why=f"""Its importer fails on them or leaves their states as extra inputs. Up to
-        {limits.RECURRENT_STEPS} steps, both directions counted, are unrolled. A longer
-        sequence gets doctor's own kernel.""",
+        {limits.RECURRENT_STEPS} steps are unrolled, counting all layers and directions. A model
+        with more gets doctor's own kernel, since Aidge takes many minutes over so large a graph.""",
     example=[
         """float[3,2,3] x, float[2,16,3] W, float[2,16,4] R, float[2,32] B, float[2,2,4] H,
             float[2,12] Q -> y1, y2, y3 = LSTM<hidden_size=4, direction="bidirectional">(
@@ -134,8 +135,9 @@ def _steps(n: Node) -> int:
 @MISSING_RECURRENT_KERNEL.treatment("unroll", exact=False)
 def unroll_if_short(n: Node, g: Builder) -> list[Tensor | None]:
     """Writes out every step with dense layers."""
-    if _steps(n) > limits.RECURRENT_STEPS:
-        raise Declined(f"it has more than {limits.RECURRENT_STEPS} steps")
+    layers = (Node(node, g) for node in n.raw.graph or () if node.op_type in _DEFAULT_ACTIVATIONS)
+    if any(total > limits.RECURRENT_STEPS for total in accumulate(map(_steps, layers))):
+        raise Declined(f"the model has more than {limits.RECURRENT_STEPS} recurrent steps")
     if g.not_portable and _steps(n) > _FEW_STEPS:
         raise Declined("the model is not portable anyway, and a kernel exports far sooner")
     return _unroll(n, g)

@@ -17,6 +17,7 @@ from tests.rules import harness
 
 RULES = [rule for rule in all_rules() if rule.holds_for(harness.TARGET)]
 ONLY_BLOCK = ("unbounded-shape", "unsupported-type")
+ROUNDING_RULES = ("quantized-operator", "bias-before-rounding")
 QUANTIZED_TOLERANCE = 0.02
 TRIES_FOR_A_FLAKY_CRASH = 6
 
@@ -143,4 +144,4 @@ def _fails(aidge, model, folder):
 
 
 def _tolerance(rule):
-    return QUANTIZED_TOLERANCE if rule.name == "quantized-operator" else 1e-4
+    return QUANTIZED_TOLERANCE if rule.name in ROUNDING_RULES else 1e-4

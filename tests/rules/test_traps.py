@@ -29,6 +29,8 @@ TRAPS = {
     "Clip with no bounds": "float[3,8] x -> c = Clip(x) y = Tanh(c)",
     "Clip with computed bounds": """float[3,8] x -> m = ReduceMean<keepdims=0>(x) y = Clip(x, m)""",
     "Clip of integers": "int32[3,8] x, int32 a = {0}, int32 b = {49} -> y = Clip(x, a, b)",
+    "instance norm of a large map": """float[1,2,130,130] x, float[2] S ->
+        y = InstanceNormalization(x, S, S)""",
     "scalar input": "float x, float c = {2} -> m = Mul(x, c) y = Elu(m)",
     "Pad of ones before a Conv": f"""{CONV}, int64[8] p = {{0,0,1,1,0,0,1,1}}, float v = {{1}} ->
         a = Pad(x, p, v) y = Conv(a, W)""",
