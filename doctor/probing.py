@@ -24,6 +24,8 @@ from doctor.verification.reference import Reference
 from doctor.verification.tensors import info_for, input_ports
 
 _SECONDS_FOR_AN_EXAMPLE = 300
+_MAY_BE_HIDDEN = ("constant-rank", "output-overwritten")
+"""These strike where doctor's export differs from Aidge's own: in writing weights and outputs."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def probe(aidge: Aidge, target: Target, only: Sequence[str] = ()) -> list[Fact]:
             log.info(f"probing {name}")
             fails, detail = _any_fails(examiner, faults[name] if name in faults else kernels[name])
             if name in faults:
+                if name in _MAY_BE_HIDDEN and name in target.faults and not fails:
+                    fails, detail = None, "doctor's own export may hide it"
                 facts.append(Fact("fault", name, name in target.faults, fails, detail))
             else:
                 works = None if fails is None else not fails

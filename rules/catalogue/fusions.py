@@ -97,9 +97,8 @@ def scales_or_shifts_a_layer(n: Node) -> bool:
     if not (operands := _constant_operand(n)):
         return False
     x, constant = operands
-    rounding = ("Round",) if "Round" in n.target.kernels else ("Round", "Cast")
     # Before a Round, a change in the last bit would move the result by a whole step.
-    if constant.rank > x.rank or any(user.op in rounding for user in n.y.consumers):
+    if constant.rank > x.rank or is_quantized_next(n.y):
         return False
     if product := x.made_by("MatMul"):
         is_dense = product[1].is_constant and product[1].rank == 2 and x.is_float and x.rank > 1

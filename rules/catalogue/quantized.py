@@ -186,7 +186,8 @@ def is_quantized_next(x: Tensor) -> bool:
     """Whether only a Relu and the division by the scale lie between this tensor and a Round."""
     for op in ("Relu", "Div"):
         x = next((user.y for user in x.consumers if user.op == op), x)
-    return any(user.op == "Round" for user in x.consumers)
+    rounding = ("Round",) if "Round" in x.g.target.kernels else ("Round", "Cast")
+    return any(user.op in rounding for user in x.consumers)
 
 
 @BIAS_BEFORE_ROUNDING.detects
