@@ -11,6 +11,7 @@ from doctor.repair_loop.diagnosis import Diagnosis
 from doctor.reports.wording import name_list
 from doctor.rules.catalogue.last_resorts import SUSPECT_NODE
 from doctor.rules.options import Choice, Plan
+from doctor.rules.registry import find_rule
 
 _BEFORE_ONNXSIM = 5
 
@@ -50,7 +51,8 @@ def _plans(trial: Trial, diagnosis: Diagnosis) -> list[Plan]:
         for fix in diagnosis.suspect_fixes:
             for node in fix.nodes[:1]:
                 choices += [choice for choice in alternatives(node) if choice.rule == fix.rule]
-                choices.append(Choice(node, fix.rule, None))
+                if not find_rule(fix.rule).lacks_kernel:  # or nothing could be exported
+                    choices.append(Choice(node, fix.rule, None))
         return [(choice,) for choice in dict.fromkeys(choices)]
     # Each treatment goes to all the nodes at once, as any of them may be the one that matters.
     groups: dict[tuple[str, str | None], list[Choice]] = defaultdict(list)

@@ -14,7 +14,7 @@ _RANGES = {
     ir.DataType.INT16: (-32768, 32767),
     ir.DataType.UINT16: (0, 65535),
 }
-_GRID = "float s = {0.05}, uint8 z = {128}, float t = {0.3}"
+_GRID = "float s = {0.0517}, uint8 z = {128}, float t = {0.2931}"
 _UNARY = {f"QLinear{op}": op for op in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")}
 
 QUANTIZED_OPERATOR = Rule(
