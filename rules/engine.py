@@ -246,6 +246,7 @@ def _rewrite(result: Repair, plan: Plan, is_static: bool) -> None:
         if not n.is_pinned and not suspects.isdisjoint(space.origins(n.raw)):
             sweeper.treat(SUSPECT_NODE, n, Match())
     _LAYOUTS[space.target.layout_model].place_fences(sweeper)
+    interface.share_integer_inputs(space)
     sweeper.sweep(Phase.GUARD)
     if result.quantized:
         space.notes[_cost_of_floats(space)] = None

@@ -53,6 +53,9 @@ def _make_weights(graph: onnx.GraphProto) -> None:
 def _declare_outputs(model: onnx.ModelProto) -> None:
     inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
     known = {value.name: value for value in inferred.graph.value_info}
+    for tensor in (tensor for tensor in model.graph.initializer if tensor.name.startswith("y")):
+        output = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        model.graph.output.append(output)
     for name in (name for node in model.graph.node for name in node.output):
         if name.startswith("y"):
             typed = name in known and known[name].type.WhichOneof("value")

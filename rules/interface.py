@@ -16,8 +16,9 @@ from doctor.rules.catalogue import model as whole_model
 from doctor.rules.errors import InvalidModelError, LimitError, OptionError, unknown_name
 from doctor.rules.folding import WIDE_OR_NARROW_FLOATS, byte_size, constant_value
 from doctor.rules.options import Options
+from doctor.rules.records import Fix
 from doctor.rules.rule import UNKNOWN, Match
-from doctor.rules.views import Array, is_static
+from doctor.rules.views import Array, Tensor, is_static
 from doctor.rules.workspace import Workspace
 
 
@@ -182,7 +183,10 @@ def restore_dimension_names(space: Workspace) -> None:
 
 
 def check_inputs(space: Workspace) -> None:
-    """Inputs that doctor's export takes and Aidge's own recipe does not."""
+    """Reports the inputs that Aidge's own recipe refuses or misreads."""
+    for value in _shared_integer_inputs(space):
+        readers = tuple(space.origins(user)[0] for user in value.consumers())
+        space.report(whole_model.SHARED_INTEGER_INPUT, readers)
     inputs = space.graph.inputs
     unusual = tuple(v.name or "" for v in inputs if len(v.shape or ()) > 4)
     several = tuple(v.name or "" for v in inputs) if len(inputs) > 1 else ()
@@ -193,6 +197,22 @@ def check_inputs(space: Workspace) -> None:
         if names and rule.holds_for(space.target):
             space.report(rule, names)
             space.not_portable[f"{reason}, which Aidge's own recipe refuses"] = None
+
+
+def _shared_integer_inputs(space: Workspace) -> list[ir.Value]:
+    inputs = space.graph.inputs if space.is_on(whole_model.SHARED_INTEGER_INPUT) else ()
+    return [v for v in inputs if v.dtype != ir.DataType.FLOAT and len(v.uses()) > 1]
+
+
+def share_integer_inputs(space: Workspace) -> None:
+    rule = whole_model.SHARED_INTEGER_INPUT
+    for value in _shared_integer_inputs(space):
+        uses, shared = value.uses(), Tensor(value, space.g)
+        copy = space.g.Cast(shared, to=int(shared.type))
+        origins = space.origins(uses[0].node)
+        space.insert(space.graph[0], origins, Fix(rule.name, "cast", rule.summary, origins))
+        for user, index in uses:
+            user.replace_input_with(index, copy.value)
 
 
 def _record_pin(space: Workspace, name: str, how: str, before: list[Any], after: list[Any]) -> None:

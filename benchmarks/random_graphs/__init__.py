@@ -25,7 +25,7 @@ def random_model(rng: Random) -> onnx.ModelProto:
         with suppress(Rejected), draft.attempt():
             rng.choice(_STEPS)(draft)
     if not draft.nodes:
-        draft.add("Tanh", draft.pool[0])
+        draft.add("Identity", draft.pool[0])
     return draft.model()
 
 

@@ -57,6 +57,9 @@ class Draft:
         if self.inputs and self.chance(0.5):
             shape = list(self.inputs[0].shape)
         samples = [self.noise.standard_normal(shape).astype(np.float32) for _ in range(_SAMPLES)]
+        if self.chance(0.12):
+            kind = self.rng.choice((np.uint8, np.int8, np.int32, np.int64))
+            samples = [np.abs(4 * sample).astype(kind) for sample in samples]
         self.inputs.append(Value(f"x{len(self.inputs)}", samples))
         self.pool.append(self.inputs[-1])
 

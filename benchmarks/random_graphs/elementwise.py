@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from benchmarks.random_graphs.draft import Draft, Value
+from benchmarks.random_graphs.draft import Draft, Rejected, Value
 
 _PLAIN = """Relu Relu Relu Sigmoid Tanh Abs Neg Erf Softplus Softsign Mish HardSwish Selu Identity
     Dropout Floor Ceil Round Sign Sin Cos Atan Asinh""".split()
@@ -87,6 +87,22 @@ def integers(g: Draft) -> None:
         g.add("Cast", result, to=TensorProto.FLOAT)
 
 
+def use_of_integers(g: Draft) -> None:
+    whole = [value for value in g.pool if value.dtype != np.float32]
+    if not whole:
+        raise Rejected
+    x = g.rng.choice(whole)
+    match g.rng.randrange(6):
+        case 0:
+            g.add("Transpose", x)
+        case 1:
+            g.add("Concat", x, x, axis=0)
+        case 2:
+            g.add("Equal", x, np.ones((), x.dtype))
+        case _:
+            g.add("Cast", x, to=TensorProto.FLOAT)
+
+
 def quantization(g: Draft) -> None:
     x, kind = g.pick(), g.rng.choice([np.int8, np.uint8])
     axis = g.axis(x) if g.chance(0.3) else None
@@ -124,5 +140,5 @@ def along_an_axis(g: Draft) -> None:
 STEPS = [
     *[activation, arithmetic] * 4,
     *[activation_with_parameter, function_with_domain, clip, comparison, integers, quantization],
-    *[reduction, reduction, along_an_axis],
+    *[reduction, reduction, along_an_axis, use_of_integers, use_of_integers],
 ]

@@ -32,7 +32,7 @@ OUTPUT_WITHOUT_NODE = Rule(
     Phase.WHOLE_MODEL,
     summary="An output is a constant, an input or a second name for another output",
     why="Aidge returns only what a node of its own computes from an input.",
-    example="float[3,8] x -> y1 = Relu(x) y2 = Shape(x)",
+    example="float[3,8] x, float[2] y2 = {1,2} -> y1 = Relu(x)",
     engine_treatments={"copy": "Adds a node that makes the output."},
 )
 
@@ -46,6 +46,17 @@ SEVERAL_INPUTS = Rule(
     example="float[3,8] a, float[3,8] b -> y = Sub(a, b)",
     symptom=r"more than 1 mandatory input.*this one has (?!0)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
+)
+
+SHARED_INTEGER_INPUT = Rule(
+    "shared-integer-input",
+    WRONG,
+    Phase.WHOLE_MODEL,
+    summary="An integer or bool input is read by several nodes, as token ids often are",
+    why="Aidge's importer shares it out through an Identity, whose result it declares as float.",
+    example="uint8[3,8] x -> a = Cast<to=1>(x) b = Cast<to=1>(x) s = Sqrt(a) y = Add(s, b)",
+    fault=True,
+    engine_treatments={"cast": "Shares it out through a Cast to its own type."},
 )
 
 INPUT_RANK = Rule(

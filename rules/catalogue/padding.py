@@ -12,7 +12,7 @@ PAD_FORM = Rule(
     Phase.LOWER,
     on="Pad",
     summary="A Pad is not a plain padding of an image's height and width",
-    why="Aidge's kernel is registered for four axes only, and its importer ignores `axes`.",
+    why="Aidge's kernel is registered for four axes only, and its rarer forms are not measured.",
     example=[
         "float[1,6,9] x, int64[6] p = {0,0,2,0,0,1} -> y = Pad(x, p)",
         'float[3,8] x, int64[4] p = {1,-2,0,3} -> y = Pad<mode="reflect">(x, p)',
@@ -33,8 +33,10 @@ def pad_amounts(n: Node) -> tuple[list[int], list[int]]:
 @PAD_FORM.detects
 def is_beyond_the_kernel(n: Node) -> bool | Match:
     before, after = pad_amounts(n)
-    if n.x.rank != 4 or n.optional(3) or not all(t.is_constant for t in n.inputs[1:]):
+    if n.x.rank != 4:
         return True
+    if n.optional(3) or not all(t.is_constant for t in n.inputs[1:]):
+        return Match(consequence=UNKNOWN)
     reaches_past = any(
         max(a, b) >= size for a, b, size in zip(before, after, n.x.shape, strict=True)
     )

@@ -240,7 +240,9 @@ CAST_TO_OTHER_FLOAT = Rule(
 
 
 @CAST_TO_OTHER_FLOAT.detects
-def casts_to_other_float(n: Node) -> bool:
+def casts_to_other_float(n: Node) -> bool | Match:
+    if n.attr("to") == ir.DataType.DOUBLE:
+        return Match(consequence=UNKNOWN)
     return n.op == "CastLike" or n.attr("to") in WIDE_OR_NARROW_FLOATS
 
 
