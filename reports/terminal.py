@@ -124,12 +124,13 @@ def _capped(label: str, texts: Sequence[str], limit: int = _SHOWN) -> list[str]:
 
 
 def _found(groups: Sequence[FindingGroup]) -> list[str]:
+    shown = groups if len(groups) <= _SHOWN_RULES + 1 else groups[:_SHOWN_RULES]
     rows = [
         (group.consequence, group.rule, count(len(group.nodes), "node") if group.nodes else "")
-        for group in groups[:_SHOWN_RULES]
+        for group in shown
     ]
     lines = _columns(rows)
-    if rest := groups[_SHOWN_RULES:]:
+    if rest := groups[len(shown) :]:
         lines.append(f"and {count(len(rest), 'more rule')}")
     return lines
 

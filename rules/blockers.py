@@ -11,7 +11,6 @@ from doctor.rules.sweep import Sweeper
 from doctor.rules.views import Node
 from doctor.rules.workspace import Workspace
 
-
 _DEPENDS_ON_DATA = "the size of its result depends on the data"
 
 

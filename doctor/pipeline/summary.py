@@ -123,6 +123,9 @@ def _sample_notes(trial: Trial) -> list[str]:
             "Set aside, because the original model moves about as much when the input's last bit "
             f"changes: {'; '.join(unstable)}."
         )
+    worst = max((output.error or 0 for output in check.outputs), default=0)
+    if check.stable.tolerance / 2 < worst <= check.stable.tolerance:
+        notes.append("The error is more than half the tolerance, so other inputs may exceed it.")
     if count := check.stable.unusable:
         notes.append(
             f"The original model refused, or gave NaN or an infinity for, {count} of the inputs "

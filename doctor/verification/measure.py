@@ -56,7 +56,7 @@ def magnitude(value: np.ndarray) -> float:
 def default_tolerance(model: onnx.ModelProto, quantized: bool) -> tuple[float, str]:
     """The tolerance that the model's arithmetic calls for, and a note if it is not float32's."""
     if quantized and any(map(_rounds_activations, all_nodes(model))):
-        why = "the model is quantized, and rounding can move a value by a whole step"
+        why = "the model is quantized, and rounding can move a value by a step, rarely by more"
         return QUANTIZED_TOLERANCE, f"The tolerance is {QUANTIZED_TOLERANCE:g}: {why}."
     if _has_half_precision(model):
         why = "the original computes in 16-bit floats"

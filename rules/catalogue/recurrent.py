@@ -41,7 +41,7 @@ MISSING_RECURRENT_KERNEL = Rule(
     summary="Aidge cannot export an LSTM, GRU or RNN",
     why=f"""Its importer fails on them or leaves their states as extra inputs. Up to
         {limits.RECURRENT_STEPS} steps are unrolled, counting all layers and directions. A model
-        with more gets doctor's own kernel, since Aidge takes many minutes over so large a graph.""",
+        with more gets doctor's own kernel, as Aidge takes many minutes over so large a graph.""",
     example=[
         """float[3,2,3] x, float[2,16,3] W, float[2,16,4] R, float[2,32] B, float[2,2,4] H,
             float[2,12] Q -> y1, y2, y3 = LSTM<hidden_size=4, direction="bidirectional">(

@@ -65,6 +65,15 @@ def test_bench_times_every_layer_and_leaves_the_binary_alone(repaired):
     assert binary.stat().st_mtime_ns == before
 
 
+def test_an_error_near_the_tolerance_gets_a_warning(make_model, tmp_path):
+    model = make_model("(float[9,6] x) => (float[9,6] y) { y = Softplus(x) }")
+    first = doctor.fix(model, tmp_path / "first", until="rewrite")
+    tolerance = 1.5 * first.verification.fixed_model[0].error
+    second = doctor.fix(model, tmp_path / "second", until="rewrite", tolerance=tolerance)
+    warned = [any("half the tolerance" in note for note in r.notes) for r in (first, second)]
+    assert warned == [False, True]
+
+
 def test_a_deliberately_wrong_export_is_a_mismatch(dense, tmp_path, monkeypatch):
     real_build = workbench.build
 
