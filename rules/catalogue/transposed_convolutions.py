@@ -5,7 +5,7 @@ import numpy as np
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.windows import Window
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 TRANSPOSED_CONVOLUTION = Rule(
@@ -75,3 +75,25 @@ def _cropped_start(n: Node, window: Window, axis: int) -> int:
     full = (window.sizes[axis] - 1) * window.strides[axis] + window.span(axis) + extra
     total = max(full - window.results[axis], 0)
     return total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+
+
+OUTPUT_PADDING_WITHOUT_BIAS = Rule(
+    "output-padding-without-bias",
+    WRONG,
+    Phase.LOWER,
+    on="ConvTranspose",
+    summary="The cells that a ConvTranspose's output_padding adds would lack the bias",
+    why="Aidge appends them as zeros after the convolution, unless `pads` takes them off again.",
+    example="""float[1,3,4,5] x, float[3,2,3,3] W, float[2] B ->
+        y = ConvTranspose<kernel_shape=[3,3], strides=[2,2], output_padding=[1,1]>(x, W, B)""",
+    fault=True,
+)
+
+
+@OUTPUT_PADDING_WITHOUT_BIAS.detects
+def pads_past_the_convolution(n: Node) -> bool:
+    added = zip(n.attr("output_padding", ()), Window.of(n).after, strict=False)
+    return n.optional(2) is not None and any(extra > cropped for extra, cropped in added)
+
+
+OUTPUT_PADDING_WITHOUT_BIAS.treatment("spread-and-convolve", exact=False)(as_convolution)
