@@ -207,7 +207,7 @@ def _shared_integer_inputs(space: Workspace) -> list[ir.Value]:
 def share_integer_inputs(space: Workspace) -> None:
     rule = whole_model.SHARED_INTEGER_INPUT
     for value in _shared_integer_inputs(space):
-        uses, shared = value.uses(), Tensor(value, space.g)
+        uses, shared = list(value.uses()), Tensor(value, space.g)
         copy = space.g.Cast(shared, to=int(shared.type))
         origins = space.origins(uses[0].node)
         space.insert(space.graph[0], origins, Fix(rule.name, "cast", rule.summary, origins))
