@@ -141,7 +141,7 @@ def test_dynamic_dimensions_block_unless_they_are_kept(make_model, tmp_path):
 
 def test_one_aidge_serves_every_call_and_is_restarted_if_it_dies(dense, tmp_path):
     aidge = warm_aidge()
-    assert aidge.version and aidge is warm_aidge(sys.prefix)
+    assert aidge.version and aidge is warm_aidge(sys.executable)
     aidge.close()
     assert "cpp/" in doctor.fix(dense, tmp_path, until="export").files and aidge is warm_aidge()
 
