@@ -59,6 +59,8 @@ def _build_stock(model: Path, scratch: Path, runs: int) -> tuple[float, int]:
     """The seconds from the model to a binary, and that binary's arena."""
     script, export = Path(__file__).with_name("stock_export.py"), scratch / "export"
     seconds = cost_of(sys.executable, script, model.absolute(), cwd=scratch).seconds
+    if not (export / "main.cpp").exists():
+        sys.exit(f"{model}: Aidge alone cannot export it")
     timed = re.sub(
         r"model_forward\([^;]*\);",
         lambda call: _TIMED_LOOP.format(runs=runs, call=call[0]),
