@@ -36,7 +36,7 @@ def measure(model: Path, scratch: Path, with_stock: bool) -> str:
     result = scratch / "result"
     fix_seconds = cost_of(tool("doctor"), "fix", model, "-o", result).seconds
     report = read_report(result)
-    if report.verdict != "verified" or not report.resources or not report.resources.ram_bytes:
+    if report.verdict != "verified":
         return f"{report.verdict}: {report.reason}"
     timing = benchmark(result)
     transposes = sum("Transpose" in layer.kind for layer in timing.layers)
@@ -51,7 +51,7 @@ def measure(model: Path, scratch: Path, with_stock: bool) -> str:
     own_ms, stock_ms = map(min, zip(*rounds, strict=True))
     return (
         f"{line}\n    beside stock: to a binary {fix_seconds / stock_seconds:.2f}x, inference "
-        f"{own_ms / stock_ms:.2f}x, arena {report.resources.ram_bytes / stock_arena:.2f}x"
+        f"{own_ms / stock_ms:.2f}x, arena {_arena(result / 'cpp/src/model.cpp') / stock_arena:.2f}x"
     )
 
 
@@ -74,10 +74,11 @@ def _build_stock(model: Path, scratch: Path, runs: int) -> tuple[float, int]:
     flags = ["-std=c++17", "-O3", "-ffast-math", "-march=native", "-w"]
     flags += [f"-I{export / part}" for part in ("", "dnn", "dnn/include")]
     seconds += cost_of("g++", *flags, *sources, "-o", scratch / "stock").seconds
-    arenas = re.findall(
-        r"unsigned char mem\w*\[(\d+)\]", (export / "dnn/src/forward.cpp").read_text()
-    )
-    return seconds, sum(map(int, arenas))
+    return seconds, _arena(export / "dnn/src/forward.cpp")
+
+
+def _arena(source: Path) -> int:
+    return sum(map(int, re.findall(r"unsigned char mem\w*\[(\d+)\]", source.read_text())))
 
 
 def _timed_command(result: Path, runs: int) -> list[str | Path]:

@@ -1,5 +1,6 @@
 """What only the finished graph shows: mostly neighbours that Aidge would fuse or name wrongly."""
 
+import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
@@ -108,7 +109,19 @@ def _is_in_pattern(n: Node, shift: Node) -> bool:
     if shift.op == "Sub":
         return shift[1].is_constant and n[1].is_constant
     erf = next(node for t in shift.inputs if (node := _sole_source(t, "Erf")))
-    return bool(_sole_source(erf.x, "Div"))
+    division = _sole_source(erf.x, "Div")
+    if division is None or not any(tensor.is_constant for tensor in n.inputs):
+        return False
+    return not _is_gelu(division, shift, n)
+
+
+def _is_gelu(division: Node, shift: Node, halving: Node) -> bool:
+    given = [t for node in (division, shift, halving) for t in node.inputs if t.is_constant]
+    if [t.size for t in given] != [1, 1, 1] or division.x.is_constant:
+        return False
+    ends = halving.y.consumers
+    is_gated = len(ends) == 1 and ends[0].op == "Mul" and division.x in ends[0].inputs
+    return is_gated and np.allclose([t.array.item() for t in given], [2**0.5, 1, 0.5])
 
 
 @FALSE_FUSION.detects

@@ -61,7 +61,7 @@ RESHAPE_CHAIN = Rule(
 def can_be_one_reshape(n: Node) -> bool | Match:
     if n.x.shape is None or n.y.shape is None:
         return False
-    if n.x.made_by("Reshape", shared=True):
+    if n.x.made_by("Reshape"):
         return True
     is_explicit = n.op == "Reshape" and n[1].is_constant and 0 not in n[1].ints
     return not is_explicit and Match(is_reported=False)
@@ -70,7 +70,7 @@ def can_be_one_reshape(n: Node) -> bool | Match:
 @RESHAPE_CHAIN.treatment("merge")
 def merge_reshapes(n: Node, g: Builder) -> Tensor:
     """Reshapes once, to explicit sizes."""
-    earlier = n.x.made_by("Reshape", shared=True)
+    earlier = n.x.made_by("Reshape")
     return (earlier.x if earlier else n.x).reshape(*n.y.shape)
 
 

@@ -33,7 +33,8 @@ def _is_row(bias: Tensor | None) -> bool:
 @GEMM_FORM.detects
 def is_not_a_dense_layer(n: Node) -> bool | Match:
     if n.op == "MatMul":
-        is_regular = n.x.rank > 1 and n.x.shape[:-2] == n[1].shape[:-2] and n[1].rank > 1
+        leading = n[1].shape[:-2]
+        is_regular = min(n.x.rank, n[1].rank) > 1 and leading in ((), n.x.shape[:-2])
         return not is_regular and Match(consequence=UNKNOWN, is_reported=False)
     if not _is_row(bias := n.optional(2)):
         return True
