@@ -47,6 +47,8 @@ def follows_a_transpose(n: Node) -> bool:
     users = (user for tensor in variables for user in tensor.consumers)
     if not all(user.op in (*_PASSABLE, "Transpose") and not user.is_pinned for user in users):
         return False
+    if not n.y.is_float:  # a Transpose of integers would be made to compute in float again
+        return False
     if n.op == "Pad":
         return n[1].is_constant and n.optional(3) is None
     if n.op == "ReduceMean":

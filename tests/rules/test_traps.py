@@ -31,6 +31,8 @@ TRAPS = {
     "Clip of integers": "int32[3,8] x, int32 a = {0}, int32 b = {49} -> y = Clip(x, a, b)",
     "instance norm of a large map": """float[1,2,130,130] x, float[2] S ->
         y = InstanceNormalization(x, S, S)""",
+    "Cast to integers after a Transpose": """float[1,3,5,7] x ->
+        t = Transpose<perm=[0,2,3,1]>(x) y = Cast<to=6>(t)""",
     "scalar input": "float x, float c = {2} -> m = Mul(x, c) y = Elu(m)",
     "Pad of ones before a Conv": f"""{CONV}, int64[8] p = {{0,0,1,1,0,0,1,1}}, float v = {{1}} ->
         a = Pad(x, p, v) y = Conv(a, W)""",
