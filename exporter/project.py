@@ -32,7 +32,7 @@ COPIED = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
 LARGEST_LISTED = 5
 LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
-MOST_LAYERS_INLINED = 150
+MOST_LAYERS_INLINED = 256
 DEBUG_DUMP = re.compile(r"^ *#if(def)? SAVE_OUTPUTS\n.*?#endif", re.DOTALL | re.MULTILINE)
 
 
