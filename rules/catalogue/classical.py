@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.formulas import one_if_zero
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, Phase, Rule
 from doctor.rules.views import Node, Tensor
@@ -44,7 +45,7 @@ def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
         case "Normalizer":
             kind = {"MAX": "Max", "L1": "L1", "L2": "L2"}[n.attr("norm", "MAX")]
             norm = x.reduce(kind, [-1])
-            return x / (norm + g.Equal(norm, np.float32(0)).to_float())
+            return x / one_if_zero(norm)
         case "ArrayFeatureExtractor":
             return g.Gather(n.x.with_rank(2), n[1].reshape(-1), axis=-1)
         case "FeatureVectorizer":

@@ -5,7 +5,7 @@ import numpy as np
 from doctor.rules.builder import Builder
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, WASTE, Match, Phase, Rule
-from doctor.rules.views import Node, Tensor
+from doctor.rules.views import Node, Tensor, is_static
 
 REDUNDANT_NODE = Rule(
     "redundant-node",
@@ -59,7 +59,7 @@ RESHAPE_CHAIN = Rule(
 
 @RESHAPE_CHAIN.detects
 def can_be_one_reshape(n: Node) -> bool | Match:
-    if n.x.shape is None or n.y.shape is None:
+    if not (is_static(n.x.value) and is_static(n.y.value)):
         return False
     if n.x.made_by("Reshape"):
         return True

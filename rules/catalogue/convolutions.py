@@ -41,6 +41,11 @@ def explicit_pads(n: Node, g: Builder) -> list[Tensor]:
     return g.like(n, auto_pad=None, pads=Window.of(n).pads)
 
 
+def add_bias_last(n: Node, g: Builder) -> Tensor:
+    """Adds the bias after the convolution."""
+    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
+
+
 COMPUTED_WEIGHTS = Rule(
     "computed-weights",
     UNKNOWN,
@@ -62,7 +67,7 @@ def has_computed_weights(n: Node) -> bool:
 def convolve_by_matmul(n: Node, g: Builder) -> Tensor:
     """Gathers each window into a column and multiplies by the weights."""
     if n[1].is_constant:
-        return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
+        return add_bias_last(n, g)
     window, x, groups = Window.of(n), n.x, n.attr("group", 1)
     rank = len(window.sizes)
     check_table(int(np.prod([x.dim(1), *window.results, *window.kernel])))

@@ -36,6 +36,10 @@ def floor(x: Tensor) -> Tensor:
     return nearest - (nearest > x)
 
 
+def one_if_zero(divisor: Tensor) -> Tensor:
+    return divisor + divisor.g.Equal(divisor, np.float32(0)).to_float()
+
+
 def quotient(a: Tensor, b: Tensor) -> Tensor:
     """Of whole numbers, towards zero. The half keeps a sloppy division off the boundary."""
     g = a.g

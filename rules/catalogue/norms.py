@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from doctor.rules.builder import Builder, check_table
-from doctor.rules.catalogue.formulas import normalised
+from doctor.rules.catalogue.formulas import normalised, one_if_zero
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, UNKNOWN, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
@@ -109,7 +109,7 @@ def other_norm(n: Node, g: Builder) -> Tensor:
         return normalised(x, range(n.axis(-1), x.rank), epsilon, centred=False) * n[1]
     if n.op == "LpNormalization":
         norm = x.reduce(f"L{n.attr('p', 2)}", [n.axis(-1)])
-        return x / (norm + g.Equal(norm, np.float32(0)).to_float())
+        return x / one_if_zero(norm)
     if n.op == "MeanVarianceNormalization":
         return normalised(x, n.attr("axes", [0, 2, 3]), 1e-18)
     groups = normalised(x.reshape(x.dim(0), n.attr("num_groups"), -1), [2], epsilon)

@@ -4,6 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.convolutions import add_bias_last
+from doctor.rules.catalogue.formulas import one_if_zero
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule
 from doctor.rules.views import Node, Tensor
@@ -145,7 +147,7 @@ def _quantize_dynamically(x: Tensor) -> list[Tensor]:
     g, flat = x.g, x.reshape(-1)
     low, high = flat.reduce("Min", [0]).clamp(None, 0), flat.reduce("Max", [0]).clamp(0, None)
     scale = (high - low) / 255
-    scale += g.Equal(scale, np.float32(0)).to_float()
+    scale = one_if_zero(scale)
     zero = g.Round(-low / scale).clamp(0, 255)
     kind = ir.DataType.UINT8
     return [
@@ -195,7 +197,4 @@ def has_bias_and_is_quantized(n: Node) -> bool:
     return n.optional(2) is not None and is_quantized_next(n.y)
 
 
-@BIAS_BEFORE_ROUNDING.treatment("bias-last")
-def add_bias_last(n: Node, g: Builder) -> Tensor:
-    """Adds the bias after the convolution."""
-    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
+BIAS_BEFORE_ROUNDING.treatment("bias-last")(add_bias_last)

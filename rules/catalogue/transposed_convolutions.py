@@ -3,6 +3,7 @@
 import numpy as np
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.convolutions import one_convolution_per_group
 from doctor.rules.catalogue.windows import Window
 from doctor.rules.errors import Declined
 from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
@@ -42,9 +43,7 @@ def one_per_group(n: Node, g: Builder) -> Tensor:
     groups = n.attr("group", 1)
     if groups in (1, n.x.dim(1)) or n.op not in n.target.kernels:
         raise Declined("it has one group, or one for each channel")
-    biases = n[2].chunks(groups, 0) if n.optional(2) else [None] * groups
-    parts = zip(n.x.chunks(groups, 1), n[1].chunks(groups, 0), biases, strict=True)
-    return g.concat([g.like(n, *part, group=1)[0] for part in parts], 1)
+    return one_convolution_per_group(n, g)
 
 
 @TRANSPOSED_CONVOLUTION.treatment("spread-and-convolve", exact=False)
