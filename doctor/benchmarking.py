@@ -1,7 +1,6 @@
 """Times a result folder's program on this machine, beside single-thread ONNX Runtime."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from doctor.errors import DoctorError, one_line
-from doctor.exporter import HOST, ExporterError, LayerTime, Program, build, time_layers
+from doctor.exporter import ExporterError, LayerTime, Program, built_aside, time_layers
 from doctor.files import read_report
 from doctor.pipeline.trial import CPP_FOLDER, FIXED_MODEL
 from doctor.progress import log
@@ -53,13 +52,9 @@ class Benchmark:
 def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
     report = _read_report(folder)
     try:
+        log.info("compiling")
         # Built aside, so that the verified binary, which may be a board's, stays as it is.
-        with tempfile.TemporaryDirectory(prefix="doctor-bench-") as scratch:
-            for entry in (folder / CPP_FOLDER).absolute().iterdir():
-                if entry.name != "build":
-                    Path(scratch, entry.name).symlink_to(entry)
-            log.info("compiling")
-            program = build(Path(scratch), HOST)
+        with built_aside(folder / CPP_FOLDER) as program:
             feeds = _sample(program)
             sample = list(feeds.values())
             log.info("timing the program")

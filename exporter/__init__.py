@@ -28,7 +28,13 @@ from doctor.exporter.records import (
     TensorSize,
     TensorSpec,
 )
-from doctor.exporter.toolchain import build, compiler_version, time_layers
+from doctor.exporter.toolchain import (
+    build,
+    built_aside,
+    built_with_aidges_flags,
+    compiler_version,
+    time_layers,
+)
 
 __all__ = [
     "BOARDS",
@@ -50,6 +56,8 @@ __all__ = [
     "TensorSize",
     "TensorSpec",
     "build",
+    "built_aside",
+    "built_with_aidges_flags",
     "compiler_version",
     "store_reference",
     "time_layers",

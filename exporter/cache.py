@@ -1,7 +1,12 @@
 """Where work that is the same for every model is kept between runs."""
 
+import contextlib
 import os
+import shutil
+import zlib
 from pathlib import Path
+
+SEAL = "checksums"
 
 
 def cache_folder(name: str) -> Path | None:
@@ -13,3 +18,29 @@ def cache_folder(name: str) -> Path | None:
     except (OSError, RuntimeError):
         return None
     return folder if os.access(folder, os.W_OK) else None
+
+
+def seal(entry: Path) -> None:
+    """Records what the folder holds, so that damage to it is noticed."""
+    (entry / SEAL).write_bytes(_checksums(entry))
+
+
+def is_intact(entry: Path) -> bool:
+    try:
+        return (entry / SEAL).read_bytes() == _checksums(entry)
+    except OSError:
+        return False
+
+
+def discard(entry: Path) -> None:
+    """Leaves alone an entry that another process has just finished."""
+    if not os.path.lexists(entry) or is_intact(entry):
+        return
+    shutil.rmtree(entry, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        entry.unlink()
+
+
+def _checksums(entry: Path) -> bytes:
+    files = sorted(path for path in entry.iterdir() if path.name != SEAL)
+    return repr([(path.name, zlib.crc32(path.read_bytes())) for path in files]).encode()

@@ -6,7 +6,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     Samples = Sequence[Sequence[ndarray]]
 
+STACK_KIB = 256  # what a user's thread is promised to be enough, so every run is held to it
+
 
 @dataclass(frozen=True)
 class Program:
@@ -31,6 +33,7 @@ class Program:
     code_bytes: int  # the model's machine code and tables, without the weights
     manifest: Manifest
     emulator: tuple[str, ...] = ()
+    stack_kib: int | None = STACK_KIB
 
     @property
     def emulated(self) -> bool:
@@ -95,9 +98,16 @@ class Program:
                 columns.append(values.reshape(runs, *spec.shape))
         return [[column[i % runs, ...] for column in columns] for i in range(len(samples))]
 
+    def _launcher(self) -> list[str]:
+        if self.stack_kib is None:
+            return list(self.emulator)
+        if self.emulator:
+            return [*self.emulator, "-s", f"{self.stack_kib}K"]
+        return ["/bin/sh", "-c", f'ulimit -s {self.stack_kib}; exec "$0" "$@"']
+
     def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
         try:
-            done = processes.run([*self.emulator, self.path, *arguments], timeout, cwd=scratch)
+            done = processes.run([*self._launcher(), self.path, *arguments], timeout, cwd=scratch)
         except subprocess.TimeoutExpired:
             raise RunFailed(f"run_model took more than {timeout:g} s") from None
         except OSError as error:
@@ -112,23 +122,22 @@ class Program:
 
 
 def store_reference(
-    folder: Path,
-    samples: Samples,
-    expected: Samples,
-    tolerance: float,
-    floors: Sequence[float] = (),
+    folder: Path, samples: Samples, expected: Samples, tolerance: float, scales: Samples = ()
 ) -> None:
     """Store what `make check` compares the program with.
 
-    `floors` has, for each output, the least that its largest expected value counts as.
+    `scales` has, for each expected value, what its difference is divided by.
     """
     manifest, check = read_manifest(folder), folder / "check"
     check.mkdir(exist_ok=True)
-    inputs = _write_tensors(check, "input", manifest.inputs, samples)
-    outputs = _write_tensors(check, "expected", manifest.outputs, expected)
-    lines = [f"--input check/{name}" for name in inputs]
-    lines += [f"--expect check/{name}" for name in outputs]
-    lines += [f"--floor {float(floor)!r}" for floor in floors]
+    files = {
+        "--input": _write_tensors(check, "input", manifest.inputs, samples),
+        "--expect": _write_tensors(check, "expected", manifest.outputs, expected),
+    }
+    if scales:
+        as_floats = [replace(spec, dtype="float32") for spec in manifest.outputs]
+        files["--scale"] = _write_tensors(check, "scale", as_floats, scales)
+    lines = [f"{flag} check/{name}" for flag, names in files.items() for name in names]
     (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
 
 

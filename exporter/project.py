@@ -11,7 +11,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from doctor.exporter import float_flags
 from doctor.exporter.boards import BOARDS
+from doctor.exporter.broadcast_loops import without_tables
 from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.ports import Port, match_ports
@@ -28,7 +30,7 @@ RENDERED = (
     "src/model.cpp",
     "tools/binding.cpp",
 )
-COPIED = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+COPIED = ("src/prelude.hpp", "src/float_mode.hpp", "tools/run_model.cpp", "tools/runner.hpp")
 LARGEST_LISTED = 5
 LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
@@ -53,6 +55,11 @@ def write_project(
     )
     weights = [*result["weights"], *_append_constants(scratch / "weights.bin", source, outputs)]
     own_headers = sorted({call.header for call in source.calls.values()})
+    configurations = scratch / "out/dnn/include/layers"
+    code = [
+        without_tables(_tidy(item["code"]), configurations / f"{item['name']}.h")
+        for item in result["layers"]
+    ]
     values = {
         "name": settings.name,
         "board": settings.board,
@@ -65,7 +72,8 @@ def write_project(
         "weights": weights,
         "headers": _aidge_headers(result["headers"]),
         "own_headers": own_headers,
-        "layers": list(zip(layers, (_tidy(i["code"]) for i in result["layers"]), strict=True)),
+        "layers": list(zip(layers, code, strict=True)),
+        "float_flags": float_flags.IEEE,
         "inline_kernels": len(layers) <= MOST_LAYERS_INLINED,
     }
     for part in ("include", "src", "tools"):
@@ -75,9 +83,8 @@ def write_project(
     _render(folder / "include" / f"{settings.name}.h", "api.h", values)
     for path in COPIED:
         shutil.copyfile(TEMPLATES / Path(path).name, folder / path)
-    for header in [*own_headers, "common.hpp"] if own_headers else []:
-        (folder / "src/own").mkdir(exist_ok=True)
-        shutil.copyfile(KERNELS / header, folder / "src/own" / header)
+    if own_headers:
+        shutil.copytree(KERNELS, folder / "src/own", copy_function=shutil.copyfile)
     shutil.move(scratch / "weights.bin", folder / "src" / f"{settings.name}_weights.bin")
     if layers:
         shutil.move(scratch / "out/dnn/include", folder / "aidge")

@@ -13,13 +13,14 @@ import shutil
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doctor.exporter import processes
+from doctor.exporter import float_flags, processes
 from doctor.exporter.boards import HOST, Board, find_board
-from doctor.exporter.cache import cache_folder
+from doctor.exporter.cache import cache_folder, discard, is_intact, seal
 from doctor.exporter.errors import BuildFailed, MissingTool
 from doctor.exporter.manifest import read_manifest
 from doctor.exporter.program import Program
@@ -31,31 +32,46 @@ if TYPE_CHECKING:
 CROSS_COMPILER = "aarch64-linux-gnu-g++"
 EMULATOR = "qemu-aarch64"
 PACKAGES = {"make": "make", CROSS_COMPILER: "g++-aarch64-linux-gnu", EMULATOR: "qemu-user"}
-QUICK = "OPTIMIZE=-O0 -ffast-math"
+BUILD_TIMEOUT = 1800
+QUICK = "OPTIMIZE=-O0"
 SHARED_SOURCES = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
 # A make that started doctor must not pass its own options and variables on to this one.
 NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DOCTOR_SHARED", "PROFILE", "STATIC")
 
 
 def build(
-    folder: Path, board: str = HOST, *, quick: bool = False, timeout: float = 1800
+    folder: Path, board: str = HOST, *, quick: bool = False, timeout: float = BUILD_TIMEOUT
 ) -> Program:
     """Run make. `quick` does not optimise: good for localising, never for a verdict.
 
     Raises MissingTool or BuildFailed.
     """
-    return _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout)
+    program = _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout)
+    # Unoptimised code keeps every layer's variables on the stack at once.
+    return replace(program, stack_kib=None) if quick else program
+
+
+@contextlib.contextmanager
+def built_aside(
+    folder: Path, board: str = HOST, variables: Sequence[str] = ()
+) -> Iterator[Program]:
+    """A build with these make variables, which leaves the project's own binary as it is."""
+    with tempfile.TemporaryDirectory(prefix="doctor-build-") as scratch:
+        for entry in folder.absolute().iterdir():
+            if entry.name != "build":
+                Path(scratch, entry.name).symlink_to(entry)
+        yield _build(Path(scratch), find_board(board), list(variables), BUILD_TIMEOUT)
+
+
+def built_with_aidges_flags(folder: Path, board: str) -> contextlib.AbstractContextManager[Program]:
+    return built_aside(folder, board, [f"FLOAT_FLAGS={float_flags.AIDGES_OWN}"])
 
 
 def time_layers(folder: Path, sample: Sequence[ndarray], repeat: int) -> list[LayerTime]:
     """Time of each generated layer on this machine, from a separate profiling build."""
-    layers = read_manifest(folder).layers
-    with tempfile.TemporaryDirectory(prefix="doctor-profile-") as scratch:
-        for entry in folder.absolute().iterdir():
-            if entry.name != "build":
-                Path(scratch, entry.name).symlink_to(entry)
-        program = _build(Path(scratch), find_board(HOST), ["PROFILE=1"], timeout=1800)
+    with built_aside(folder, HOST, ["PROFILE=1"]) as program:
         times = program.measure(sample, repeat, timeout=1800).get("layers_ms", [])
+    layers = program.manifest.layers
     return [LayerTime(layer, time) for layer, time in zip(layers, times, strict=True)]
 
 
@@ -128,15 +144,15 @@ def _shared_files(folder: Path, variables: list[str], version: str, timeout: flo
     for name in SHARED_SOURCES:
         digest.update((folder / name).read_bytes())
     shared = cache / digest.hexdigest()[:24]
-    if not (shared / "run_model.o").exists():
-        # If this fails, so will the build itself, or another process has just done the same work.
-        with (
-            contextlib.suppress(OSError, BuildFailed),
-            tempfile.TemporaryDirectory(dir=cache) as new,
-        ):
-            _make(folder, [*variables, "shared"], Path(new), timeout)
-            Path(new).rename(shared)
-    return shared if (shared / "run_model.o").exists() else None
+    if is_intact(shared):
+        return shared
+    discard(shared)
+    # If this fails, so will the build itself, or another process has just done the same work.
+    with contextlib.suppress(OSError, BuildFailed), tempfile.TemporaryDirectory(dir=cache) as new:
+        _make(folder, [*variables, "shared"], Path(new), timeout)
+        seal(Path(new))
+        Path(new).rename(shared)
+    return shared if is_intact(shared) else None
 
 
 def _stored_bytes(path: Path) -> int:

@@ -81,5 +81,4 @@ def _store_reference(trial: Trial) -> None:
         [case.inputs for case in cases],
         [case.expected for case in cases],
         check.stable.tolerance,
-        [stick.floor for stick in check.stable.yardsticks()],
     )

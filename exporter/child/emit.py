@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import aidge_core
-import jinja2
 import numpy as np
-from aidge_core.export_utils import aidge2c, code_generation
+from aidge_core.export_utils import aidge2c
 from aidge_core.mem_info import generate_optimized_memory_info
 
 from doctor.exporter.child import marks
@@ -29,23 +28,6 @@ LICENCES = [
 NOTHING_TO_COMPUTE: dict[str, Any] = {"arenas": {}} | {
     part: [] for part in ("headers", "weights", "layers", "inputs", "outputs")
 }
-
-
-def cache_templates(folder: str | None) -> None:
-    """Aidge compiles a template anew each time that it renders one."""
-    compiled = jinja2.FileSystemBytecodeCache(folder) if folder else None
-    environments: dict[str, jinja2.Environment] = {}
-
-    def environment(loader: jinja2.FileSystemLoader, **options: Any) -> jinja2.Environment:
-        place = loader.searchpath[0]
-        if place not in environments:
-            environments[place] = jinja2.Environment(
-                loader=loader, bytecode_cache=compiled, auto_reload=False, **options
-            )
-        return environments[place]
-
-    code_generation.Environment = environment
-    code_generation.copy_file = functools.cache(code_generation.copy_file)
 
 
 def emit(prepared: Prepared) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from doctor.exporter.child import emit, extensions, marks, own_nodes, recipes
+from doctor.exporter.child.template_cache import cache_templates
 
 ONNX_LAYOUTS = {3: "ncw", 4: "nchw"}
 
@@ -19,7 +20,7 @@ onnx.defs.has("Relu")  # builds ONNX's table of operators once, not in every wor
 def export(job: dict[str, Any]) -> dict[str, Any]:
     if not job["outputs"]:
         return emit.NOTHING_TO_COMPUTE
-    emit.cache_templates(job["cache"])
+    cache_templates(job["cache"])
     Path("stage").write_text("import")
     graph = _load(job)
 

@@ -23,7 +23,8 @@ const char USAGE[] =
     "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
     "  --expect FILE   once for each output: compare with it, and exit 1 if they differ\n"
     "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n"
-    "  --floor F       once for each output: the least that value counts as (default 0.001)\n";
+    "  --floor F       once for each output: the least that value counts as (default 0.001)\n"
+    "  --scale FILE    once for each output: in place of that value, a float32 for each element\n";
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...)
 {
@@ -55,7 +56,7 @@ struct Values {
 };
 
 struct Options {
-    Values inputs, outputs, expected, floors;
+    Values inputs, outputs, expected, floors, scales;
     size_t repeat;
     double tolerance;
     bool stream;
@@ -83,7 +84,7 @@ double parse_number(const char *flag, const char *text)
 Options parse_options(int argc, char **argv)
 {
     auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
-    Options options = {none(), none(), none(), none(), 0, 1e-3, false};
+    Options options = {none(), none(), none(), none(), none(), 0, 1e-3, false};
     for (int i = 1; i < argc; ++i) {
         const char *flag = argv[i];
         auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
@@ -103,6 +104,8 @@ Options parse_options(int argc, char **argv)
             options.expected.items[options.expected.count++] = value();
         } else if (is("--floor")) {
             options.floors.items[options.floors.count++] = value();
+        } else if (is("--scale")) {
+            options.scales.items[options.scales.count++] = value();
         } else if (is("--tolerance")) {
             options.tolerance = parse_number(flag, value());
         } else if (is("--repeat")) {
@@ -177,36 +180,71 @@ char *to_channels_last(const char *data, const Tensor &tensor, size_t samples)
     return moved;
 }
 
-// The largest difference over the largest expected value. NaN, infinity and labels must match.
-double error_of(const Tensor &tensor, const char *produced, const char *expected, double scale)
+// What an output should be. `scales` has a float for each element, or is null.
+struct Reference {
+    const char *values;
+    const float *scales;
+    double least_scale;
+};
+
+// Infinite where close is not good enough: for a label, a NaN or an infinity.
+double difference_at(const Tensor &tensor, const char *produced, const char *expected, size_t at)
 {
+    const size_t offset = at * tensor.element_bytes;
     if (tensor.is_exact)
-        return memcmp(produced, expected, bytes_of(tensor)) ? INFINITY : 0;
-    double difference = 0;
-    for (size_t i = 0; i < tensor.count; ++i) {
-        const double got = tensor.read(produced, i), wanted = tensor.read(expected, i);
-        if (isfinite(got) && isfinite(wanted)) {
-            difference = fmax(difference, fabs(got - wanted));
-            scale = fmax(scale, fabs(wanted));
-        } else if (got != wanted && !(isnan(got) && isnan(wanted))) {
-            return INFINITY;
-        }
-    }
-    return difference ? difference / scale : 0;
+        return memcmp(produced + offset, expected + offset, tensor.element_bytes) ? INFINITY : 0;
+    const double got = tensor.read(produced, at), wanted = tensor.read(expected, at);
+    if (isfinite(got) && isfinite(wanted))
+        return fabs(got - wanted);
+    return got == wanted || (isnan(got) && isnan(wanted)) ? 0 : INFINITY;
 }
 
-bool check(const Tensor &tensor, const char *produced, const char *expected, size_t samples,
-           double tolerance, const char *floor)
+double largest_value(const Tensor &tensor, const Reference &reference, size_t sample)
 {
-    const double least_scale = floor ? parse_number("--floor", floor) : 1e-3;
-    double worst = 0;
-    for (size_t sample = 0; sample < samples; ++sample) {
-        const size_t offset = sample * bytes_of(tensor);
-        worst = fmax(worst, error_of(tensor, produced + offset, expected + offset, least_scale));
+    double largest = reference.least_scale;
+    for (size_t i = 0; i < tensor.count; ++i) {
+        const double value = fabs(tensor.read(reference.values, sample * tensor.count + i));
+        if (isfinite(value))
+            largest = fmax(largest, value);
     }
+    return largest;
+}
+
+// The worst difference over its scale. An element whose scale is infinite has no right answer.
+double error_of(const Tensor &tensor, const char *produced, const Reference &reference, size_t sample)
+{
+    const double largest = largest_value(tensor, reference, sample);
+    double worst = 0;
+    for (size_t at = sample * tensor.count; at < (sample + 1) * tensor.count; ++at) {
+        const double scale = reference.scales ? reference.scales[at] : largest;
+        const double difference = difference_at(tensor, produced, reference.values, at);
+        if (difference > 0 && isfinite(scale))
+            worst = fmax(worst, difference / scale);
+    }
+    return worst;
+}
+
+bool check(const Tensor &tensor, const char *produced, const Reference &reference, size_t samples,
+           double tolerance)
+{
+    double worst = 0;
+    for (size_t sample = 0; sample < samples; ++sample)
+        worst = fmax(worst, error_of(tensor, produced, reference, sample));
     printf("%s %s: error %.3g, tolerance %g, samples %zu\n", worst <= tolerance ? "ok" : "FAILED",
            tensor.name, worst, tolerance, samples);
     return worst <= tolerance;
+}
+
+Reference read_reference(Tensor tensor, const char *path, const char *scales, const char *floor,
+                         size_t &samples)
+{
+    Reference reference = {read_samples(path, tensor, samples), nullptr, 1e-3};
+    if (floor)
+        reference.least_scale = parse_number("--floor", floor);
+    tensor.element_bytes = sizeof(float);
+    if (scales)
+        reference.scales = reinterpret_cast<const float *>(read_samples(scales, tensor, samples));
+    return reference;
 }
 
 double now_ms()
@@ -280,14 +318,16 @@ int main(int argc, char **argv)
                                   !options.repeat && !options.expected.count);
     const char **expected = assign(options, options.expected, "--expect", first_output, end, false);
     const char **floors = assign(options, options.floors, "--floor", first_output, end, false);
+    const char **scales = assign(options, options.scales, "--scale", first_output, end, false);
 
     size_t samples = 0;
-    char **data = allocate<char *>(end), **references = allocate<char *>(end);
+    char **data = allocate<char *>(end);
+    Reference *references = allocate<Reference>(end);
     for (size_t i = 0; i < end; ++i) {
         if (i < first_output && inputs[i])
             data[i] = read_samples(inputs[i], model.tensors[i], samples);
         if (expected[i])
-            references[i] = read_samples(expected[i], model.tensors[i], samples);
+            references[i] = read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
     }
     samples = samples ? samples : 1;
     for (size_t i = 0; i < end; ++i) {
@@ -313,8 +353,7 @@ int main(int argc, char **argv)
         if (outputs[i])
             write_samples(outputs[i], data[i], samples * bytes_of(model.tensors[i]));
         if (expected[i])
-            passed &= check(model.tensors[i], data[i], references[i], samples, options.tolerance,
-                            floors[i]);
+            passed &= check(model.tensors[i], data[i], references[i], samples, options.tolerance);
     }
     if (options.repeat) { // the pass above was the warm-up
         double *times = allocate<double>(options.repeat);
