@@ -53,7 +53,7 @@ def read_model(path: Path, settings: ExportSettings, is_aidge_09: bool) -> Sourc
         | {value.name for value in graph.output},
         node_names=tuple(node.name or "".join(node.output[:1]) for node in graph.node),
         fits_stock_recipe=is_stock,
-        calls=_kernel_calls(graph, values, set(settings.own_kernels)),
+        calls=_kernel_calls(graph, values, set(settings.own_kernels), path.parent),
         types={} if is_stock else _output_types(graph, values),
     )
     _check_settings(settings, source)
@@ -119,7 +119,7 @@ def _type_name(elem_type: int) -> str:
 
 
 def _kernel_calls(
-    graph: onnx.GraphProto, values: dict[str, onnx.ValueInfoProto], names: set[str]
+    graph: onnx.GraphProto, values: dict[str, onnx.ValueInfoProto], names: set[str], folder: Path
 ) -> dict[int, KernelCall]:
     if not names:
         return {}
@@ -133,10 +133,15 @@ def _kernel_calls(
             return TensorSpec(name, tuple(tensor.dims), _type_name(tensor.data_type))
         return _spec(values.get(name, onnx.ValueInfoProto(name=name))) if name else None
 
+    def read_constant(name: str) -> list[int] | None:
+        if name not in constants:
+            return None
+        return onnx.numpy_helper.to_array(constants[name], str(folder)).ravel().tolist()
+
     def call(node: onnx.NodeProto) -> KernelCall:
         attributes = {a.name: _decoded(onnx.helper.get_attribute_value(a)) for a in node.attribute}
         inputs, outputs = [*map(describe, node.input)], [*map(describe, node.output)]
-        return kernel_call(Node(node.name, node.op_type, attributes, inputs, outputs))
+        return kernel_call(Node(node.name, node.op_type, attributes, inputs, outputs, read_constant))
 
     return {position: call(node) for position, node in enumerate(graph.node) if node.name in names}
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 
 namespace {
 namespace own {
@@ -28,7 +30,33 @@ struct Shape {
 // A tensor seen as [outer, length, inner] around one axis.
 struct Axis {
     Size outer, length, inner;
+
+    Size lines() const { return outer * inner; }
+    Size first_of(Size line) const { return line / inner * length * inner + line % inner; }
 };
+
+struct Strides {
+    Size along[MAX_RANK];
+};
+
+// A tensor as it is walked: broadcast, sliced or transposed.
+template <typename T> struct View {
+    T *data;
+    Strides strides;
+
+    // From `data` to element `position` of a walk through the first `axes` axes of `shape`.
+    Size offset(const Shape &shape, int axes, Size position) const
+    {
+        Size sum = 0;
+        for (int axis = axes - 1; axis >= 0; --axis) {
+            sum += position % shape.dims[axis] * strides.along[axis];
+            position /= shape.dims[axis];
+        }
+        return sum;
+    }
+};
+
+template <typename T> View<T> view(T *data, Strides strides) { return {data, strides}; }
 
 } // namespace own
 } // namespace

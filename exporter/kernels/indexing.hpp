@@ -2,7 +2,7 @@
 // which a kernel cannot report: it is clamped, so that memory stays safe.
 #pragma once
 
-#include "common.hpp"
+#include "arithmetic.hpp"
 
 namespace {
 namespace own {
@@ -12,8 +12,8 @@ enum class Reduction { none, add, mul, max, min };
 template <typename T> T combine(Reduction reduction, T old, T update)
 {
     switch (reduction) {
-    case Reduction::add: return old + update;
-    case Reduction::mul: return old * update;
+    case Reduction::add: return sum(old, update);
+    case Reduction::mul: return product(old, update);
     case Reduction::max: return std::max(old, update);
     case Reduction::min: return std::min(old, update);
     default: return update;
@@ -44,6 +44,15 @@ template <typename Index> Size slice_number(const Shape &data, int first, Size d
     for (Size i = 0; i < depth; ++i)
         number = number * data.dims[first + i] + in_range(tuple[i], data.dims[first + i]);
     return number;
+}
+
+template <typename T, typename Index>
+void gather(Axis axis, Size count, const T *x, const Index *indices, T *y)
+{
+    for (Size i = 0; i < axis.outer * count; ++i) {
+        const Size slice = i / count * axis.length + in_range(indices[i % count], axis.length);
+        std::copy_n(x + slice * axis.inner, axis.inner, y + i * axis.inner);
+    }
 }
 
 template <typename T, typename Index>
@@ -89,31 +98,33 @@ void scatter_nd(Shape data, Size tuples, Size depth, Reduction reduction, const 
     }
 }
 
-// Always sorted. Of equal values, the one with the lower index comes first.
-template <Size K, typename T>
-void top_k(Axis axis, bool largest, const T *x, T *values, std::int64_t *indices)
+// Always sorted. Of equal values the lower index comes first, and NaN comes after every number.
+// `heap` has room for k indices, and keeps the worst of the best on top.
+template <typename T>
+void top_k(Axis axis, Size k, bool largest, const T *x, T *values, std::int64_t *indices,
+           std::int32_t *heap)
 {
-    for (Size line = 0; K && line < axis.outer * axis.inner; ++line) {
-        const Size outer = line / axis.inner, inner = line % axis.inner;
-        auto value = [&](Size i) { return x[(outer * axis.length + i) * axis.inner + inner]; };
+    for (Size line = 0; line < axis.lines(); ++line) {
+        auto value = [&](Size i) { return x[axis.first_of(line) + i * axis.inner]; };
+        auto beats = [&](T a, T b) { return (largest ? a > b : a < b) || (a == a && b != b); };
         auto better = [&](Size a, Size b) {
-            return value(a) == value(b) ? a < b : (value(a) > value(b)) == largest;
+            return beats(value(a), value(b)) || (a < b && !beats(value(b), value(a)));
         };
-        std::int32_t best[K + 1]; // a heap, with the worst of the best on top
-        for (Size i = 0; i < K; ++i)
-            best[i] = i;
-        std::make_heap(best, best + K, better);
-        for (Size i = K; i < axis.length; ++i) {
-            if (!better(i, best[0]))
+        for (Size i = 0; i < k; ++i)
+            heap[i] = i;
+        std::make_heap(heap, heap + k, better);
+        for (Size i = k; i < axis.length; ++i) {
+            if (!better(i, heap[0]))
                 continue;
-            std::pop_heap(best, best + K, better);
-            best[K - 1] = i;
-            std::push_heap(best, best + K, better);
+            std::pop_heap(heap, heap + k, better);
+            heap[k - 1] = i;
+            std::push_heap(heap, heap + k, better);
         }
-        std::sort_heap(best, best + K, better);
-        for (Size i = 0; i < K; ++i) {
-            values[(outer * K + i) * axis.inner + inner] = value(best[i]);
-            indices[(outer * K + i) * axis.inner + inner] = best[i];
+        std::sort_heap(heap, heap + k, better);
+        const Size first = Axis{axis.outer, k, axis.inner}.first_of(line);
+        for (Size i = 0; i < k; ++i) {
+            values[first + i * axis.inner] = value(heap[i]);
+            indices[first + i * axis.inner] = heap[i];
         }
     }
 }

@@ -12,11 +12,11 @@ struct Sequence {
     Size steps, batch, inputs;
     Direction direction;
     float clip; // bounds what goes into each activation; zero for no bound
+    float *scratch; // two sets of gates and four states
 
     float bound(float x) const { return clip > 0 ? std::clamp(x, -clip, clip) : x; }
     float tanh(float x) const { return std::tanh(bound(x)); }
-    // Clamped so that exp stays finite, as fast-math assumes.
-    float sigmoid(float x) const { return 1 / (1 + std::exp(-std::clamp(bound(x), -80.0f, 80.0f))); }
+    float sigmoid(float x) const { return 1 / (1 + std::exp(-bound(x))); }
 };
 
 // One direction's weights for one operand: y = rows of the matrix times x, plus their biases.
@@ -40,18 +40,20 @@ struct States {
     float *every_h, *last_h, *last_c;
 };
 
-// Calls cell(direction, W x + bias, the recurrent weights, h, c) for each step of each sequence.
+// Calls cell(direction, W x + bias, the recurrent weights, h, c, spare) for each step of each
+// sequence. `spare` has room for a set of gates and two states.
 template <Size HIDDEN, Size GATES, typename Cell>
 void unroll(const Sequence &s, const float *x, const float *w, const float *r, const float *b,
             States states, Cell cell)
 {
     constexpr Size ROWS = GATES * HIDDEN;
+    float *h = s.scratch, *c = h + HIDDEN, *from_x = c + HIDDEN, *spare = from_x + ROWS;
     const Size directions = s.direction == Direction::bidirectional ? 2 : 1;
     for (Size lane = 0; lane < directions * s.batch; ++lane) {
         const Size d = lane / s.batch;
         const Affine input = {w + d * ROWS * s.inputs, b ? b + 2 * d * ROWS : b, s.inputs};
         const Affine hidden = {r + d * ROWS * HIDDEN, b ? input.bias + ROWS : b, HIDDEN};
-        float h[HIDDEN] = {}, c[HIDDEN] = {}, from_x[ROWS];
+        std::fill_n(h, 2 * HIDDEN, 0.0f);
         if (states.initial_h)
             std::copy_n(states.initial_h + lane * HIDDEN, HIDDEN, h);
         if (states.initial_c)
@@ -59,7 +61,7 @@ void unroll(const Sequence &s, const float *x, const float *w, const float *r, c
         for (Size step = 0; step < s.steps; ++step) {
             const Size t = d || s.direction == Direction::reverse ? s.steps - 1 - step : step;
             input.apply(0, ROWS, x + (t * s.batch + lane % s.batch) * s.inputs, from_x);
-            cell(d, from_x, hidden, h, c);
+            cell(d, from_x, hidden, h, c, spare);
             if (states.every_h)
                 std::copy_n(h, HIDDEN, states.every_h + (t * directions * s.batch + lane) * HIDDEN);
         }
@@ -74,8 +76,8 @@ template <Size H>
 void rnn(Sequence s, const float *x, const float *w, const float *r, const float *b,
          const float *initial_h, float *y, float *last_h)
 {
-    auto cell = [&](Size, const float *from_x, const Affine &hidden, float *h, float *) {
-        float from_h[H];
+    auto cell = [&](Size, const float *from_x, const Affine &hidden, float *h, float *,
+                    float *from_h) {
         hidden.apply(0, H, h, from_h);
         for (Size i = 0; i < H; ++i)
             h[i] = s.tanh(from_x[i] + from_h[i]);
@@ -88,8 +90,9 @@ template <Size H>
 void gru(Sequence s, bool linear_before_reset, const float *x, const float *w, const float *r,
          const float *b, const float *initial_h, float *y, float *last_h)
 {
-    auto cell = [&](Size, const float *from_x, const Affine &hidden, float *h, float *) {
-        float from_h[3 * H], reset[H], kept[H];
+    auto cell = [&](Size, const float *from_x, const Affine &hidden, float *h, float *,
+                    float *from_h) {
+        float *reset = from_h + 3 * H, *kept = reset + H;
         hidden.apply(0, 2 * H, h, from_h);
         for (Size i = 0; i < H; ++i) {
             reset[i] = s.sigmoid(from_x[H + i] + from_h[H + i]);
@@ -111,8 +114,8 @@ void lstm(Sequence s, bool input_forget, const float *x, const float *w, const f
           const float *b, const float *initial_h, const float *initial_c, const float *peepholes,
           float *y, float *last_h, float *last_c)
 {
-    auto cell = [&](Size d, const float *from_x, const Affine &hidden, float *h, float *c) {
-        float from_h[4 * H];
+    auto cell = [&](Size d, const float *from_x, const Affine &hidden, float *h, float *c,
+                    float *from_h) {
         hidden.apply(0, 4 * H, h, from_h);
         for (Size i = 0; i < H; ++i) {
             auto gate = [&](Size number) {

@@ -1,8 +1,6 @@
 // Convolution and pools on NCHW tensors.
 #pragma once
 
-#include <limits>
-
 #include "common.hpp"
 
 namespace {
@@ -67,7 +65,7 @@ inline void conv(Size batch, Size channels, Size filters, Size groups, Window ro
 inline void max_pool(Size planes, Window rows, Window columns, const float *x, float *y)
 {
     const Size plane = rows.input * columns.input, out_plane = rows.output * columns.output;
-    std::fill_n(y, planes * out_plane, std::numeric_limits<float>::lowest());
+    std::fill_n(y, planes * out_plane, -std::numeric_limits<float>::infinity());
     for (Size i = 0; i < planes; ++i)
         slide(rows, columns, x + i * plane, y + i * out_plane,
               [](float &largest, float value, Size) { largest = std::max(largest, value); });

@@ -35,22 +35,19 @@ inline FloatControl float_control() { return 0; }
 inline void set_float_control(FloatControl) {}
 #endif
 
-class IeeeMode {
-public:
-    IeeeMode()
-    {
-        if (callers_ & NOT_IEEE)
-            set_float_control(callers_ & ~NOT_IEEE);
-    }
+// Returns the caller's mode, for `leave_ieee_mode`.
+inline FloatControl enter_ieee_mode()
+{
+    const FloatControl callers = float_control();
+    if (callers & NOT_IEEE)
+        set_float_control(callers & ~NOT_IEEE);
+    return callers;
+}
 
-    ~IeeeMode()
-    {
-        if (callers_ & NOT_IEEE)
-            set_float_control(callers_);
-    }
-
-private:
-    const FloatControl callers_ = float_control();
-};
+inline void leave_ieee_mode(FloatControl callers)
+{
+    if (callers & NOT_IEEE)
+        set_float_control(callers);
+}
 
 } // namespace

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 import pytest
 
-from doctor.exporter import OWN_KERNELS, ExportFailed, build
+from doctor.exporter import ExportFailed, build
 
 ELEMENT_TYPES = {np.dtype("float32"): "float", np.dtype("int64"): "int64"}
 
 
 def own_nodes(model):
-    return [node.name for node in model.graph.node if node.op_type in OWN_KERNELS]
+    return [node.name for node in model.graph.node if not node.input[0].startswith("flat_")]
 
 
 def check_forms(bench, lines, inputs, opset=19, **weights):

@@ -1,0 +1,55 @@
+"""The operators for which doctor has C++ kernels, and the call that runs a node with one."""
+
+from dataclasses import dataclass
+
+from doctor.exporter.c_text import C_TYPES
+from doctor.exporter.own_kernels import (
+    elementwise,
+    grid_sample,
+    indexing,
+    moves,
+    recurrent,
+    reductions,
+    windows,
+)
+from doctor.exporter.own_kernels.node import MAX_RANK, Node
+from doctor.exporter.records import TensorSpec
+
+__all__ = ["OWN_KERNELS", "KernelCall", "Node", "kernel_call"]
+
+_KERNELS = {
+    op: (header, describe)
+    for header, family in (
+        ("elementwise.hpp", elementwise),
+        ("elementwise.hpp", moves),
+        ("reductions.hpp", reductions),
+        ("indexing.hpp", indexing),
+        ("grid_sample.hpp", grid_sample),
+        ("windows.hpp", windows),
+        ("recurrent.hpp", recurrent),
+    )
+    for op, describe in family.KERNELS.items()
+}
+OWN_KERNELS = frozenset(_KERNELS)
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    label: str
+    header: str
+    call: str
+    inputs: list[TensorSpec | None]
+    outputs: list[TensorSpec]
+
+
+def kernel_call(node: Node) -> KernelCall:
+    """Raises ExportFailed for a form of the operator that the kernel does not cover."""
+    if node.op_type not in _KERNELS:
+        node.refuse("there is no such kernel")
+    for spec in filter(None, [*node.inputs, *node.outputs]):
+        if len(spec.shape) > MAX_RANK or spec.dtype not in C_TYPES:
+            node.refuse(f"{spec.name!r} is {spec.dtype} {list(spec.shape)}")
+    header, describe = _KERNELS[node.op_type]
+    call = describe(node)
+    outputs = [spec or TensorSpec("", (1,), "float32") for spec in node.outputs] + node.scratch
+    return KernelCall(f"{node.op_type} node {node.name!r}", header, call, node.inputs, outputs)
