@@ -141,7 +141,9 @@ def _kernel_calls(
     def call(node: onnx.NodeProto) -> KernelCall:
         attributes = {a.name: _decoded(onnx.helper.get_attribute_value(a)) for a in node.attribute}
         inputs, outputs = [*map(describe, node.input)], [*map(describe, node.output)]
-        return kernel_call(Node(node.name, node.op_type, attributes, inputs, outputs, read_constant))
+        return kernel_call(
+            Node(node.name, node.op_type, attributes, inputs, outputs, read_constant)
+        )
 
     return {position: call(node) for position, node in enumerate(graph.node) if node.name in names}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from doctor.rules import limits
 from doctor.rules.errors import Declined
 from doctor.rules.folding import Folder, constant_value, is_foldable
 from doctor.rules.inference import Inference
+from doctor.rules.ranges import Ranges
 from doctor.rules.target import Target
 from doctor.rules.views import Node, Tensor
 
@@ -25,13 +27,23 @@ class Builder:
         self.opset = opsets[""]
         self.inference = Inference(opsets)
         self.folder = Folder(opsets)
+        self.ranges = Ranges(self)
+        self.answers: dict[object, dict[ir.Value, bool]] = defaultdict(dict)
+        """What `readers.py` has found out so far, for each of its questions."""
         self.pending: list[ir.Node] = []
         self.restated: list[ir.Node] = []
         self.notes: list[str] = []
+        self.conditions: list[str] = []
+        self.depends_on_order = False
+        """True once a result rests on the order of some sums, which -ffast-math may change."""
+        self.made: set[ir.Node] = set()
+        """The nodes that a rewrite made, as opposed to the user's, which may be inlined."""
         self.not_portable: dict[str, None] = {}
         """Why an unmodified Aidge cannot export the model, so far."""
         self.own_kernels: set[ir.Node] = set()
         self.whole_numbers: dict[ir.Value, bool] = {}
+        self.doubles: dict[ir.Value, ir.Value] = {}
+        """Floats that stand in for a double, and that double."""
         self.shape_arithmetic: dict[ir.Node, str] = {}
         """Nodes that compute a shape, and the operator that the shape is for."""
 
@@ -52,6 +64,7 @@ class Builder:
         given = [_attribute(k, v) for k, v in attributes.items() if v is not None]
         node = ir.Node("", op, values, given, num_outputs=outputs, version=self.opset)
         self.pending.append(node)
+        self.made.add(node)
         if all(value is None or value.type is not None for value in values):
             self.inference.infer(node)
             if is_foldable(node):
@@ -59,6 +72,14 @@ class Builder:
                 detach(self.pending.pop())
                 return [Tensor(value, self) for value in folded]
         return [Tensor(value, self) for value in node.outputs]
+
+    def unfolded(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
+        """A node that stays in the graph although its inputs are constant."""
+        values = [self.constant(item).value for item in inputs]
+        given = [_attribute(name, value) for name, value in attributes.items()]
+        self.pending.append(node := ir.Node("", op, values, given, version=self.opset))
+        self.inference.infer(node)
+        return Tensor(node.outputs[0], self)
 
     def constant(self, item: Any) -> Tensor:
         if isinstance(item, Tensor):
@@ -69,7 +90,7 @@ class Builder:
     def like(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
         """The node again, with these leading inputs and attributes changed. None drops one."""
         slots = [*inputs, *n.slots[len(inputs) :]]
-        return self.emit(n.op, slots, {**n.raw.attributes, **changes}, len(n.raw.outputs))
+        return self.emit(n.kind, slots, {**n.raw.attributes, **changes}, len(n.raw.outputs))
 
     def restate(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
         """As `like`, for a change of spelling only: later findings still count as the user's."""
@@ -106,10 +127,21 @@ class Builder:
         """Something that the user should know about the result of this rewrite."""
         self.notes.append(caveat)
 
+    def assume(self, condition: str) -> None:
+        """The rewrite is right only under this condition, which the verdict then states."""
+        self.conditions.append(condition)
+
+    def run_in_own_kernel(self, node: ir.Node) -> None:
+        self.own_kernels.add(node)
+        self.not_portable[f"{node.op_type} runs in a kernel that doctor adds to Aidge"] = None
+
     def discard(self) -> None:
         for node in self.pending:
             detach(node)
-        self.pending, self.restated, self.notes = [], [], []
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.pending, self.restated, self.notes, self.conditions = [], [], [], []
 
 
 def check_table(elements: int) -> None:

@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from doctor.rules import (
     blockers,
+    conditions,
     dimensions,
     interface,
     layout,
@@ -22,6 +23,7 @@ from doctor.rules import (
     shape_chains,
 )
 from doctor.rules.catalogue import model as whole_model
+from doctor.rules.catalogue.fast_math import FAST_MATH_HAZARD
 from doctor.rules.catalogue.last_resorts import SUSPECT_NODE
 from doctor.rules.errors import OptionError, RulesError
 from doctor.rules.folding import byte_size
@@ -89,6 +91,22 @@ class Repair:
         return list(self._space.not_portable)
 
     @property
+    def conditions(self) -> list[str]:
+        """What must hold for the result to be right. Only a target with few kernels has any."""
+        finite = [] if self._space.target.has_non_finite_values else [conditions.FINITE_VALUES]
+        return [*self._space.conditions, *finite]
+
+    @cached_property
+    def needs_ieee_arithmetic(self) -> bool:
+        """Whether -ffast-math could change the repaired model's results."""
+        hazards = (
+            self._sweeper.detect(FAST_MATH_HAZARD, n)
+            for n in self._space.nodes()
+            if n.op in FAST_MATH_HAZARD.ops
+        )
+        return self._space.g.depends_on_order or any(hazards)
+
+    @property
     def node_ids(self) -> list[str]:
         """The ids of the user's nodes, in the order of the original."""
         return list(self._space.users)
@@ -150,7 +168,8 @@ def repair(
     """Raises RulesError. `base_dir` is where the model's external data lies."""
     options = options or Options()
     for name in options.ignore:
-        find_rule(name)
+        if find_rule(name).is_required:
+            raise OptionError(f"--ignore {name}: nothing can be exported without this rule")
 
     def normalised(options: Options, with_batch: bool) -> _Draft:
         return _normalise(open_workspace(model, target, options, base_dir), plan, with_batch)
@@ -198,10 +217,13 @@ def _normalise(space: Workspace, plan: Plan, with_batch: bool) -> _Draft:
     if not with_batch:
         still_open = interface.pin_batch(space, unknown)
     interface.pin(space, still_open, {dimension.key: dimension.symbol for dimension in still_open})
-    _remove_dead_nodes(space)
+    if space.is_on(whole_model.DEAD_NODE) or space.options.outputs:
+        _remove_dead_nodes(space)
     chains = shape_chains.find(space)
     sweeper = Sweeper(space, all_rules(), plan)
     sweeper.sweep()
+    space.g.ranges.survey(space.nodes())
+    space.g.answers.clear()
     return _Draft(Repair(sweeper, output_names, constants), chains, still_open, bool(unknown))
 
 

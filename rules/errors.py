@@ -20,7 +20,11 @@ class LimitError(RulesError):
     """The model is past one of the limits in `limits.py`."""
 
 
-class RuleLoopError(RulesError):
+class RuleFault(RulesError):
+    """A bug in doctor: a rule broke on a node that is valid."""
+
+
+class RuleLoopError(RuleFault):
     """A rule keeps rewriting its own result."""
 
 

@@ -3,6 +3,7 @@
 Starting a session costs milliseconds, and a shape computation has hundreds of nodes.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,9 +12,12 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules.errors import InvalidModelError
-from doctor.rules.views import Array
+from doctor.rules.views import Array, Node, is_static
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
+_UNKNOWN_TO_THE_RUNTIME = re.compile(
+    r"NOT_IMPLEMENTED|No Op registered|not a registered|till opset"
+)
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -105,14 +109,39 @@ def evaluator(node: ir.Node, opset: int) -> Evaluator:
     return compute
 
 
+def is_refused_by_onnx_runtime(n: Node) -> bool:
+    """False too when that cannot be told: for an operator that it lacks, or one with a subgraph."""
+    attributes = list(n.raw.attributes.values())
+    has_subgraph = any(attribute.type == ir.AttributeType.GRAPH for attribute in attributes)
+    if has_subgraph or not all(is_static(tensor.value) for tensor in n.inputs):
+        return False
+    for fill in (np.zeros, np.ones):  # one is a safe index, the other a safe divisor
+        arrays = [
+            None if t is None else t.array if t.is_constant else fill(t.shape, t.type.numpy())
+            for t in n.slots
+        ]
+        try:
+            run_in_onnx_runtime(n.kind, attributes, len(n.outputs), arrays, n.opset, n.raw.domain)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            if not _UNKNOWN_TO_THE_RUNTIME.search(str(error)):
+                continue
+        return False
+    return True
+
+
 def run_in_onnx_runtime(
-    op: str, attributes: list[ir.Attr], outputs: int, arrays: Sequence[Array | None], opset: int
+    op: str,
+    attributes: list[ir.Attr],
+    outputs: int,
+    arrays: Sequence[Array | None],
+    opset: int,
+    domain: str = "",
 ) -> list[Array]:
     import onnxruntime
 
     feeds = {f"x{i}": np.asarray(a, order="C") for i, a in enumerate(arrays) if a is not None}
     names = [f"x{i}" if a is not None else "" for i, a in enumerate(arrays)]
-    node = onnx.helper.make_node(op, names, [f"y{i}" for i in range(outputs)])
+    node = onnx.helper.make_node(op, names, [f"y{i}" for i in range(outputs)], domain=domain)
     node.attribute.extend(ir.serde.serialize_attribute(attribute) for attribute in attributes)
     inputs = [
         onnx.helper.make_tensor_value_info(
@@ -124,10 +153,10 @@ def run_in_onnx_runtime(
     model = onnx.helper.make_model(
         onnx.helper.make_graph([node], "fold", inputs, results),
         ir_version=10,
-        opset_imports=[onnx.helper.make_opsetid("", opset)],
+        opset_imports=[onnx.helper.make_opsetid(domain, opset)],
     )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = 0 if domain == "ai.onnx.ml" else 1  # threads decide its sums
     return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds))

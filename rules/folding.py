@@ -15,6 +15,8 @@ from doctor.rules.evaluation import evaluator
 from doctor.rules.views import PIN, Array, is_static
 
 WIDE_OR_NARROW_FLOATS = {ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
+IN_FULL = "doctor.double"
+"""The key under which a constant that was double keeps all its digits."""
 _EAGER_ELEMENTS = 64
 _LAZY_DEPTH = 40
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Sequence", "Optional", "SplitToSequence")
@@ -30,13 +32,20 @@ def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
             )
     else:
         tensor = data
+    source = tensor
     if tensor.dtype in WIDE_OR_NARROW_FLOATS:
-        source = tensor
         tensor = ir.LazyTensor(
             lambda: ir.Tensor(source.numpy().astype(np.float32)),
             ir.DataType.FLOAT,
             ir.Shape(source.shape.numpy()),
         )
+    value = stored_as_it_is(tensor)
+    if source.dtype == ir.DataType.DOUBLE:
+        value.meta[IN_FULL] = source
+    return value
+
+
+def stored_as_it_is(tensor: ir.TensorProtocol) -> ir.Value:
     return ir.Value(
         type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()), const_value=tensor
     )

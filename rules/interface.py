@@ -162,7 +162,10 @@ def pin(space: Workspace, dimensions: list[OpenDimension], sizes: Mapping[str, i
 
 def pin_batch(space: Workspace, dimensions: list[OpenDimension]) -> list[OpenDimension]:
     """Pins leading dimensions to 1, with any that share their name. Returns the others."""
-    leading = {dimension.key: 1 for dimension in dimensions if dimension.axis == 0}
+    ranks = {value.name: len(value.shape or ()) for value in space.graph.inputs}
+    first = [dimension for dimension in dimensions if dimension.axis == 0]
+    has_rows = any(ranks[dimension.input] > 1 for dimension in first)
+    leading = {d.key: 1 for d in first if ranks[d.input] > 1 or _names_a_batch(d, has_rows)}
     batch = [dimension for dimension in dimensions if dimension.key in leading]
     pin(space, batch, leading)
     for dimension in batch:
@@ -170,6 +173,11 @@ def pin_batch(space: Workspace, dimensions: list[OpenDimension]) -> list[OpenDim
         space.report(rule, nodes, Match(f"{dimension.key} will be pinned to 1", UNKNOWN))
         space.record(rule, "batch-of-one", f"{dimension.key} is pinned to 1", nodes)
     return [dimension for dimension in dimensions if dimension.key not in leading]
+
+
+def _names_a_batch(only_axis: OpenDimension, has_rows: bool) -> bool:
+    """An input's only axis is its length, unless its name or a batch beside it says otherwise."""
+    return "batch" in only_axis.name.lower() or (has_rows and not only_axis.name)
 
 
 def restore_dimension_names(space: Workspace) -> None:

@@ -231,7 +231,9 @@ class _Fencer:
             image = self._image.to_float().take([0], axis=0)
             _, channels, *size = image.shape
             weights, bias = np.zeros((1, channels, 1, 1), np.float32), np.ones(1, np.float32)
-            self._seed = self._g.Conv(image, weights, bias, kernel_shape=[1, 1], strides=size)
+            pixel = self._g.Conv(image, weights, bias, kernel_shape=[1, 1], strides=size)
+            never = pixel.compare("Less", np.zeros([1] * 4)).to_float()
+            self._seed = never + np.ones([1] * 4)  # the Conv alone makes NaN of an infinite pixel
         assert self._seed is not None
         return self._seed
 
@@ -241,5 +243,7 @@ def _flat(tensor: Tensor) -> Tensor:
 
 
 def _through_float(tensor: Tensor, fence: Callable[[Tensor], Tensor]) -> Tensor:
-    """Only Cast may make a tensor that is not float."""
+    """Only Cast may make a tensor that is not float, unless the model has doctor's kernels."""
+    if tensor.g.own_kernels and tensor.type.is_integer() and not tensor.range.is_exact_in_float:
+        return fence(tensor)
     return fence(tensor.to_float()).cast(tensor.type)

@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from doctor.rules.catalogue.formulas import computed_zero
 from doctor.rules.catalogue.model import OUTPUT_OVERWRITTEN, OUTPUT_WITHOUT_NODE
 from doctor.rules.errors import InvalidModelError
 from doctor.rules.records import Fix
@@ -44,6 +45,8 @@ def _is_at_risk(space: Workspace, output: Tensor) -> bool:
     node = output.producer
     if node is None or len(space.graph.outputs) == 1 or not space.is_on(OUTPUT_OVERWRITTEN):
         return False
+    if node.op == "Identity" and node.x.is_constant:  # the C API copies it from flash
+        return False
     return node.op not in _NEVER_IN_PLACE or any(each.value.uses() for each in node.outputs)
 
 
@@ -58,7 +61,10 @@ def _computed(space: Workspace, constant: Tensor, is_static: bool) -> Tensor:
         return constant
     if constant.type == ir.DataType.STRING or not constant.size:
         raise InvalidModelError("an output is text or has no elements, so C++ cannot return it")
-    zero = Tensor(space.graph.inputs[0], space.g).to_float().reshape(-1).take([0], 0) * 0.0
+    if not constant.is_float and not constant.range.is_exact_in_float:
+        space.not_portable["a constant output has integers that a float cannot hold"] = None
+        return space.g.unfolded("Identity", constant)
+    zero = computed_zero(Tensor(space.graph.inputs[0], space.g))
     values = space.g.Add(zero, constant.to_float().reshape(-1))
     return space.g.Cast(values.reshape(*constant.shape), to=int(constant.type))
 

@@ -27,9 +27,13 @@ def reference_model(model: onnx.ModelProto, options: Options) -> tuple[onnx.Mode
     return copy, notes
 
 
+def _is_pad(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Pad" and node.domain in ("", "ai.onnx") and len(node.input) > 1
+
+
 def _float_pads(model: onnx.ModelProto) -> set[str]:
     graph = model.graph
-    pads = {node.input[1] for node in graph.node if node.op_type == "Pad" and node.input[1:]}
+    pads = {node.input[1] for node in graph.node if _is_pad(node)}
     types = {tensor.name: tensor.data_type for tensor in graph.initializer}
     if pads - types.keys():
         types |= _inferred_types(model)
@@ -51,7 +55,7 @@ def _inferred_types(model: onnx.ModelProto) -> dict[str, int]:
 
 def _cast_pads(graph: onnx.GraphProto, names: set[str]) -> None:
     for index, node in reversed(list(enumerate(graph.node))):
-        if node.op_type == "Pad" and node.input[1:] and node.input[1] in names:
+        if _is_pad(node) and node.input[1] in names:
             source, whole = node.input[1], f"{node.output[0]}/pads_as_int64"
             node.input[1] = whole
             graph.node.insert(

@@ -54,6 +54,10 @@ D = TypeVar("D", bound=Detector)
 R = TypeVar("R", bound=Rewrite)
 
 
+def in_domain(domain: str, operators: str) -> str:
+    return " ".join(f"{domain}.{op}" for op in operators.split())
+
+
 @dataclass(frozen=True)
 class Treatment:
     name: str
@@ -74,7 +78,7 @@ class Rule:
     summary: str
     why: str
     on: str = ""
-    """The operators to look at, separated by spaces; `*` for all."""
+    """The operators to look at, separated by spaces; `*` for all. Others' have their domain."""
     example: str | Sequence[str] = ()
     """Tiny models that show the problem, in the notation of `examples.py`."""
     symptom: str = ""
@@ -85,6 +89,8 @@ class Rule:
     """The rule holds only for targets that list it among their faults."""
     silent: bool = False
     """Housekeeping: its fixes are recorded, but there is nothing to warn the user of."""
+    is_required: bool = False
+    """Nothing can be exported without it, so `--ignore` refuses it."""
     advice: str = ""
     """What the user can do when no treatment applies."""
     engine_treatments: Mapping[str, str] = field(default_factory=dict)
@@ -98,6 +104,10 @@ class Rule:
     @property
     def ops(self) -> tuple[str, ...]:
         return tuple(self.on.split())
+
+    def names(self, kind: str | None) -> bool:
+        """Whether it is about this operator in any domain, as a log does not tell the domain."""
+        return any(op.rpartition(".")[2] == kind for op in self.ops)
 
     def holds_for(self, target: Target, op: str | None = None) -> bool:
         if self.name in target.exempt:

@@ -28,7 +28,9 @@ def find(space: Workspace) -> list[Chain]:
         sources = [p for v in variable if (p := v.producer()) not in constant]
         if not sources:
             constant.add(node)
-        elif node.op_type in ("Shape", "Size") or arithmetic.issuperset(sources):
+        elif (node.domain == "" and node.op_type in ("Shape", "Size")) or arithmetic.issuperset(
+            sources
+        ):
             arithmetic.add(node)
         ends_here = node not in arithmetic or any(v.is_graph_output() for v in node.outputs)
         if ends_here and (node in arithmetic or not arithmetic.isdisjoint(sources)):

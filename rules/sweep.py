@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from doctor.rules import limits
-from doctor.rules.errors import Declined, InvalidModelError, LimitError, NotStatic, RuleLoopError
+from doctor.rules.errors import (
+    Declined,
+    InvalidModelError,
+    LimitError,
+    NotStatic,
+    RuleFault,
+    RuleLoopError,
+    RulesError,
+)
+from doctor.rules.evaluation import is_refused_by_onnx_runtime
 from doctor.rules.folding import byte_size
 from doctor.rules.inference import ShapeConflict
 from doctor.rules.options import Plan
@@ -20,6 +28,7 @@ from doctor.rules.views import Node, Tensor, is_static
 from doctor.rules.workspace import Workspace
 
 _LONGEST_CHAIN = 100
+_NOBODYS_BUG = (RulesError, MemoryError, OSError)
 _LATE = (Phase.GUARD, Phase.WHOLE_MODEL)
 
 
@@ -64,21 +73,19 @@ class Sweeper:
                 continue
             if depth > _LONGEST_CHAIN:
                 raise self.loop_error()
-            with self._blaming(n := Node(node, self.space.g)):
-                added = self._visit(n, phases)
+            added = self._visit(Node(node, self.space.g), phases)
             stack += [(new, depth + 1) for new in reversed(added or ())]
 
     def survey(self, *phases: Phase) -> None:
         """Reports what the rules of these phases detect, and changes nothing."""
         for n in self.space.nodes():
-            with self._blaming(n):
-                for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
-                    if match := _detect(rule, n):
-                        self.space.report_if_given(rule, n.raw, match)
+            for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
+                if match := self.detect(rule, n):
+                    self.space.report_if_given(rule, n.raw, match)
 
     def loop_error(self) -> RuleLoopError:
         names = " and ".join(sorted({fix.rule for fix in self.space.fixes[-3:]}))
-        return RuleLoopError(f"the rule {names} keeps rewriting its own result; try --ignore")
+        return RuleLoopError(f"the rule {names} keeps rewriting its own result")
 
     def _rules_for(self, phase: Phase, op: str) -> list[Rule]:
         if (phase, op) not in self._by_op:
@@ -105,15 +112,26 @@ class Sweeper:
                 return added
         return None
 
-    @contextmanager
-    def _blaming(self, n: Node) -> Iterator[None]:
+    def _blame(self, n: Node, rule: Rule, error: Exception) -> RulesError:
+        """ONNX's own checks let some nonsense through, so its runtime says whose fault this is."""
+        is_conflict = isinstance(error, ShapeConflict)
+        cause = str(error) if is_conflict else f"{type(error).__name__}: {str(error)[:200]}"
+        is_users = self.space.traces[n.raw].as_given or n.raw not in self.space.g.made
+        if is_users and is_refused_by_onnx_runtime(n):
+            return self._broken(n, cause)
+        name = self.space.origins(n.raw)[0]
+        return RuleFault(f"the rule {rule.name} failed on node {name!r} ({n.op}): {cause}")
+
+    def detect(self, rule: Rule, n: Node) -> Match | None:
         try:
-            yield
-        except ShapeConflict as conflict:
-            raise self._broken(n, str(conflict)) from None
-        except (ValueError, LookupError, TypeError, ArithmeticError, ir.serde.SerdeError) as error:
-            # Inputs or attributes that ONNX's own checks let through, but that make no sense.
-            raise self._broken(n, f"{type(error).__name__}: {str(error)[:200]}") from error
+            found = rule.detector(n) if rule.detector else True
+        except NotStatic:
+            return None
+        except _NOBODYS_BUG:
+            raise
+        except Exception as error:
+            raise self._blame(n, rule, error) from error
+        return found if isinstance(found, Match) else Match() if found else None
 
     def _broken(self, n: Node, cause: str) -> BrokenNode:
         shapes = ", ".join(str(t.value.shape or "[]") for t in n.inputs[:4])
@@ -123,7 +141,16 @@ class Sweeper:
     def _infer(self, n: Node) -> None:
         self._inferred.add(n.raw)
         if n.raw not in self.refusals and all(value.type is None for value in n.raw.outputs):
-            self.space.g.inference.infer(n.raw)
+            try:
+                self.space.g.inference.infer(n.raw)
+            except (
+                ShapeConflict,
+                ValueError,
+                LookupError,
+                TypeError,
+                ir.serde.SerdeError,
+            ) as error:
+                raise self._broken(n, str(error)[:200]) from None
         for value in n.raw.outputs:
             if is_static(value) and byte_size(value) > limits.TENSOR_BYTES:
                 raise LimitError(
@@ -136,13 +163,24 @@ class Sweeper:
         if phase is Phase.FUSE and n.is_pinned:
             return None
         for rule in self._rules_for(phase, n.op):
-            if (match := _detect(rule, n)) and (added := self.treat(rule, n, match)) is not None:
+            match = self.detect(rule, n)
+            if match and (added := self.treat(rule, n, match)) is not None:
                 return added
         return None
 
     def treat(self, rule: Rule, n: Node, match: Match) -> list[ir.Node] | None:
         """Applies the first treatment that does not decline. None if the node is still there."""
+        try:
+            return self._treat(rule, n, match)
+        except _NOBODYS_BUG:
+            raise
+        except Exception as error:
+            raise self._blame(n, rule, error) from error
+
+    def _treat(self, rule: Rule, n: Node, match: Match) -> list[ir.Node] | None:
         space, origins = self.space, self.space.origins(n.raw)
+        if rule.phase is Phase.LOWER:  # the node shows its range better than its lowering will
+            space.g.ranges.of(n.y)
         treatments = [t for t in rule.treatments if t.covers(n.op)]
         for origin in origins:
             if (origin, rule.name) in self._chosen:
@@ -169,8 +207,7 @@ class Sweeper:
                 exact=treatment.exact,
             )
             if result is Keep.OWN_KERNEL:
-                space.g.own_kernels.add(n.raw)
-                space.not_portable[f"{n.op} runs in a kernel that doctor adds to Aidge"] = None
+                space.g.run_in_own_kernel(n.raw)
                 space.fixes.append(fix)
                 return []
             results = [result] if isinstance(result, Tensor) else result
@@ -178,11 +215,3 @@ class Sweeper:
         if (match.consequence or rule.consequence).is_error and rule.phase is not Phase.WHOLE_MODEL:
             self.refusals.setdefault(n.raw, Refusal(rule, match, "; ".join(dict.fromkeys(reasons))))
         return None
-
-
-def _detect(rule: Rule, n: Node) -> Match | None:
-    try:
-        found = rule.detector(n) if rule.detector else True
-    except NotStatic:
-        return None
-    return found if isinstance(found, Match) else Match() if found else None

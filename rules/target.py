@@ -38,6 +38,11 @@ class Target:
     layout_model: str = "inherited"
     """How tensors get their layout, which picks the analysis: one of `LAYOUT_MODELS`."""
 
+    @property
+    def has_non_finite_values(self) -> bool:
+        """Without comparisons and Where, choosing is done by arithmetic, which those would spoil."""
+        return {"Where", "Equal", "Greater", "Less"} <= self.kernels
+
     def to_json(self) -> str:
         data = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(self).items()}
         return json.dumps({"format_version": FORMAT_VERSION, **data}, indent=1) + "\n"
@@ -92,10 +97,16 @@ def _parse(data: dict[str, Any]) -> Target:
         measured_versions=tuple(data["measured_versions"]),
         recipe=str(data["recipe"]),
         kernels=frozenset(data["kernels"]),
-        own_kernels=frozenset(data["own_kernels"]),
+        own_kernels=_own_kernels(data["own_kernels"]),
         faults=frozenset(data["faults"]),
         layout=dict(data["layout"]),
         consequences={k: Consequence(v) for k, v in data.get("consequences", {}).items()},
         exempt=frozenset(data.get("exempt", ())),
         layout_model=layout_model,
     )
+
+
+def _own_kernels(listed: list[str]) -> frozenset[str]:
+    """A saved target that takes doctor's kernels also takes those written since it was saved."""
+    current = json.loads((_FOLDER / f"{DEFAULT_TARGET}.json").read_text())["own_kernels"]
+    return frozenset([*listed, *current] if listed else ())

@@ -14,6 +14,7 @@ from doctor.rules.errors import NotStatic
 
 if TYPE_CHECKING:
     from doctor.rules.builder import Builder
+    from doctor.rules.intervals import Interval
     from doctor.rules.target import Target
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -75,6 +76,10 @@ class Tensor:
     @property
     def is_float(self) -> bool:
         return self.type == ir.DataType.FLOAT
+
+    @property
+    def range(self) -> Interval:
+        return self.g.ranges.of(self)
 
     @property
     def is_constant(self) -> bool:
@@ -206,6 +211,15 @@ class Tensor:
         result = self if low is None else self._binary("Max", self, low)
         return result if high is None else self._binary("Min", result, high)
 
+    def compare(self, op: str, other: Operand) -> Tensor:
+        """A tensor of bools."""
+        return self._binary(op, self, other)
+
+    def where(self, condition: Operand, other: Operand) -> Tensor:
+        """Itself where the condition holds. Unlike a product with a mask, it hides an infinity."""
+        rest = other if isinstance(other, Tensor) else np.asarray(other, self.type.numpy())
+        return self.g.Where(condition, self, rest)
+
     def __gt__(self, other: Tensor | float) -> Tensor:
         """1.0 where it holds, otherwise 0.0."""
         return self._binary("Greater", self, other).to_float()
@@ -222,7 +236,9 @@ class Node:
     __slots__ = ("g", "op", "raw")
 
     def __init__(self, raw: ir.Node, g: Builder) -> None:
-        self.raw, self.g, self.op = raw, g, raw.op_type
+        self.raw, self.g = raw, g
+        self.op = f"{raw.domain}.{raw.op_type}" if raw.domain else raw.op_type
+        """With its domain, if it has one: `acme.Dropout` is not ONNX's Dropout."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and other.raw is self.raw
@@ -240,6 +256,11 @@ class Node:
         inputs = self.raw.inputs
         value = inputs[index] if index < len(inputs) else None
         return Tensor(value, self.g) if value is not None else None
+
+    @property
+    def kind(self) -> str:
+        """The operator without its domain."""
+        return self.raw.op_type
 
     @property
     def x(self) -> Tensor:

@@ -41,6 +41,7 @@ class Workspace:
         self.findings: dict[tuple[str, tuple[str, ...]], Finding] = {}
         self.fixes: list[Fix] = []
         self.notes: dict[str, None] = {}
+        self.conditions: dict[str, None] = {}
         self.not_portable = self.g.not_portable
         self.had_other_floats = False
         self.stored_bytes = 0
@@ -158,11 +159,13 @@ class Workspace:
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:
         if old in self.originals:
             self.originals.setdefault(new, self.originals[old])
+        self.g.ranges.pass_on(old, new)
         old.replace_all_uses_with(new, replace_graph_outputs=True)
 
     def _finish_edit(self) -> None:
         self.notes.update(dict.fromkeys(self.g.notes))
-        self.g.pending, self.g.restated, self.g.notes = [], [], []
+        self.conditions.update(dict.fromkeys(self.g.conditions))
+        self.g.start_afresh()
 
 
 def _sketch(node: ir.Node) -> NodeSketch:

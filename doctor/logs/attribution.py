@@ -25,7 +25,7 @@ def rules_for(evidence: Evidence, target: Target) -> list[str]:
     matching = [rule for rule in all_rules() if rule.symptom and re.search(rule.symptom, text)]
     # The version is not always known, so the target only chooses between rules.
     matching = [rule for rule in matching if rule.holds_for(target)] or matching
-    for_this_op = [rule.name for rule in matching if evidence.op in rule.ops]
+    for_this_op = [rule.name for rule in matching if rule.names(evidence.op)]
     if not evidence.missing_kernel:
         return for_this_op or [rule.name for rule in matching]
     for_any_op = [rule.name for rule in matching if rule.on == "*"]
@@ -36,7 +36,7 @@ def rules_for(evidence: Evidence, target: Target) -> list[str]:
 
 def kernel_rules(op: str | None, target: Target | None = None) -> list[str]:
     """The rules for an operator without a kernel, in this target or in any."""
-    rules = (rule for rule in all_rules() if rule.lacks_kernel and op in rule.ops)
+    rules = (rule for rule in all_rules() if rule.lacks_kernel and rule.names(op))
     return [rule.name for rule in rules if target is None or rule.holds_for(target, op)]
 
 

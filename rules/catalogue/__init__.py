@@ -3,7 +3,8 @@
 MODULES = """
     model layout shapes opsets control_flow sequences dialects classical trees
     cleanups transposes fusions
-    quantized integers convolutions transposed_convolutions pools resizing padding movement
-    indexing reductions norms activations arithmetic matrices attention recurrent signals spelling
-    basic_operators kernel_limits barriers last_resorts
+    repeated_constants index_bounds quantized integers doubles
+    convolutions transposed_convolutions pools resizing padding movement
+    indexing reductions norms activations arithmetic non_finite matrices attention recurrent signals
+    spelling basic_operators kernel_limits barriers fast_math last_resorts
 """.split()

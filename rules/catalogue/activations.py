@@ -4,6 +4,9 @@ from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import HUGE, exp, gelu, softplus
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
+from doctor.rules.intervals import LARGEST_FLOAT
+from doctor.rules.ranges import WEIGHTED_LAYERS
+from doctor.rules.readers import is_decided_on
 from doctor.rules.rule import FAILS, WRONG, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
@@ -16,7 +19,8 @@ CLIP_BOUNDS_IGNORED = Rule(
     why="""Aidge ignores bounds that are given as inputs, which is how opset 11 and later write
         ReLU6.""",
     example=[
-        "float[1,3,5,7] x, float low = {0}, float high = {0.6} -> y = Clip(x, low, high)",
+        """float[1,3,5,7] x, float[4,3,1,1] W, float low = {0}, float high = {0.6} ->
+            c = Conv(x, W) y = Clip(c, low, high)""",
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x, float high = {0.6} -> y = Clip(x, , high)",
     ],
@@ -30,17 +34,36 @@ def clip_by_hard_sigmoid(n: Node, g: Builder) -> Tensor:
     low, high = (float(n[index].array.item()) for index in (1, 2))
     if low != 0 or not 0 < high < HUGE or "HardSigmoid" not in n.target.kernels:
         raise Declined("its range is not from zero to a positive number")
+    if not _is_rounded_anyway(n.x) or is_decided_on(n.y):
+        raise Declined("it would change a last bit that matters")
     return g.HardSigmoid(n.x, alpha=1 / high, beta=0.0) / (1 / high)
+
+
+def _is_rounded_anyway(x: Tensor, steps: int = 3) -> bool:
+    """Whether a layer with weights made it, perhaps with a little arithmetic since."""
+    if (source := x.producer) is None or not steps:
+        return False
+    if source.op in ("Add", "Mul", "Reshape", "Transpose"):
+        return any(_is_rounded_anyway(operand, steps - 1) for operand in source.inputs)
+    return source.op in (*WEIGHTED_LAYERS, "BatchNormalization")
 
 
 @CLIP_BOUNDS_IGNORED.treatment("max-min")
 def clip_by_max_and_min(n: Node, g: Builder) -> Tensor:
     """Takes the maximum with the lower bound, then the minimum with the upper."""
-    bounds = (n.optional(1), n.optional(2))
-    low, high = (None if b and b.is_constant and abs(b.array.item()) >= HUGE else b for b in bounds)
+    low, high = _bound(n, 1, -1), _bound(n, 2, 1)
     if low is not None and low.is_constant and not low.array.any():
-        return g.Relu(n.x).clamp(None, high and high.reshape())
-    return n.x.clamp(low and low.reshape(), high and high.reshape())
+        return g.Relu(n.x).clamp(None, high)
+    return n.x.clamp(low, high)
+
+
+def _bound(n: Node, index: int, side: int) -> Tensor | None:
+    """None if it can never apply. One that is left out is the largest float, not infinity."""
+    bound = (n.optional(index) or n.g.constant(side * LARGEST_FLOAT)).reshape()
+    if not bound.is_constant or side * bound.array.item() < LARGEST_FLOAT:
+        return bound
+    meets_infinity = n.x.range.infinite and n.target.has_non_finite_values
+    return bound if meets_infinity and side * bound.array.item() == LARGEST_FLOAT else None
 
 
 CLIP_BOUNDS_IGNORED.treatment("own-kernel")(use_own_kernel)
@@ -80,7 +103,7 @@ def by_formula(n: Node, g: Builder) -> Tensor:
                 "gamma", 1.0507009873554805
             )
         case "Celu":
-            return _elu(x / alpha, 1) * alpha
+            return g.Relu(x) + _exp_minus_one(x.clamp(None, 0) / alpha, alpha > 0) * alpha
         case "Softplus":
             return softplus(x)
         case "Softsign":
@@ -94,15 +117,22 @@ def by_formula(n: Node, g: Builder) -> Tensor:
         case "HardSwish":
             return x * g.HardSigmoid(x, alpha=1 / 6, beta=0.5)
         case "ThresholdedRelu":
-            return x * (x > alpha)
+            return x.where(x.compare("Greater", alpha), 0)
         case "Shrink":
             x, limit, bias = x.to_float(), n.attr("lambd", 0.5), n.attr("bias", 0.0)
-            return ((x - bias) * (x > limit) + (x + bias) * (x < -limit)).cast(n.y.type)
+            above = (x - bias).where(x.compare("Greater", limit), 0)
+            return (x + bias).where(x.compare("Less", -limit), above).cast(n.y.type)
     shifted = x - x.reduce("Max", [n.axis(-1)])
     return shifted - g.Log(exp(shifted).reduce("Sum", [n.axis(-1)]))
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:
-    """With t = tanh(x / 2), exp(x) - 1 = 2t / (1 - t), which loses no digits near zero."""
-    t = x.g.Tanh(x.clamp(None, 0) * 0.5)
-    return x.g.Relu(x) + t / (t - 1) * (-2 * alpha)
+    return x.g.Relu(x) + _exp_minus_one(x.clamp(None, 0), is_negative=True) * alpha
+
+
+def _exp_minus_one(x: Tensor, is_negative: bool) -> Tensor:
+    """With t = tanh(x / 2) it is 2t / (1 - t), which loses no digits unless x is large."""
+    if not is_negative:
+        return exp(x) - 1
+    t = x.g.Tanh(x * 0.5)
+    return t / (t - 1) * -2

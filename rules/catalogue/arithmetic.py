@@ -1,16 +1,14 @@
 """Elementwise mathematics."""
 
 import numpy as np
-import onnx_ir as ir
 
 from doctor.rules.builder import Builder
-from doctor.rules.catalogue.formulas import HUGE, exp, floor, sign
+from doctor.rules.catalogue.formulas import exp, floor, sign
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
+from doctor.rules.readers import COMPARISONS
 from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
-
-_LARGEST_MASK = 1 << 20
 
 NEG_IN_PLACE = Rule(
     "neg-in-place",
@@ -67,44 +65,33 @@ def by_formula(n: Node, g: Builder) -> Tensor:
             return sign(x)
         case "Acos":
             return np.pi / 2 - g.Asin(x)
-    cosh = (exp(x) + exp(-x)) * 0.5
+    root = exp(g.Abs(x) * 0.5)  # exp(x) itself overflows before the result does
+    cosh = root * 0.5 * root + exp(-g.Abs(x)) * 0.5
     return cosh if n.op == "Cosh" else cosh * g.Tanh(x)
 
 
 MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
 
-INFINITE_CONSTANT = Rule(
-    "infinite-constant",
+ERF_AT_ZERO = Rule(
+    "erf-at-zero",
     UNKNOWN,
     Phase.LOWER,
-    on="Where Add Max Min Pad",
-    summary="A constant is infinite, as in an attention mask",
-    why="""The generated code is built with -ffast-math, under which infinities have no defined
-        effect.""",
-    example="float[2,3] x, float[3] m = {0, -inf, 0} -> a = Add(x, m) y = Softmax(a)",
+    on="Erf",
+    summary="An Erf would not give 0 for 0, and a comparison depends on that",
+    why="Aidge's approximation gives 1e-9 there.",
+    example="float[3,8] x -> r = Relu(x) e = Erf(r) y = Sign(e)",
 )
 
 
-def _is_infinite(tensor: Tensor | None) -> bool:
-    if tensor is None or not tensor.is_constant or not tensor.is_float:
-        return False
-    is_mask = tensor.size <= _LARGEST_MASK and not isinstance(
-        tensor.value.const_value, ir.ExternalTensor
-    )
-    return is_mask and bool(np.any(np.abs(tensor.array) > 2 * HUGE))
+@ERF_AT_ZERO.detects
+def is_compared_with_zero(n: Node) -> bool:
+    return 0 in n.x.range and any(user.op in (*COMPARISONS, "Sign") for user in n.y.consumers)
 
 
-@INFINITE_CONSTANT.detects
-def has_infinite_operand(n: Node) -> bool:
-    return any(map(_is_infinite, n.inputs))
-
-
-@INFINITE_CONSTANT.treatment("finite", exact=False)
-def make_finite(n: Node, g: Builder) -> list[Tensor]:
-    """Uses 1e30, which has the same effect on a Softmax or a maximum."""
-    return g.like(
-        n, *(np.clip(t.array, -HUGE, HUGE) if t and _is_infinite(t) else t for t in n.slots)
-    )
+@ERF_AT_ZERO.treatment("mask")
+def mask_the_zeros(n: Node, g: Builder) -> Tensor:
+    """Multiplies the result by 0 where the input is 0."""
+    return g.Erf(n.x) * (g.Abs(n.x) > 0)
 
 
 LOWER_RANK_OPERAND = Rule(
@@ -189,27 +176,9 @@ def expand_operands(n: Node, g: Builder) -> Tensor:
 @WHERE_BROADCAST.treatment("arithmetic")
 def select_by_arithmetic(n: Node, g: Builder) -> Tensor:
     """Multiplies each operand by 1 or 0 and adds them, which needs both to be finite."""
+    if any(t.is_constant and not np.isfinite(t.array).all() for t in n.inputs[1:]):
+        raise Declined("an operand is infinite")
+    if n.target.has_non_finite_values and not n.y.range.is_finite:
+        raise Declined("an operand may be infinite or NaN")
     chosen = n.x.to_float()
     return chosen * n[1] + (1 - chosen) * n[2]
-
-
-NON_FINITE_TEST = Rule(
-    "non-finite-test",
-    FAILS,
-    Phase.LOWER,
-    on="IsNaN IsInf",
-    summary="The model tests for NaN or infinity",
-    why="""Aidge has no kernel for either, and under -ffast-math the compiler assumes that there are
-        none. PyTorch's attention has such a test, for rows that are wholly masked.""",
-    example="float[3,8] x, float[3,8] V -> s = Softmax(x) c = IsNaN(s) y = Where(c, V, s)",
-    lacks_kernel=True,
-)
-
-
-@NON_FINITE_TEST.treatment("assume-finite", exact=False)
-def assume_finite(n: Node, g: Builder) -> Tensor:
-    """Answers no, where the tensor comes from a Softmax and so is finite."""
-    if not n.x.made_by("Softmax", shared=True):
-        raise Declined("code built with -ffast-math cannot tell")
-    g.note("A Softmax over a row that is wholly masked gives equal weights, not NaN.")
-    return g.constant(np.zeros(n.y.shape, bool))

@@ -5,6 +5,7 @@ import numpy as np
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import HUGE
 from doctor.rules.errors import Declined
+from doctor.rules.intervals import LARGEST_FLOAT
 from doctor.rules.rule import FAILS, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
@@ -12,7 +13,7 @@ MISSING_ATTENTION_KERNEL = Rule(
     "missing-attention-kernel",
     FAILS,
     Phase.NORMALISE,
-    on="Attention MultiHeadAttention",
+    on="Attention com.microsoft.Attention com.microsoft.MultiHeadAttention",
     summary="Aidge has no kernel for Attention",
     why="Opset 23 and ONNX Runtime have one operator for two matrix products and a Softmax.",
     example=[
@@ -47,13 +48,16 @@ def decompose(n: Node, g: Builder) -> Tensor:
     scores = g.MatMul(q * (n.attr("scale") or q.dim(3) ** -0.5), k.move_axis(3, 2))
     if cap := n.attr("softcap"):
         scores = g.Tanh(scores / cap) * cap
+    # A float mask may hold anything, so only the lowest float is sure to be below it.
+    lowest = -LARGEST_FLOAT if mask is not None and mask.is_float else -HUGE
     if mask is not None:
         scores += mask if mask.is_float else (mask.to_float() - 1) * HUGE
     if n.attr("is_causal") or n.attr("unidirectional"):
-        scores += np.triu(np.full(scores.shape[2:], -HUGE), 1)
+        scores += np.triu(np.full(scores.shape[2:], lowest), 1)
     result = g.MatMul(g.Softmax(scores, axis=3), v)
     if mask is not None:  # a row that is wholly masked gives zeros
-        result *= scores.reduce("Max", [3]) > -HUGE / 2
+        limit = lowest if mask.is_float else lowest / 2
+        result = result.where(scores.reduce("Max", [3]).compare("Greater", limit), 0)
     return result if n.x.rank == 4 else result.move_axis(1, 2).reshape(*n.x.shape[:2], -1)
 
 
@@ -62,7 +66,7 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 
 
 def _runtime_operands(n: Node) -> tuple[Tensor, Tensor, Tensor, None]:
-    is_packed = n.op == "Attention"
+    is_packed = n.kind == "Attention"
     if (
         any(n.slots[3 if is_packed else 4 :])
         or any(map(n.uses_output, (1, 2)))

@@ -1,7 +1,6 @@
 """What only the finished graph shows: mostly neighbours that Aidge would fuse or name wrongly."""
 
 import numpy as np
-import onnx_ir as ir
 
 from doctor.rules.builder import Builder
 from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
@@ -158,27 +157,3 @@ def leaves_no_axes(n: Node) -> bool:
 def sum_of_one(n: Node, g: Builder) -> Tensor:
     """Takes the sum of the one element, for which Aidge keeps an axis inside."""
     return g.Identity(n.x.reshape(1)).reduce("Sum", [0], keepdims=False)
-
-
-INDICES_ARE_INPUT = Rule(
-    "indices-are-input",
-    FAILS,
-    Phase.GUARD,
-    on="Gather",
-    summary="A Gather takes its indices straight from the model's input, as an embedding does",
-    why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",
-    example="int64[1,3] x, float[5,4] W -> y = Gather(W, x)",
-    fault=True,
-    symptom=r"more than 1 mandatory input.*this one has 0",
-)
-
-
-@INDICES_ARE_INPUT.detects
-def has_input_as_indices(n: Node) -> bool:
-    return n[1].producer is None and not n[1].is_constant
-
-
-@INDICES_ARE_INPUT.treatment("cast")
-def cast_indices(n: Node, g: Builder) -> list[Tensor]:
-    """Puts a Cast to int64 between."""
-    return g.like(n, n.x, g.Cast(n[1], to=int(ir.DataType.INT64)))

@@ -132,15 +132,15 @@ MISSING_COMPARISON_KERNEL = Rule(
 
 
 def is_positive(x: Tensor) -> Tensor:
-    """1.0 or 0.0, without a bool."""
-    return x.g.HardSigmoid(x, alpha=HUGE, beta=0.0)
+    """1.0 or 0.0, without a bool. It takes two ramps to lift the smallest float to 1."""
+    return x.g.HardSigmoid(x.g.HardSigmoid(x, alpha=HUGE, beta=0.0), alpha=HUGE, beta=0.0)
 
 
 @MISSING_COMPARISON_KERNEL.treatment(
     "steep-ramp", on="Equal Greater GreaterOrEqual Less LessOrEqual", exact=False
 )
 def compare_by_ramp(n: Node, g: Builder) -> Tensor:
-    """Takes a HardSigmoid that rises from 0 to 1 within a difference of 1e-30."""
+    """Takes a HardSigmoid that rises from 0 to 1 within the smallest difference."""
     a, b = n.inputs if n.op in ("Greater", "LessOrEqual") else n.inputs[::-1]
     exceeds = is_positive(g.Abs(a - b) if n.op == "Equal" else a - b)
     return (1 - exceeds if "Equal" in n.op else exceeds).as_whole(ir.DataType.BOOL)
@@ -170,7 +170,8 @@ MISSING_UNARY_KERNEL = Rule(
     summary="Aidge has no kernel for Neg or Round, and its Clip does not compile",
     why="The Clip kernel has floats as template parameters, which takes C++20.",
     example=[
-        "float[1,3,5,7] x, float low = {0}, float high = {0.6} -> y = Clip(x, low, high)",
+        """float[1,3,5,7] x, float[4,3,1,1] W, float[4] B, float low = {0}, float high = {0.6} ->
+            c = Conv(x, W, B) y = Clip(c, low, high)""",
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x -> y = Neg(x)",
         """float[2,6] x, float[6] h = {-2.5,-1.5,-0.5,0.5,1.5,2.5} ->

@@ -6,15 +6,18 @@ import onnx_ir as ir
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import one_if_zero
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, Phase, Rule
+from doctor.rules.rule import FAILS, Phase, Rule, in_domain
 from doctor.rules.views import Node, Tensor
 
 CLASSICAL_MODEL = Rule(
     "classical-model",
     FAILS,
     Phase.NORMALISE,
-    on="""LinearClassifier LinearRegressor Scaler Normalizer Binarizer ArrayFeatureExtractor
+    on=in_domain(
+        "ai.onnx.ml",
+        """LinearClassifier LinearRegressor Scaler Normalizer Binarizer ArrayFeatureExtractor
         FeatureVectorizer OneHotEncoder ZipMap""",
+    ),
     summary="The model uses scikit-learn's linear or preprocessing operators",
     why="""Aidge has none of the ai.onnx.ml domain. ZipMap's list of dictionaries has no C++ form,
         so that output becomes the tensor of scores, in the order of the classes.""",
@@ -34,7 +37,7 @@ CLASSICAL_MODEL = Rule(
 def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
     """Writes it with standard operators."""
     x = n.x.to_float()
-    match n.op:
+    match n.kind:
         case "ZipMap":
             g.note("ZipMap's output is now the tensor of scores, in the order of the classes.")
             return x
@@ -51,13 +54,13 @@ def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
         case "FeatureVectorizer":
             return g.concat([part.to_float().with_rank(2) for part in n.inputs], 1)
         case "OneHotEncoder" if n.attr("cats_int64s"):
-            whole = n.x.cast(ir.DataType.INT64).to_float().reshape(*x.shape, 1)
-            return g.Equal(whole, _floats(n, "cats_int64s", 0)).to_float()
+            whole = n.x.cast(ir.DataType.INT64).reshape(*x.shape, 1)
+            return g.Equal(whole, n.attr("cats_int64s")).to_float()
         case "LinearRegressor" | "LinearClassifier":
             x = x.with_rank(2)
             weights = _floats(n, "coefficients", 0).reshape(-1, x.dim(1))
             scores = g.Gemm(x, weights, _floats(n, "intercepts", 0), transB=1)
-            return transformed(n, scores) if n.op == "LinearRegressor" else _classify(n, scores)
+            return transformed(n, scores) if n.kind == "LinearRegressor" else _classify(n, scores)
     raise Declined("its categories are text")
 
 

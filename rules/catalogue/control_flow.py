@@ -159,8 +159,8 @@ def _constant_results(
 
     for node in body:
         inputs = [lookup(value) for value in node.inputs if value is not None]
-        if node.op_type == "Constant":
-            known[node.outputs[0]] = hoist(Node(node, g), g)
-        elif node.op_type in _COUNTING and all(inputs):
-            known[node.outputs[0]] = g.op(node.op_type, *inputs, **node.attributes)
+        if (inner := Node(node, g)).op == "Constant":
+            known[node.outputs[0]] = hoist(inner, g)
+        elif inner.op in _COUNTING and all(inputs):
+            known[node.outputs[0]] = g.op(inner.op, *inputs, **node.attributes)
     return [lookup(value) for value in body.outputs]

@@ -5,16 +5,20 @@ import numpy as np
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import gelu, normalised
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, Phase, Rule
+from doctor.rules.rule import FAILS, Phase, Rule, in_domain
 from doctor.rules.views import Node, Tensor
 
 RUNTIME_OPERATOR = Rule(
     "runtime-operator",
     FAILS,
     Phase.NORMALISE,
-    on="""FusedConv FusedGemm FusedMatMul TransposeMatMul Gelu BiasGelu FastGelu QuickGelu
-        LayerNormalization SimplifiedLayerNormalization SkipLayerNormalization
-        SkipSimplifiedLayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu""",
+    on="LayerNormalization SimplifiedLayerNormalization "
+    + in_domain(
+        "com.microsoft",
+        """FusedConv FusedGemm FusedMatMul TransposeMatMul Gelu BiasGelu FastGelu QuickGelu
+        SkipLayerNormalization SkipSimplifiedLayerNormalization QuantizeLinear DequantizeLinear
+        GridSample Trilu GatherND""",
+    ),
     summary="The model was saved after ONNX Runtime had optimised it",
     why="ONNX Runtime fuses nodes into operators of its own, which no other tool knows.",
     example=[
@@ -34,16 +38,14 @@ RUNTIME_OPERATOR = Rule(
 
 @RUNTIME_OPERATOR.detects
 def is_from_the_runtime(n: Node) -> bool:
-    if n.raw.domain == "":
-        return n.op.startswith("Simplified") or (n.op == "LayerNormalization" and n.opset < 17)
-    return n.raw.domain == "com.microsoft"
+    return n.op != "LayerNormalization" or n.opset < 17
 
 
 @RUNTIME_OPERATOR.treatment("unfuse", exact=False)
 def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
     """Writes it with standard operators."""
     attributes = {k: v for k, v in n.raw.attributes.items() if not k.startswith("activation")}
-    match n.op:
+    match n.kind:
         case "FusedConv":
             result = g.Conv(*n.slots[:3], **attributes)
             return [_activate(n, result + (n.optional(3) or 0), n.attr("activation_params", []))]
@@ -53,7 +55,7 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
         case "FusedMatMul" | "TransposeMatMul":
             return [g.MatMul(_operand(n, 0, "A"), _operand(n, 1, "B")) * n.attr("alpha", 1.0)]
         case "Gelu" | "BiasGelu" | "FastGelu":
-            return [gelu(n.x + (n.optional(1) or 0), approximate=n.op == "FastGelu")]
+            return [gelu(n.x + (n.optional(1) or 0), approximate=n.kind == "FastGelu")]
         case "QuickGelu":
             return [n.x * g.Sigmoid(n.x * n.attr("alpha", 1.702))]
         case "SimplifiedLayerNormalization":
@@ -79,7 +81,7 @@ def _operand(n: Node, index: int, letter: str) -> Tensor:
 def _skip_norm(n: Node) -> list[Tensor | None]:
     if n.uses_output(1) or n.uses_output(2):
         raise Declined("its statistics are used")
-    centred = n.op == "SkipLayerNormalization"
+    centred = n.kind == "SkipLayerNormalization"
     total = n.x + n[1] + (n.optional(4 if centred else 3) or 0)
     result = normalised(total, [-1], n.attr("epsilon", 1e-12), centred) * n[2]
     return [result + ((centred and n.optional(3)) or 0), None, None, total]
@@ -103,7 +105,7 @@ RETIRED_OPERATOR = Rule(
 
 @RETIRED_OPERATOR.detects
 def is_retired(n: Node) -> bool:
-    return n.raw.domain == "" and (n.op != "ThresholdedRelu" or n.opset < 10)
+    return n.op != "ThresholdedRelu" or n.opset < 10
 
 
 @RETIRED_OPERATOR.treatment("standard", exact=False)

@@ -1,4 +1,4 @@
-"""Formulas that several rules share. None overflows, as the code is built with -ffast-math."""
+"""Formulas that several rules share."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,8 @@ import numpy as np
 from doctor.rules.views import Tensor
 
 HUGE = 1e30
-"""Stands for infinity, with room left to add a few."""
+"""Far beyond any value that a model computes, with room left to add a few."""
+_SAFE_DIVIDEND = 2**21
 
 
 def exp(x: Tensor) -> Tensor:
@@ -16,8 +17,13 @@ def exp(x: Tensor) -> Tensor:
 
 
 def softplus(x: Tensor) -> Tensor:
-    g = x.g
-    return g.Relu(x) + g.Log(exp(-g.Abs(x)) + 1)
+    return x.g.Relu(x) + _log_of_one_plus(exp(-x.g.Abs(x)))
+
+
+def _log_of_one_plus(small: Tensor) -> Tensor:
+    """Adds back what rounding the sum lost, which below 1e-7 is everything."""
+    total = small + 1
+    return small.g.Log(total) + (small - (total - 1)) / total
 
 
 def gelu(x: Tensor, approximate: bool) -> Tensor:
@@ -28,7 +34,8 @@ def gelu(x: Tensor, approximate: bool) -> Tensor:
 
 
 def sign(x: Tensor) -> Tensor:
-    return (x > 0) - (x < 0)
+    step = (x > 0) - (x < 0)
+    return step + x.g.HardSigmoid(x) * 0.0 if x.range.nan else step  # the sign of NaN is NaN
 
 
 def floor(x: Tensor) -> Tensor:
@@ -41,9 +48,22 @@ def one_if_zero(divisor: Tensor) -> Tensor:
 
 
 def quotient(a: Tensor, b: Tensor) -> Tensor:
-    """Of whole numbers, towards zero. The half keeps a sloppy division off the boundary."""
+    """Of whole numbers up to 2^24, towards zero.
+
+    Where there is room, a half keeps even the division of -ffast-math off the boundary.
+    """
     g = a.g
-    return floor((g.Abs(a) + 0.5) / g.Abs(b)) * sign(a) * sign(b)
+    margin = 0.5 if a.range.magnitude < _SAFE_DIVIDEND else 0
+    return floor((g.Abs(a) + margin) / g.Abs(b)) * sign(a) * sign(b)
+
+
+def computed_zero(x: Tensor) -> Tensor:
+    """A single 0 that depends on `x`, so that Aidge cannot fold what is made from it."""
+    first = x.to_float()
+    for axis in range(first.rank):
+        first = first.take([0], axis)
+    first = first.reshape(1)
+    return first > first if "Greater" in x.g.target.kernels else first * 0.0
 
 
 def normalised(x: Tensor, axes: Iterable[int], epsilon: float, centred: bool = True) -> Tensor:

@@ -4,8 +4,8 @@ import numpy as np
 
 from doctor.rules.builder import Builder
 from doctor.rules.catalogue.padding import pad_amounts
-from doctor.rules.catalogue.quantized import is_quantized_next
 from doctor.rules.catalogue.windows import Window
+from doctor.rules.readers import is_decided_on
 from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
@@ -97,8 +97,9 @@ def scales_or_shifts_a_layer(n: Node) -> bool:
     if not (operands := _constant_operand(n)):
         return False
     x, constant = operands
-    # Before a Round, a change in the last bit would move the result by a whole step.
-    if constant.rank > x.rank or is_quantized_next(n.y):
+    if constant.rank > x.rank or not x.made_by("MatMul Conv ConvTranspose Gemm"):
+        return False
+    if not constant.range.is_finite or is_decided_on(n.y):  # a fold changes the last bit
         return False
     if product := x.made_by("MatMul"):
         is_dense = product[1].is_constant and product[1].rank == 2 and x.is_float and x.rank > 1

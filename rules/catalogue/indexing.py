@@ -36,10 +36,13 @@ def one_hot_by_comparison(n: Node, g: Builder) -> Tensor:
     index = n.x.cast(ir.DataType.INT64).to_float()
     index = (index + (index < 0) * depth).reshape(*n.x.shape[:axis], 1, *n.x.shape[axis:])
     positions = g.constant(np.arange(depth, dtype=np.float32)).along(axis, n.y.rank)
-    off, on = n[2].to_float().chunks(2, 0)
-    return (g.Equal(index, positions).to_float() * (on - off) + off).as_whole(n.y.type)
+    is_hot, (off, on) = g.Equal(index, positions), n[2].chunks(2, 0)
+    if n[2].is_constant and n[2].array.tolist() == [0, 1]:
+        return is_hot.to_float().as_whole(n.y.type)
+    return on.where(is_hot, off)
 
 
+_LARGEST_TABLE = 1 << 14
 _MOVING = "GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress"
 
 
@@ -51,6 +54,8 @@ def by_index_table(n: Node, g: Builder) -> Tensor:
     if n.attr("reduction", "none") != "none":
         raise Declined("it combines values rather than moving them")
     sources = n.inputs[::2]
+    if n.op in n.target.own_kernels and n.y.size > max(_LARGEST_TABLE, 4 * n[1].size):
+        raise Declined("its table would grow with the tensor")
     check_table(sum(source.size for source in sources))
     numbered, start = n.inputs, 0
     for index, source in enumerate(sources):

@@ -1,52 +1,39 @@
 """Tensors that are not float, and tensors that have no axes."""
 
-import numpy as np
-import onnx
+from functools import reduce
+
 import onnx_ir as ir
 
+from doctor.rules import conditions
 from doctor.rules.builder import Builder
-from doctor.rules.catalogue.formulas import floor, quotient
+from doctor.rules.catalogue import whole_numbers
+from doctor.rules.catalogue.own_kernel import use_own_kernel
+from doctor.rules.catalogue.padding import pad_axis_by_axis
+from doctor.rules.catalogue.resizing import resize_axis_by_axis
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.intervals import Interval
+from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Keep, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
-
-_COMPARISONS = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
-_LOGIC = ["And", "Or", "Xor", "Not"]
-_WRAPPING = """Add Sub Mul Neg Abs MatMul Gemm Pow Sum CumSum CumProd BitShift BitwiseNot""".split()
-_OTHERS = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Expand
-    Tile Pad Where Div Mod Max Min Clip Relu Sign MaxPool ArgMax ArgMin Resize Trilu Einsum TopK
-    DepthToSpace SpaceToDepth GatherElements GatherND ScatterElements ScatterND ReverseSequence
-    ReduceSum ReduceMax ReduceMin ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare
-    CenterCropPad Compress""".split()
 
 INTEGER_TENSOR = Rule(
     "integer-tensor",
     WRONG,
     Phase.LOWER,
-    on=" ".join([*_COMPARISONS, *_LOGIC, *_WRAPPING, *_OTHERS]),
+    on=" ".join([*whole_numbers.OPERATORS, "BitwiseAnd BitwiseOr BitwiseXor"]),
     summary="An operator works on integers or bools",
     why="""Aidge declares every tensor that a Cast did not make as float, so the bits are misread,
-        or the code does not compile. Float holds whole numbers exactly up to 16,777,216.""",
+        or the code does not compile. Float holds whole numbers only up to 16,777,216.""",
     example=[
         "int64[3,8] x, int64[2] s = {4,6}, int64 k = {3} -> r = Reshape(x, s) y = Mul(r, k)",
         "int32[3,8] x, int32 k = {-3}, int32 m = {5} -> s = Sub(x, m) y = Div(s, k)",
         """float[3,8] x, float a = {0.5}, float b = {-0.5} -> p = Less(x, a) q = Greater(x, b)
             r = And(p, q) s = Not(r) t = Xor(s, p) y = Or(t, r)""",
         "uint8[3,8] x, uint8 k = {200} -> s = Add(x, k) y = Cast<to=1>(s)",
+        "int32[3,8] x, int32 k = {1000} -> y = Mod(x, k)",
+        "int64[2,4] x, int64[4] p = {0,1,0,2} -> y = Pad(x, p)",
     ],
     symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
 )
-
-
-def _data_slots(n: Node) -> list[int]:
-    """The inputs that hold values, as opposed to sizes, axes, indices or a condition."""
-    formal = onnx.defs.get_schema(n.op, n.opset).inputs
-    kind = formal[n.op == "Where"].type_str
-    return [
-        index
-        for index, tensor in enumerate(n.slots)
-        if tensor and (formal[min(index, len(formal) - 1)].type_str == kind or n.op == "Pow")
-    ]
 
 
 @INTEGER_TENSOR.detects
@@ -55,54 +42,61 @@ def has_other_types(n: Node) -> bool:
         return False
     if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
         return False
-    return not all(n[index].is_float for index in _data_slots(n))
+    return not all(n[index].is_float for index in whole_numbers.data_slots(n))
 
 
 @INTEGER_TENSOR.treatment("in-float")
 def compute_in_float(n: Node, g: Builder) -> list[Tensor]:
-    """Casts to float, computes, and casts back. Casts between two such nodes cancel."""
-    data = _data_slots(n)
-    kind = n[data[0]].type
-    if kind in (ir.DataType.STRING, ir.DataType.COMPLEX64, ir.DataType.COMPLEX128):
-        raise Declined(f"its input is {kind.name.lower()}")
-    if kind.is_integer() and kind.bitwidth > 16:
-        g.note("Integers are computed in float32, which is exact up to 16,777,216.")
-    inputs = [t.to_float() if t and index in data else t for index, t in enumerate(n.slots)]
-    special = _whole_number_formula(n, [t for t in inputs if t is not None])
-    results = [special] if special is not None else g.like(n, *inputs)
-    if n.op in _WRAPPING and kind.bitwidth < 32:
-        return [results[0].cast(ir.DataType.INT32).cast(kind)]
-    if n.op in ("ReduceMean", "ReduceL2", "Resize"):
-        return [results[0].cast(kind)]
-    return [new.as_whole(old.type) for new, old in zip(results, n.outputs, strict=True)]
+    """Computes in float, where the ranges of the values prove that this is exact."""
+    whole_numbers.check_type(n)
+    if not whole_numbers.is_exact_in_float(n):
+        raise Declined("its values may be too large for a float")
+    return whole_numbers.in_float(n)
 
 
-def _whole_number_formula(n: Node, inputs: list[Tensor]) -> Tensor | None:
-    g, a, b = n.g, inputs[0], inputs[-1]
-    match n.op:
-        case "And":
-            return a * b
-        case "Or":
-            return g.Max(a, b)
-        case "Xor":
-            return g.Abs(a - b)
-        case "Not":
-            return 1 - a
-        case "BitwiseNot":
-            return -1 - a
-        case "Div":
-            return quotient(a, b)
-        case "Mod":
-            rest = a - quotient(a, b) * b
-            return rest if n.attr("fmod") else rest + (rest * b < 0) * b
-        case "Pow" if not n.x.is_float:
-            return g.Round(a**b)
-        case "BitShift":
-            factor = g.Round(g.Pow(np.float32(2), b))
-            return a * factor if n.attr("direction") == "LEFT" else floor((a + 0.5) / factor)
-        case "Clip":
-            return a.clamp(*(t and t.to_float() for t in (n.optional(1), n.optional(2))))
-    return None
+@INTEGER_TENSOR.treatment("own-kernel")
+def compute_in_own_kernel(n: Node, g: Builder) -> Keep | Tensor:
+    """Uses doctor's own C++ kernel for that type. An unmodified Aidge cannot export the result."""
+    whole_numbers.check_type(n)
+    if n.op == "MaxPool":
+        raise Declined("doctor's kernel is for floats")
+    kept = use_own_kernel(n, g)
+    if n.op in ("Max", "Min") and len(n.inputs) != 2:
+        return reduce(lambda a, b: g.op(n.op, a, b), n.inputs)
+    if n.op not in ("Div", "Mod") or (divisor := _safe_divisor(n)) == n[1]:
+        return kept
+    (result,) = g.like(n, n.x, divisor)
+    g.run_in_own_kernel(g.pending[-1])
+    return result
+
+
+def _safe_divisor(n: Node) -> Tensor:
+    """1 where ONNX Runtime would stop or crash on fixed.onnx, as in a branch that is not taken."""
+    a, b, kind = n.x, n[1], n.x.type
+    divisor = b + b.compare("Equal", 0).cast(kind) if 0 in b.range else b
+    lowest = Interval.of_type(kind).low
+    if n.op == "Div" and lowest < 0 and -1 in b.range and lowest in a.range:
+        overflows = n.g.And(a.compare("Equal", lowest), b.compare("Equal", -1))
+        return divisor + overflows.cast(kind) * 2
+    return divisor
+
+
+@INTEGER_TENSOR.treatment("copies", on="Pad Resize")
+def move_by_copying(n: Node, g: Builder) -> Tensor:
+    """Writes it with Gather and Concat, which doctor has kernels for."""
+    if not n.target.own_kernels:
+        raise Declined("the target takes no kernels of doctor's")
+    return pad_axis_by_axis(n, g) if n.op == "Pad" else resize_axis_by_axis(n, g)
+
+
+@INTEGER_TENSOR.treatment("in-float-if-small", on=" ".join(whole_numbers.OPERATORS), exact=False)
+def compute_small_values_in_float(n: Node, g: Builder) -> list[Tensor]:
+    """For a target that takes no kernels of doctor's. The verdict states the range that holds."""
+    whole_numbers.check_type(n)
+    if n.target.own_kernels:
+        raise Declined("it would be wrong for large values")
+    g.assume(conditions.SMALL_INTEGERS)
+    return whole_numbers.in_float(n)
 
 
 UNSUPPORTED_TYPE = Rule(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -115,7 +114,7 @@ MAX_MIN_NAME_CLASH = Rule(
 @MAX_MIN_NAME_CLASH.detects
 def is_one_of_several(n: Node) -> bool:
     ops = MAX_MIN_NAME_CLASH.ops
-    return any(other.op_type in ops and other is not n.raw for other in n.raw.graph or ())
+    return any(Node(other, n.g).op in ops and other is not n.raw for other in n.raw.graph or ())
 
 
 @MAX_MIN_NAME_CLASH.treatment("arithmetic", exact=False)
@@ -168,14 +167,6 @@ def _is_weight(tensor: Tensor) -> bool:
     return tensor.is_constant and tensor.is_float
 
 
-def _unfolded(g: Builder, op: str, *constants: Any) -> Tensor:
-    """A node that stays in the graph although its inputs are constant."""
-    values = [g.constant(constant).value for constant in constants]
-    g.pending.append(node := ir.Node("", op, values, version=g.opset))
-    g.inference.infer(node)
-    return Tensor(node.outputs[0], g)
-
-
 CONSTANT_RANK = Rule(
     "constant-rank",
     WRONG,
@@ -203,7 +194,7 @@ def store_with_one_axis(n: Node, g: Builder) -> list[Tensor]:
 
     def stored(constant: Tensor) -> Tensor:
         if constant.rank > 4:
-            return _unfolded(g, "Reshape", constant.reshape(-1), constant.shape)
+            return g.unfolded("Reshape", constant.reshape(-1), constant.shape)
         return constant.with_rank(1)
 
     return _with_inputs(n, stored)
@@ -230,4 +221,4 @@ def has_constant_factor(n: Node) -> bool:
 @FACTOR_LEFT_OUT.treatment("barrier")
 def hide_the_factor(n: Node, g: Builder) -> list[Tensor]:
     """Puts an Identity between the constant and the Mul."""
-    return _with_inputs(n, lambda constant: _unfolded(g, "Identity", constant))
+    return _with_inputs(n, lambda constant: g.unfolded("Identity", constant))

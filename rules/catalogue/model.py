@@ -34,6 +34,7 @@ OUTPUT_WITHOUT_NODE = Rule(
     why="Aidge returns only what a node of its own computes from an input.",
     example="float[3,8] x, float[2] y2 = {1,2} -> y1 = Relu(x)",
     engine_treatments={"copy": "Adds a node that makes the output."},
+    is_required=True,
 )
 
 SEVERAL_INPUTS = Rule(
@@ -46,6 +47,7 @@ SEVERAL_INPUTS = Rule(
     example="float[3,8] a, float[3,8] b -> y = Sub(a, b)",
     symptom=r"more than 1 mandatory input.*this one has (?!0)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
+    is_required=True,
 )
 
 SHARED_INTEGER_INPUT = Rule(
@@ -69,6 +71,7 @@ INPUT_RANK = Rule(
     example="float[1,2,3,4,5] x -> y = Relu(x)",
     engine_treatments={"own-recipe": "Drives Aidge through its lower-level calls."},
     symptom=r"in adapt_input_dformats.*\nIndexError",
+    is_required=True,
 )
 
 FLOAT_TYPE = Rule(
@@ -80,6 +83,7 @@ FLOAT_TYPE = Rule(
     example="double[3,8] x, double[8,4] W -> m = MatMul(x, W) y = Relu(m)",
     symptom=r"half_float|with specs \[float(16|64)|dtype mismatch.*=float(16|64)",
     engine_treatments={"float32": "Makes inputs, weights and outputs float32."},
+    is_required=True,
 )
 
 DYNAMIC_DIMENSION = Rule(
@@ -88,12 +92,14 @@ DYNAMIC_DIMENSION = Rule(
     Phase.WHOLE_MODEL,
     summary="An input has a dimension without a size",
     why="""The generated code has fixed buffers. A leading dimension is taken to be the batch and
-        pinned to 1. Any other is never guessed: give it with --shape or --dim.""",
+        pinned to 1, unless it is the only axis, as in a sound. Any other is never guessed: give it
+        with --shape or --dim.""",
     example="float[batch,8] x -> y = Relu(x)",
     engine_treatments={
         "as-given": "Pins the sizes given with --shape or --dim.",
         "batch-of-one": "Pins a leading dimension to 1.",
     },
+    is_required=True,
 )
 
 UNBOUNDED_SHAPE = Rule(
@@ -104,6 +110,7 @@ UNBOUNDED_SHAPE = Rule(
     why="""NonZero, NonMaxSuppression, Unique, or a loop that the data ends, give results that no
         fixed buffer fits. Cut the model before them with --outputs and do that step yourself.""",
     example="float[3,8] x -> r = Relu(x) y = NonZero(r)",
+    is_required=True,
 )
 
 LOCAL_FUNCTION = Rule(
@@ -116,6 +123,7 @@ LOCAL_FUNCTION = Rule(
     example="""float[3,8] x -> y = local.Square(x)
         @ <domain: "local", opset_import: ["": 18]> Square(a) => (b) { b = Mul(a, a) }""",
     engine_treatments={"inline": "Puts each function's nodes in place of its calls."},
+    is_required=True,
 )
 
 CONSTANT_INPUT = Rule(
@@ -126,6 +134,7 @@ CONSTANT_INPUT = Rule(
     why="An input such as a sample rate often decides shapes or branches, which must be fixed.",
     silent=True,
     engine_treatments={"freeze": "Replaces the input by its value."},
+    is_required=True,
 )
 
 DEAD_NODE = Rule(

@@ -86,6 +86,7 @@ MISSING_REARRANGING_KERNEL = Rule(
         "float[1,8,3,5] x -> y = DepthToSpace<blocksize=2>(x)",
         "float[1,3,4,6] x -> y = SpaceToDepth<blocksize=2>(x)",
         "float[4,5] x, int64 k = {1} -> y = Trilu<upper=0>(x, k)",
+        "float[4,5] x, int64 k -> y = Trilu(x, k)",
         "float[4,5] x, int64[2] s = {7,2} -> y = CenterCropPad(x, s)",
     ],
     lacks_kernel=True,
@@ -97,7 +98,7 @@ def rearrange(n: Node, g: Builder) -> Tensor:
     """Uses the operators that Aidge has."""
     x = n.x
     if n.op == "Trilu":
-        return x * g.like(n, np.ones(x.shape[-2:], np.float32))[0]
+        return _triangle(n)
     if n.op == "EyeLike":
         return g.constant(np.eye(x.dim(0), x.dim(1), n.attr("k", 0), dtype=n.y.type.numpy()))
     if n.op == "CenterCropPad":
@@ -116,3 +117,11 @@ def rearrange(n: Node, g: Builder) -> Tensor:
     else:
         blocks, order = x.reshape(batch, -1, b, b, height, width), (0, 1, 4, 2, 5, 3)
     return blocks.transpose(*order).reshape(*n.y.shape)
+
+
+def _triangle(n: Node) -> Tensor:
+    g, (height, width) = n.g, n.x.shape[-2:]
+    shift = n[1].to_float().reshape(1, 1) if n.optional(1) else g.constant(np.float32(0))
+    diagonal = shift + np.arange(height).reshape(-1, 1)
+    comparison = "LessOrEqual" if n.attr("upper", 1) else "GreaterOrEqual"
+    return n.x.where(diagonal.compare(comparison, np.arange(width).reshape(1, -1)), 0)

@@ -37,6 +37,8 @@ def is_beyond_the_kernel(n: Node) -> bool | Match:
         return True
     if n.optional(3) or not all(t.is_constant for t in n.inputs[1:]):
         return Match(consequence=UNKNOWN)
+    if n.optional(2) and not n[2].range.is_finite:  # Aidge writes it into the C++ as `inf`
+        return Match(consequence=UNKNOWN)
     reaches_past = any(
         max(a, b) >= size for a, b, size in zip(before, after, n.x.shape, strict=True)
     )
@@ -49,7 +51,7 @@ def is_beyond_the_kernel(n: Node) -> bool | Match:
 def pad_axis_by_axis(n: Node, g: Builder) -> Tensor:
     """Joins constants to each end of an axis, or gathers the cells that are repeated."""
     x, mode = n.x, n.attr("mode", "constant")
-    value = n[2].reshape() if n.optional(2) else g.constant(np.float32(0))
+    value = n[2].reshape() if n.optional(2) else g.constant(np.zeros((), n.x.type.numpy()))
     for axis, (before, after) in enumerate(zip(*pad_amounts(n), strict=True)):
         kept = np.arange(max(-before, 0), x.dim(axis) + min(after, 0))
         added = max(before, 0), max(after, 0)

@@ -6,10 +6,16 @@ from functools import reduce
 import numpy as np
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.formulas import computed_zero
+from doctor.rules.catalogue.repeated_constants import LARGEST_STORED
 from doctor.rules.catalogue.windows import Window
 from doctor.rules.errors import Declined
+from doctor.rules.intervals import EXACT_IN_FLOAT
+from doctor.rules.readers import is_decided_on
 from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Array, Node, Tensor
+
+_LONGEST_SUM = 4096
 
 MISSING_POOL_KERNEL = Rule(
     "missing-pool-kernel",
@@ -73,23 +79,25 @@ def indices_by_comparison(n: Node, g: Builder) -> list[Tensor | None]:
     best = g.MaxPool(n.x, **{**n.raw.attributes, "storage_order": None})
     if not n.uses_output(1):
         return [best, None]
-    window, shape = Window.of(n), n.x.shape
-    places = np.arange(n.x.size, dtype=np.float32).reshape(shape)
-    if n.attr("storage_order"):
-        spatial = range(n.x.rank - 1, 1, -1)
-        places = places.reshape(*shape[:2], *shape[:1:-1]).transpose(0, 1, *spatial)
-    found = None
+    if n.x.size > EXACT_IN_FLOAT:
+        raise Declined("its indices are too large for a float")
+    window, (batch, channels, *sizes) = Window.of(n), n.x.shape
+    later = (sizes[:axis] if n.attr("storage_order") else sizes[axis + 1 :] for axis in window.axes)
+    steps = [math.prod(each) for each in later]
+    found = best > best
     for taps in reversed(list(np.ndindex(*window.kernel))):
-        values, place = n.x, g.constant(places)
+        values, change = n.x, -found
         for axis, tap in enumerate(taps):
-            values, place = (
-                t.take(_inside(window, axis)[:, tap], axis + 2) for t in (values, place)
-            )
-        found = (
-            place if found is None else found + g.Equal(values, best).to_float() * (place - found)
-        )
-    assert found is not None
-    return [best, found.as_whole(n.outputs[1].type)]
+            cells = _inside(window, axis)[:, tap]
+            values = values.take(cells, axis + 2)
+            change += _along(cells * steps[axis], axis, n.x.rank)
+        found += g.Equal(values, best).to_float() * change
+    planes = np.arange(batch * channels).reshape(batch, channels, *[1] * len(sizes))
+    return [best, (found + planes * math.prod(sizes)).as_whole(n.outputs[1].type)]
+
+
+def _along(values: Array, spatial_axis: int, rank: int) -> Array:
+    return values.reshape([-1 if axis == spatial_axis + 2 else 1 for axis in range(rank)])
 
 
 POOL_RANK = Rule(
@@ -130,6 +138,35 @@ def pool_in_2d(n: Node, g: Builder) -> Tensor:
     planes = g.like(n, n.x.reshape(batch, -1, *sizes[1:]), **window.attributes(1, 2))[0]
     columns = planes.reshape(batch, channels, sizes[0], -1)
     return g.like(n, columns, **window.attributes(0, None))[0].reshape(*n.y.shape)
+
+
+LONG_POOL_SUM = Rule(
+    "long-pool-sum",
+    UNKNOWN,
+    Phase.LOWER,
+    on="GlobalAveragePool AveragePool",
+    summary="The average of a very large map would lose digits",
+    why="Aidge adds all its cells to one float. On a flat 720p frame the result is 1% off.",
+    example="float[1,2,70,70] x -> y = GlobalAveragePool(x)",
+    silent=True,
+)
+
+
+@LONG_POOL_SUM.detects
+def sums_a_large_map(n: Node) -> bool:
+    sizes = list(n.x.shape[2:])
+    is_whole_map = n.attr("kernel_shape", sizes) == sizes and math.prod(n.y.shape[2:]) == 1
+    is_large = len(sizes) == 2 and min(sizes) > 1 and math.prod(sizes) > _LONGEST_SUM
+    return is_large and is_whole_map and not any(n.attr("pads", ()))
+
+
+@LONG_POOL_SUM.treatment("rows-first", exact=False)
+def average_rows_first(n: Node, g: Builder) -> Tensor:
+    """Averages each row, and then the rows."""
+    if is_decided_on(n.y):
+        return n.x.reduce("Mean", [2, 3])
+    height, width = n.x.shape[2:]
+    return g.AveragePool(g.AveragePool(n.x, kernel_shape=[1, width]), kernel_shape=[height, 1])
 
 
 GLOBAL_POOL_NOT_SQUARE = Rule(
@@ -197,17 +234,22 @@ def _inside(window: Window, axis: int) -> Array:
 @POOL_DILATION_IGNORED.treatment("depthwise", on="AveragePool", exact=False)
 def average_by_convolution(n: Node, g: Builder) -> Tensor:
     """Sums each window with a depthwise convolution, and divides."""
-    return _window_sums(n.x, Window.of(n)) * (1 / _divisors(n))
+    counts = _counts(n)
+    if math.prod(n.y.shape[2:]) > LARGEST_STORED:
+        divisors = computed_zero(n.x).with_rank(n.x.rank) + 1
+        return _window_sums(n.x, Window.of(n)) / reduce(Tensor.__mul__, counts, divisors)
+    return _window_sums(n.x, Window.of(n)) / reduce(np.multiply, counts)
 
 
-def _divisors(n: Node) -> Array:
-    """How many cells ONNX counts in each window."""
+def _counts(n: Node) -> list[Array]:
+    """Along each axis, how many cells ONNX counts in each window."""
     window, counts = Window.of(n), []
     for axis in window.axes:
         padded = n.attr("count_include_pad", 0)
         low, high = -window.before[axis] * padded, window.sizes[axis] + window.after[axis] * padded
-        counts.append(((window.taps(axis) >= low) & (window.taps(axis) < high)).sum(1))
-    return np.maximum(reduce(np.multiply.outer, counts), 1)[None, None]
+        inside = ((window.taps(axis) >= low) & (window.taps(axis) < high)).sum(1)
+        counts.append(_along(np.maximum(inside, 1), axis, n.x.rank))
+    return counts
 
 
 AVERAGE_POOL_DIVISOR = Rule(
@@ -230,15 +272,21 @@ AVERAGE_POOL_DIVISOR = Rule(
 def has_partial_windows(n: Node) -> bool:
     if not any(n.attr("pads", ())) and not n.attr("ceil_mode") and not n.attr("auto_pad"):
         return False
-    return bool(np.any(_divisors(n) != math.prod(n.attr("kernel_shape"))))
+    sizes = zip(_counts(n), n.attr("kernel_shape"), strict=True)
+    return any((counts != size).any() for counts, size in sizes)
 
 
 @AVERAGE_POOL_DIVISOR.treatment("correction-map", exact=False)
 def correct_the_border(n: Node, g: Builder) -> Tensor:
     """Lets Aidge count the padding, and multiplies each cell by what puts that right."""
+    if is_decided_on(n.y):
+        raise Declined("it would change a last bit that matters")
     window = Window.of(n)
     changes = {"pads": window.needed_pads, "auto_pad": None, "ceil_mode": None}
-    return g.like(n, count_include_pad=1, **changes)[0] * (math.prod(window.kernel) / _divisors(n))
+    factors = [size / counts for size, counts in zip(window.kernel, _counts(n), strict=True)]
+    if math.prod(n.y.shape[2:]) <= LARGEST_STORED:
+        factors = [reduce(np.multiply, factors)]
+    return reduce(Tensor.__mul__, factors, g.like(n, count_include_pad=1, **changes)[0])
 
 
 AVERAGE_POOL_DIVISOR.treatment("depthwise", exact=False)(average_by_convolution)

@@ -1,5 +1,9 @@
 """Quantized operators, computed in float with the same rounding."""
 
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
 import numpy as np
 import onnx_ir as ir
 
@@ -7,7 +11,8 @@ from doctor.rules.builder import Builder
 from doctor.rules.catalogue.convolutions import add_bias_last
 from doctor.rules.catalogue.formulas import one_if_zero
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule
+from doctor.rules.intervals import EXACT_IN_FLOAT
+from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule, in_domain
 from doctor.rules.views import Node, Tensor
 
 _RANGES = {
@@ -16,6 +21,8 @@ _RANGES = {
     ir.DataType.INT16: (-32768, 32767),
     ir.DataType.UINT16: (0, 65535),
 }
+_WIDEST_STEP = 255
+"""From a byte to its zero point."""
 _GRID = "float s = {0.0517}, uint8 z = {128}, float t = {0.2931}"
 _UNARY = {f"QLinear{op}": op for op in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")}
 
@@ -23,9 +30,13 @@ QUANTIZED_OPERATOR = Rule(
     "quantized-operator",
     FAILS,
     Phase.NORMALISE,
-    on=f"""QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul
-        ConvInteger MatMulInteger QGemm QLinearAdd QLinearMul QLinearConcat QLinearSoftmax
-        MatMulIntegerToFloat DynamicQuantizeMatMul {" ".join(_UNARY)}""",
+    on="""QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul
+        ConvInteger MatMulInteger """
+    + in_domain(
+        "com.microsoft",
+        f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearSoftmax MatMulIntegerToFloat
+        DynamicQuantizeMatMul {" ".join(_UNARY)}""",
+    ),
     summary="The model computes on quantized activations",
     why="""Aidge exports only the int8 models that its own quantizer made. doctor computes the same
         whole numbers in float, so the results match but the saving in memory and time is lost.""",
@@ -45,14 +56,15 @@ QUANTIZED_OPERATOR = Rule(
 
 @QUANTIZED_OPERATOR.detects
 def works_on_activations(n: Node) -> bool:
-    return not all(tensor.is_constant for tensor in n.inputs)
+    """Products of constants are emulated too: ONNX Runtime's own may saturate."""
+    return not n.kind.endswith("Linear") or not all(tensor.is_constant for tensor in n.inputs)
 
 
 @QUANTIZED_OPERATOR.treatment("emulate", exact=False)
 def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
     """Computes in float, rounding and saturating where the integers would."""
     s, rank = n.optional, n.x.rank
-    match n.op:
+    match n.kind:
         case "QuantizeLinear":
             kind = n[2].type if s(2) else ir.DataType(n.attr("output_dtype") or ir.DataType.UINT8)
             return _rounded(n.x.to_float() / _spread(n, n[1]), s(2) and _spread(n, n[2]), kind)
@@ -61,12 +73,14 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
         case "DynamicQuantizeLinear":
             return _quantize_dynamically(n.x)
         case "ConvInteger":
-            return _convolve(n, n[1], s(2), s(3), None).as_whole(ir.DataType.INT32)
+            weights = _centred(n[1], s(3) and n[3].along(0, rank))
+            convolve = partial(g.Conv, _centred(n.x, s(2)), **n.raw.attributes)
+            return _exact_sums(n, convolve, weights, range(1, rank))
         case "MatMulInteger":
-            return _multiply(n.x, s(2), n[1], s(3)).as_whole(ir.DataType.INT32)
+            multiply = partial(g.MatMul, _centred_rows(n.x, s(2)))
+            return _exact_sums(n, multiply, _centred(n[1], s(3)), [max(n[1].rank - 2, 0)])
         case "QLinearConv":
-            total = _convolve(n, n[3], n[2], n[5], s(8))
-            return _rounded(total * (n[1] * n[4] / n[6]).along(1, rank), n[7], n[7].type)
+            return _convolve(n)
         case "QLinearMatMul":
             total = _multiply(n.x, n[2], n[3], n[5])
             return _rounded(total * (n[1] * n[4] / n[6]), n[7], n[7].type)
@@ -87,20 +101,20 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
             parts = [_real(n, first) for first in range(2, len(n.slots), 3)]
             return _rounded(g.concat(parts, n.attr("axis")) / n[0], n[1], n[1].type)
         case "QLinearAdd" | "QLinearMul":
-            result = g.op(n.op.removeprefix("QLinear"), _real(n, 0), _real(n, 3))
+            result = g.op(n.kind.removeprefix("QLinear"), _real(n, 0), _real(n, 3))
             return _rounded(result / n[6], s(7), n.x.type)
     return _rounded(_unary(n, _real(n, 0)) / n[3], s(4), n.x.type)
 
 
 def _unary(n: Node, x: Tensor) -> Tensor:
-    if n.op == "QLinearSoftmax":
+    if n.kind == "QLinearSoftmax":
         axis = n.axis(-1)
         rows = x if n.attr("opset", 13) >= 13 else x.reshape(*x.shape[:axis], -1)
         return n.g.Softmax(rows, axis=axis).reshape(*x.shape)
     attributes = {**n.raw.attributes, "channels_last": None}
     if n.attr("channels_last"):
-        return n.g.op(_UNARY[n.op], x.move_axis(-1, 1), **attributes).move_axis(1, -1)
-    return n.g.op(_UNARY[n.op], x, **attributes)
+        return n.g.op(_UNARY[n.kind], x.move_axis(-1, 1), **attributes).move_axis(1, -1)
+    return n.g.op(_UNARY[n.kind], x, **attributes)
 
 
 def _spread(n: Node, parameter: Tensor) -> Tensor:
@@ -157,17 +171,45 @@ def _quantize_dynamically(x: Tensor) -> list[Tensor]:
     ]
 
 
-def _convolve(
-    n: Node, weights: Tensor, zero: Tensor | None, weight_zero: Tensor | None, bias: Tensor | None
-) -> Tensor:
-    centred = _centred(weights, weight_zero and weight_zero.along(0, weights.rank))
-    return n.g.Conv(_centred(n.x, zero), centred, bias and bias.to_float(), **n.raw.attributes)
+def _convolve(n: Node) -> Tensor:
+    is_last, rank = n.attr("channels_last"), n.x.rank
+    x = _centred(n.x, n[2]).move_axis(-1 if is_last else 1, 1)
+    weights, bias = _centred(n[3], n[5].along(0, rank)), n.optional(8) and n[8].to_float()
+    total = n.g.Conv(x, weights, bias, **{**n.raw.attributes, "channels_last": None})
+    steps = total * (n[1] * n[4] / n[6]).along(1, rank)
+    return _rounded(steps.move_axis(1, -1 if is_last else 1), n[7], n[7].type)
+
+
+def _centred_rows(a: Tensor, zero: Tensor | None) -> Tensor:
+    is_per_row = zero is not None and zero.rank == 1 and zero.size > 1
+    return _centred(a, zero.reshape(-1, 1) if zero and is_per_row else zero)
 
 
 def _multiply(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
-    if a_zero is not None and a_zero.rank == 1 and a_zero.size > 1:
-        a_zero = a_zero.reshape(-1, 1)
-    return a.g.MatMul(_centred(a, a_zero), _centred(b, b_zero))
+    return a.g.MatMul(_centred_rows(a, a_zero), _centred(b, b_zero))
+
+
+def _exact_sums(
+    n: Node, product: Callable[[Tensor], Tensor], weights: Tensor, summed: Sequence[int]
+) -> Tensor:
+    """As int32. Sums that could outgrow a float are taken a few terms at a time."""
+    shape = [size if axis in summed else 1 for axis, size in enumerate(weights.shape)]
+    is_float_next = not n.y.is_output and all(map(_reads_as_float, n.y.consumers))
+    if is_float_next or _largest_sum(weights, summed) < EXACT_IN_FLOAT:
+        return product(weights).as_whole(ir.DataType.INT32)
+    groups = np.arange(math.prod(shape)).reshape(shape) // (EXACT_IN_FLOAT // _WIDEST_STEP**2)
+    parts = [product(weights * (groups == group)) for group in np.unique(groups)]
+    return reduce(Tensor.__add__, (part.cast(ir.DataType.INT32) for part in parts))
+
+
+def _reads_as_float(n: Node) -> bool:
+    return n.op == "DequantizeLinear" or (n.op == "Cast" and n.attr("to") == ir.DataType.FLOAT)
+
+
+def _largest_sum(weights: Tensor, summed: Sequence[int]) -> float:
+    if weights.is_constant:
+        return _WIDEST_STEP * float(np.abs(weights.array).sum(tuple(summed), np.float64).max())
+    return _WIDEST_STEP**2 * math.prod(weights.dim(axis) for axis in summed)
 
 
 BIAS_BEFORE_ROUNDING = Rule(

@@ -135,7 +135,9 @@ def _steps(n: Node) -> int:
 @MISSING_RECURRENT_KERNEL.treatment("unroll", exact=False)
 def unroll_if_short(n: Node, g: Builder) -> list[Tensor | None]:
     """Writes out every step with dense layers."""
-    layers = (Node(node, g) for node in n.raw.graph or () if node.op_type in _DEFAULT_ACTIVATIONS)
+    layers = (
+        Node(node, g) for node in n.raw.graph or () if Node(node, g).op in _DEFAULT_ACTIVATIONS
+    )
     if any(total > limits.RECURRENT_STEPS for total in accumulate(map(_steps, layers))):
         raise Declined(f"the model has more than {limits.RECURRENT_STEPS} recurrent steps")
     if g.not_portable and _steps(n) > _FEW_STEPS:
@@ -193,8 +195,12 @@ def _run(
         if lengths is not None:
             alive = lengths.to_float().reshape(-1, 1) > time
             outputs[time] *= alive
-            stepped = [old + (new - old) * alive for new, old in zip(stepped, state, strict=True)]
+            stepped = [
+                new * alive + old * (1 - alive) for new, old in zip(stepped, state, strict=True)
+            ]
         state = stepped
+    if lengths is not None:  # an empty sequence ends in zeros, not in its initial state
+        state = [last * (lengths.to_float().reshape(-1, 1) > 0) for last in state]
     return [outputs[time] for time in range(len(shares))], state
 
 

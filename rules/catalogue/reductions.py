@@ -1,13 +1,21 @@
-"""Reductions that Aidge has no kernel for."""
+"""Reductions that Aidge has no kernel for, or computes in a way that can go wrong."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from doctor.rules.builder import Builder, check_table
+from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import exp
+from doctor.rules.intervals import LARGEST_FLOAT
+from doctor.rules.ranges import terms
+from doctor.rules.readers import is_decided_on
 from doctor.rules.rule import FAILS, UNKNOWN, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
 _ROW = "float[3,7] x, int64[1] a = {1}"
+_STACK_ELEMENTS = 2048
+_MAIN_STACK_ELEMENTS = 1 << 21
+"""What a program's main thread usually has room for."""
 
 MISSING_REDUCTION_KERNEL = Rule(
     "missing-reduction-kernel",
@@ -16,7 +24,7 @@ MISSING_REDUCTION_KERNEL = Rule(
     on="""ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReduceProd ArgMin CumSum
         CumProd Mean""",
     summary="Aidge has no kernel for this reduction",
-    why="Each follows from a sum, a maximum or a matrix product.",
+    why="Each follows from sums, products or a maximum.",
     example=[
         f"{_ROW} -> y = ReduceProd(x, a)",
         f"{_ROW} -> y = ReduceLogSumExp<keepdims=0>(x, a)",
@@ -47,9 +55,9 @@ def decompose(n: Node, g: Builder) -> Tensor:
     if n.op == "Mean":
         return sum(n.inputs[1:], n.x) / len(n.inputs)
     if n.op == "CumSum":
-        return _running_sum(n)
+        return _running(n, Tensor.__add__, 0)
     if n.op == "CumProd":
-        return _running_product(n)
+        return _running(n, Tensor.__mul__, 1)
     return _reduce(n.op.removeprefix("Reduce"), n.x, reduced_axes(n)).reshape(*n.y.shape)
 
 
@@ -66,6 +74,8 @@ def _reduce(kind: str, x: Tensor, axes: list[int]) -> Tensor:
             return g.Log(x.reduce("Sum", axes))
         case "LogSumExp":
             top = x.reduce("Max", axes)
+            if x.range.infinite and g.target.has_non_finite_values:  # inf - inf would be NaN
+                top = top.clamp(-LARGEST_FLOAT, LARGEST_FLOAT)
             return g.Log(exp(x - top).reduce("Sum", axes)) + top
     for axis in axes:
         while (size := x.dim(axis)) > 1:
@@ -74,27 +84,76 @@ def _reduce(kind: str, x: Tensor, axes: list[int]) -> Tensor:
     return x
 
 
-def _running_sum(n: Node) -> Tensor:
-    axis = n[1].ints[0]
-    size = n.x.dim(axis)
-    check_table(size * size)
-    earlier = np.triu(np.ones((size, size), np.float32), n.attr("exclusive", 0))
-    return n.g.MatMul(
-        n.x.move_axis(axis, -1), earlier.T if n.attr("reverse") else earlier
-    ).move_axis(-1, axis)
+def _running(n: Node, combine: Callable[[Tensor, Tensor], Tensor], neutral: int) -> Tensor:
+    """Each round combines every element with the one twice as far back as in the last."""
+    x, axis = n.x, n[1].ints[0] % n.x.rank
+    size, is_reversed = x.dim(axis), n.attr("reverse")
 
+    def part(of: Tensor, start: int, end: int) -> Tensor:
+        start, end = (size - end, size - start) if is_reversed else (start, end)
+        return n.g.Slice(of, [start], [end], [axis], [1])
 
-def _running_product(n: Node) -> Tensor:
-    """Each round multiplies by a copy that is shifted twice as far as the last."""
-    axis = n[1].ints[0] % n.x.rank
-    places = np.arange(n.x.dim(axis))
+    def joined(earlier: Tensor, later: Tensor) -> Tensor:
+        return n.g.concat([later, earlier] if is_reversed else [earlier, later], axis)
 
-    def shifted(x: Tensor, distance: int) -> Tensor:
-        sources = places + (distance if n.attr("reverse") else -distance)
-        inside = n.g.constant(np.isin(sources, places).astype(np.float32)).along(axis, x.rank)
-        return x.take(sources % len(places), axis) * inside + (1 - inside)
-
-    x = shifted(n.x, 1) if n.attr("exclusive") else n.x
-    for power in range((len(places) - 1).bit_length()):
-        x *= shifted(x, 2**power)
+    if n.attr("exclusive"):
+        first = n.g.constant(np.full(part(x, 0, 1).shape, neutral, x.type.numpy()))
+        x = joined(first, part(x, 0, size - 1)) if size > 1 else first
+    for distance in (2**power for power in range((size - 1).bit_length())):
+        later = combine(part(x, distance, size), part(x, 0, size - distance))
+        x = joined(part(x, 0, distance), later)
     return x
+
+
+RUNNING_MEAN = Rule(
+    "running-mean",
+    UNKNOWN,
+    Phase.LOWER,
+    on="ReduceMean",
+    summary="A mean would be inexact for whole numbers, and NaN for an infinity",
+    why="""Aidge updates the mean with each value in turn. Half of a mask is then not quite 0.5,
+        which matters to a comparison.""",
+    example=f"{_ROW}, float h = {{0.5}} -> m = ReduceMean(x, a) g = Greater(m, h) y = Cast<to=1>(g)",
+    silent=True,
+)
+
+
+@RUNNING_MEAN.detects
+def needs_a_true_sum(n: Node) -> bool:
+    may_be_infinite = n.x.range.infinite and n.target.has_non_finite_values
+    return n.x.is_float and (may_be_infinite or is_decided_on(n.y))
+
+
+@RUNNING_MEAN.treatment("sum")
+def mean_by_sum(n: Node, g: Builder) -> Tensor:
+    """Sums, and then divides."""
+    return n.x.reduce("Sum", reduced_axes(n)).reshape(*n.y.shape) / terms(n)
+
+
+REDUCTION_ON_STACK = Rule(
+    "reduction-on-stack",
+    UNKNOWN,
+    Phase.GUARD,
+    on="ReduceSum ReduceMean ReduceMax ReduceMin",
+    summary="A reduction over several axes could overflow the stack",
+    why="Aidge keeps what is left after the first axis on the stack, which can be the whole tensor.",
+    example="float[1,6000] x -> y = ReduceMax(x)",
+)
+
+
+@REDUCTION_ON_STACK.detects
+def has_large_remainder(n: Node) -> bool | Match:
+    axes = reduced_axes(n)
+    remainder = n.x.size // n.x.dim(axes[0]) if len(axes) > 1 else 0
+    if remainder <= _STACK_ELEMENTS:
+        return False
+    return Match(consequence=FAILS if remainder >= _MAIN_STACK_ELEMENTS else UNKNOWN)
+
+
+@REDUCTION_ON_STACK.treatment("axis-by-axis")
+def reduce_axis_by_axis(n: Node, g: Builder) -> Tensor:
+    """Reduces one axis at a time, which Aidge does in its arena."""
+    x = n.x
+    for axis in reversed(reduced_axes(n)):
+        x = x.reduce(n.op.removeprefix("Reduce"), [axis]) if x.dim(axis) > 1 else x
+    return x.reshape(*n.y.shape)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.builder import Builder
+from doctor.rules.catalogue.doubles import keep_double
 from doctor.rules.errors import Declined
 from doctor.rules.folding import WIDE_OR_NARROW_FLOATS, constant_value, is_foldable
 from doctor.rules.rule import FAILS, UNKNOWN, WASTE, Match, Phase, Rule
@@ -246,7 +247,15 @@ def casts_to_other_float(n: Node) -> bool | Match:
     return n.op == "CastLike" or n.attr("to") in WIDE_OR_NARROW_FLOATS
 
 
+CAST_TO_OTHER_FLOAT.treatment("own-kernel", on="Cast")(keep_double)
+
+
 @CAST_TO_OTHER_FLOAT.treatment("float32", exact=False)
 def cast_to_float32(n: Node, g: Builder) -> Tensor:
     """Casts to float32 instead."""
+    is_double = (
+        n[1].value in g.doubles if n.op == "CastLike" else n.attr("to") == ir.DataType.DOUBLE
+    )
+    if is_double and n.x.is_constant and not n.x.is_float:
+        return Tensor(constant_value(ir.Tensor(n.x.array.astype(np.float64))), g)
     return n.x.cast(n[1].type if n.op == "CastLike" else ir.DataType.FLOAT)

@@ -50,20 +50,19 @@ def one_per_group(n: Node, g: Builder) -> Tensor:
 def as_convolution(n: Node, g: Builder) -> Tensor:
     """Spreads the input out with zeros, then convolves it with the mirrored weights."""
     window, x, weights, groups = Window.of(n), n.x, n[1], n.attr("group", 1)
-    mask = np.ones([1] * x.rank, np.float32)
     for axis in window.axes:
         offset = _cropped_start(n, window, axis) - window.span(axis) + 1
         places = np.arange(window.results[axis] + window.span(axis) - 1) + offset
         sources, rest = np.divmod(places, window.strides[axis])
         is_real = (rest == 0) & (sources >= 0) & (sources < window.sizes[axis])
         x = x.take(np.where(is_real, sources, 0), axis + 2)
-        mask = mask * is_real.reshape([-1 if i == axis + 2 else 1 for i in range(x.rank)])
+        if not is_real.all():
+            x *= g.constant(is_real.astype(np.float32)).along(axis + 2, x.rank)
         weights = weights.take(range(window.kernel[axis])[::-1], axis + 2)
     channels, filters, *kernel = weights.shape
     weights = weights.reshape(groups, channels // groups, filters, -1).transpose(0, 2, 1, 3)
     weights = weights.reshape(groups * filters, channels // groups, *kernel)
-    spread = x if mask.all() else x * mask
-    return g.Conv(spread, weights, n.optional(2), group=groups, dilations=window.dilations)
+    return g.Conv(x, weights, n.optional(2), group=groups, dilations=window.dilations)
 
 
 def _cropped_start(n: Node, window: Window, axis: int) -> int:

@@ -7,20 +7,25 @@ import onnx_ir as ir
 
 from doctor.rules.builder import Builder, check_table
 from doctor.rules.catalogue.classical import label, transformed
+from doctor.rules.catalogue.votes import count_votes
 from doctor.rules.errors import Declined
-from doctor.rules.rule import FAILS, Phase, Rule
+from doctor.rules.rule import FAILS, Phase, Rule, in_domain
 from doctor.rules.views import Array, Node, Tensor
 
+_ML = "ai.onnx.ml"
 _Key = tuple[int, int]
-_TESTS = {
-    "BRANCH_LEQ": ("Greater", False),
-    "BRANCH_GT": ("Greater", True),
-    "BRANCH_GTE": ("Less", False),
-    "BRANCH_LT": ("Less", True),
-    "BRANCH_NEQ": ("Equal", False),
-    "BRANCH_EQ": ("Equal", True),
+_Test = tuple[str, bool]
+"""A comparison, and the result of it that takes the true branch."""
+_TESTS: dict[str, tuple[_Test, _Test]] = {
+    "BRANCH_LEQ": (("LessOrEqual", True), ("Greater", False)),
+    "BRANCH_LT": (("Less", True), ("GreaterOrEqual", False)),
+    "BRANCH_GTE": (("GreaterOrEqual", True), ("Less", False)),
+    "BRANCH_GT": (("Greater", True), ("LessOrEqual", False)),
+    "BRANCH_EQ": (("Equal", True), ("Differs", False)),
+    "BRANCH_NEQ": (("Equal", False), ("Equal", False)),
 }
-"""Each mode as a comparison, and the result of it that takes the true branch."""
+"""No comparison holds for NaN. The first sends a missing value down the false branch, if the mode
+allows; the second, down the true one."""
 
 _MODES = [f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
@@ -33,7 +38,7 @@ TREE_ENSEMBLE = Rule(
     "tree-ensemble",
     FAILS,
     Phase.NORMALISE,
-    on="TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble",
+    on=in_domain(_ML, "TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble"),
     summary="The model is a forest or a boosted ensemble of decision trees",
     why="Aidge has no operator for trees.",
     example=[
@@ -52,7 +57,7 @@ TREE_ENSEMBLE = Rule(
 )
 
 
-@TREE_ENSEMBLE.treatment("older-form", on="TreeEnsemble", exact=False)
+@TREE_ENSEMBLE.treatment("older-form", on=in_domain(_ML, "TreeEnsemble"), exact=False)
 def as_regressor(n: Node, g: Builder) -> Tensor:
     """Restates the operator of ai.onnx.ml 5, whose leaves are listed apart, and treats that."""
     modes = n.attr("nodes_modes").numpy().tolist()
@@ -73,7 +78,9 @@ def as_regressor(n: Node, g: Builder) -> Tensor:
         "nodes_nodeids": list(range(splits + leaves)),
         "nodes_modes": [_MODES[mode] for mode in modes] + ["LEAF"] * leaves,
         "nodes_featureids": n.attr("nodes_featureids"),
-        "nodes_values": n.attr("nodes_splits").numpy().tolist(),
+        "nodes_values_as_tensor": n.attr("nodes_splits"),
+        "nodes_missing_value_tracks_true": n.attr("nodes_missing_value_tracks_true")
+        or [0] * splits,
         "nodes_truenodeids": children("true"),
         "nodes_falsenodeids": children("false"),
         "target_treeids": [0] * leaves,
@@ -88,7 +95,9 @@ def as_regressor(n: Node, g: Builder) -> Tensor:
     return transformed(older, _scores(older, n.x))
 
 
-@TREE_ENSEMBLE.treatment("tables", on="TreeEnsembleClassifier TreeEnsembleRegressor", exact=False)
+@TREE_ENSEMBLE.treatment(
+    "tables", on=in_domain(_ML, "TreeEnsembleClassifier TreeEnsembleRegressor"), exact=False
+)
 def as_tables(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
     """Evaluates all splits at once, and sums the leaves that are reached."""
     scores = _scores(n, n.x)
@@ -113,47 +122,61 @@ def _is_binary(n: Node) -> bool:
 
 
 def _scores(n: Node, x: Tensor) -> Tensor:
-    n.g.note("The trees no longer treat NaN as a missing value.")
     leaves, reached = _reached_leaves(n, x.to_float().with_rank(2))
     weights = _leaf_weights(n, leaves, _classes(n) or n.attr("n_targets", 1))
     base = _numbers(n, "base_values")
     if _is_binary(n):
         weights, base = weights.sum(1, keepdims=True), base[-1:]
-    if (how := n.attr("aggregate_function", "SUM")) == "AVERAGE":
-        weights /= len(set(n.attr("nodes_treeids")))
-    elif how != "SUM":
+    if (how := n.attr("aggregate_function", "SUM")) not in ("SUM", "AVERAGE"):
         raise Declined(f"it takes the {how} of its trees")
-    return n.g.MatMul(reached, weights) + (base if base.size else 0)
+    trees = len(set(n.attr("nodes_treeids"))) if how == "AVERAGE" else 1
+    if _classes(n) and n.uses_output(0):
+        total = count_votes(reached, weights, [tree for tree, _ in leaves])
+    else:
+        total = n.g.MatMul(reached, weights)
+    return total / trees + (base if base.size else 0)
 
 
-def _numbers(n: Node, name: str) -> Array:
+def _numbers(n: Node, name: str, dtype: type = np.float32) -> Array:
     tensor = n.attr(f"{name}_as_tensor")
-    return np.asarray(n.attr(name, []) if tensor is None else tensor.numpy(), np.float32)
+    return np.asarray(n.attr(name, []) if tensor is None else tensor.numpy(), dtype)
+
+
+def _holds(comparison: str, features: Tensor, thresholds: Array) -> Tensor:
+    """1.0 or 0.0. A threshold that is a double becomes the float that splits the floats alike."""
+    nearest = thresholds.astype(np.float32)
+    below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+    above = np.where(nearest < thresholds, np.nextafter(nearest, np.inf), nearest)
+    if comparison == "Differs":
+        return features.g.Or(
+            features.compare("Less", above), features.compare("Greater", below)
+        ).to_float()
+    limits = {"Less": above, "GreaterOrEqual": above, "Equal": nearest}.get(comparison, below)
+    return features.compare(comparison, limits).to_float()
 
 
 def _reached_leaves(n: Node, x: Tensor) -> tuple[list[_Key], Tensor]:
     """All leaves, and for each sample a row that is 1 at those it reaches."""
     keys = list(zip(n.attr("nodes_treeids"), n.attr("nodes_nodeids"), strict=True))
-    modes, thresholds = n.attr("nodes_modes"), _numbers(n, "nodes_values")
+    modes, thresholds = n.attr("nodes_modes"), _numbers(n, "nodes_values", np.float64)
     features = np.asarray(n.attr("nodes_featureids"))
     children = n.attr("nodes_truenodeids"), n.attr("nodes_falsenodeids")
+    missing_is_true = n.attr("nodes_missing_value_tracks_true") or [0] * len(modes)
     splits = defaultdict(list)
     for index, mode in enumerate(modes):
         if mode != "LEAF":
-            splits[_TESTS[mode][0]].append(index)
+            splits[_TESTS[mode][bool(missing_is_true[index])]].append(index)
     # Column 0 always passes. It fills the paths that are shorter than the longest.
-    columns = [x.take([0], 1) * 0.0 + 1]
+    first_feature = x.take([0], 1)
+    columns = [1 - (first_feature > first_feature)]
     parents: dict[_Key, tuple[_Key, int]] = {}
-    for comparison, indices in splits.items():
-        holds = n.g.op(
-            comparison, x.take(features[indices], 1), thresholds[None, indices]
-        ).to_float()
+    for (comparison, true_result), indices in splits.items():
+        holds = _holds(comparison, x.take(features[indices], 1), thresholds[None, indices])
         first = sum(column.dim(1) for column in columns)
         columns += [holds, 1 - holds]
         for place, index in enumerate(indices):
             for takes_true_branch, nodes in zip((True, False), children, strict=True):
-                negated = takes_true_branch != _TESTS[modes[index]][1]
-                column = first + place + negated * len(indices)
+                column = first + place + (takes_true_branch != true_result) * len(indices)
                 parents[keys[index][0], nodes[index]] = keys[index], column
     leaves = [key for key, mode in zip(keys, modes, strict=True) if mode == "LEAF"]
     tests, frontier = n.g.concat(columns, 1), leaves

@@ -11,6 +11,8 @@ from doctor.rules.options import Options
 from doctor.rules.target import load_target
 
 TARGET = load_target()
+ABOUT_BUILD_FLAGS = {"fast-math-hazard", "infinite-constant"}
+"""No rewrite cures these, so a repaired model still has them."""
 
 
 def repaired(model, plan=(), **options):
@@ -86,5 +88,5 @@ def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), **options):
 
     if not result.not_portable:
         again = repaired(fixed)
-        assert (again.findings, again.fixes) == ([], [])
+        assert (rules_found(again) - ABOUT_BUILD_FLAGS, again.fixes) == (set(), [])
     return result
