@@ -1,10 +1,13 @@
 """`doctor.fix`: repair one model, export it and verify the result."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from doctor import arguments
 from doctor.errors import DoctorError
 from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Request, Until
 from doctor.reports.report import Report
@@ -48,46 +51,55 @@ def fix(
     arguments are the options of `doctor fix`; budgets are in bytes and the limit in seconds.
 
     A model that cannot be repaired or verified is a result: see `Report.verdict`. Only bad
-    arguments, unreadable files and a child that was killed raise, as DoctorError. The model itself
-    is never changed.
+    arguments, unreadable files, a child that was killed and a bug in doctor raise, as DoctorError.
+    The model itself is never changed.
     """
     from doctor.pipeline.warm_aidge import warm_aidge
 
-    if until not in tuple(Until):
+    if arguments.text("until", until) not in tuple(Until):
         raise DoctorError(f"--until takes {', '.join(Until)}, not {until!r}")
+    options = replace(
+        arguments.model_options(shapes, dims, constants, outputs),
+        ignore=frozenset(arguments.names("ignore", ignore)),
+        keep_dynamic=arguments.flag("keep_dynamic", keep_dynamic),
+    )
+    request = Request(
+        options=options,
+        until=Until(until),
+        tolerance=None
+        if tolerance is None
+        else arguments.number("tolerance", tolerance, "a number"),
+        inputs=Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs,
+        simplify=arguments.flag("simplify", simplify),
+        max_attempts=arguments.count("max_attempts", max_attempts, "a whole number"),
+        time_limit=arguments.number("time_limit", time_limit, "a number of seconds"),
+        name=arguments.text("name", name),
+        channels_last=arguments.flag("channels_last", channels_last),
+        board=arguments.text("board", board),
+        state=arguments.state_pairs(state),
+        max_ram=_budget("max_ram", max_ram),
+        max_flash=_budget("max_flash", max_flash),
+    )
+    output, target = (
+        arguments.optional_path("output", output),
+        arguments.optional_path("target", target),
+    )
+    folder = default_folder(model) if output is None else Path(output)
     # Aidge starts first, so that its imports overlap ours.
-    python = None if aidge_python is None else os.fspath(aidge_python)
+    python = arguments.optional_path("aidge_python", aidge_python)
     aidge = warm_aidge(python) if until != Until.REWRITE or python is not None else None
 
     from doctor.pipeline.job import run_job, user_errors
     from doctor.pipeline.targets import choose_target
-    from doctor.rules.options import Options
 
     with user_errors():
-        request = Request(
-            options=Options(
-                shapes={input_name: tuple(shape) for input_name, shape in (shapes or {}).items()},
-                dims=dict(dims or {}),
-                constants=dict(constants or {}),
-                outputs=tuple([outputs] if isinstance(outputs, str) else outputs),
-                ignore=frozenset([ignore] if isinstance(ignore, str) else ignore),
-                keep_dynamic=keep_dynamic,
-            ),
-            until=Until(until),
-            tolerance=tolerance,
-            inputs=Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs,
-            simplify=simplify,
-            max_attempts=max_attempts,
-            time_limit=time_limit,
-            name=name,
-            channels_last=channels_last,
-            board=board,
-            state=dict(state or {}),
-            max_ram=max_ram,
-            max_flash=max_flash,
-        )
-        folder = default_folder(model) if output is None else Path(output)
         return run_job(model, folder, request, choose_target(target, aidge, python), aidge)
+
+
+def _budget(argument: str, value: object) -> int | None:
+    if value is None or (isinstance(value, float) and value == math.inf):
+        return None
+    return arguments.count(argument, value, "a number of bytes, such as 256 * 1024")
 
 
 def default_folder(model: "StrPath | ModelProto") -> Path:

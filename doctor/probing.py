@@ -19,9 +19,9 @@ from doctor.rules.rule import Rule
 from doctor.rules.target import Target
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.evidence import NoReference, gather
-from doctor.verification.measure import FLOAT32_TOLERANCE
 from doctor.verification.reference import Reference
 from doctor.verification.tensors import info_for, input_ports
+from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 _SECONDS_FOR_AN_EXAMPLE = 300
 _MAY_BE_HIDDEN = ("constant-rank", "output-overwritten")

@@ -12,7 +12,9 @@ from doctor.reports.wording import (
     name_list,
     over_budget,
     printable,
+    samples_compared,
     shorten,
+    top1_agreement,
 )
 from doctor.rules.records import Finding
 
@@ -77,19 +79,23 @@ def _errors(check: Verification) -> str:
     compared = [("fixed.onnx", o) for o in check.fixed_model] + [(binary, o) for o in check.binary]
     rows = [
         (
-            _code(output.name),
+            _code(output.name + output.part),
             subject,
             error_figure(output.error) + ("" if output.passed else " **over**"),
             f"{output.tolerance:g}",
         )
         for subject, output in sorted(compared, key=lambda pair: pair[1].passed)
     ]
-    error = f"Error on {count(check.samples_used, 'sample')}"
+    error = f"Error on {samples_compared(check)}"
     return _table(("Output", "Checked", error, "Tolerance"), rows)
 
 
 def _facts(report: Report) -> list[str]:
     facts = []
+    if (check := report.verification) and (
+        agreement := top1_agreement(check.binary or check.fixed_model)
+    ):
+        facts.append(f"**Classes:** {agreement}")
     if report.culprit:
         nodes = name_list(report.culprit.nodes, quote=_code)
         facts.append(f"**Culprit:** {nodes} {_text(report.culprit.detail)}")

@@ -17,13 +17,17 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class OutputError:
-    """One output's largest difference over its largest expected value, on the worst sample."""
+    """One output's largest difference over the scale of the part it is in, on the worst sample."""
 
     name: str
     error: float | None
     """Null when it has no finite value: a NaN, an infinity or the wrong shape."""
     tolerance: float
     detail: str = ""
+    part: str = ""
+    """The channel, column or element with that error, as NumPy would index it."""
+    top1_agreement: float | None = None
+    """For a row of scores, the share of the main samples on which the best class is the same."""
 
     @property
     def passed(self) -> bool:
@@ -35,10 +39,11 @@ class Verification:
     """The comparison with ONNX Runtime on the original model."""
 
     tolerance: float
-    """The loosest of the outputs' tolerances."""
+    """The error allowed in every output."""
     samples_used: int
+    """The main samples: the user's own, or generated noise."""
     samples_set_aside: int = 0
-    """Samples that could prove nothing, such as those whose reference is NaN."""
+    """Samples with no right answer, or in which rounding decides much of an output."""
     inputs: str = "generated"
     """Where the samples came from: `generated`, or the user's file."""
     fixed_model: tuple[OutputError, ...] = ()
@@ -47,6 +52,8 @@ class Verification:
     """The compiled run_model. Empty if it was not run."""
     emulated: bool = False
     """True when the binary ran under an emulator."""
+    edge_samples: int = 0
+    """Further samples that were compared: zeros, flat frames, thresholds, large integers."""
 
 
 @dataclass(frozen=True)

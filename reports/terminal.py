@@ -14,7 +14,9 @@ from doctor.reports.wording import (
     name_list,
     over_budget,
     printable,
+    samples_compared,
     shorten,
+    top1_agreement,
     worst_output,
 )
 
@@ -156,12 +158,17 @@ def _checked(report: Report) -> Iterator[str]:
     for subject, outputs in (("fixed.onnx", check.fixed_model), (binary, check.binary)):
         if outputs:
             worst = worst_output(outputs)
-            where = f" on {shorten(worst.name, 60)}" if len(outputs) > 1 else ""
+            where = (
+                f" on {shorten(worst.name, 60)}{worst.part}"
+                if len(outputs) > 1 or worst.part
+                else ""
+            )
             yield (
                 f"{subject}: error {error_figure(worst.error)}{where}, "
-                f"{'within' if worst.passed else 'OVER'} the tolerance of {worst.tolerance:g} "
-                f"({count(check.samples_used, 'sample')})"
+                f"{'within' if worst.passed else 'OVER'} the tolerance of {worst.tolerance:g}"
             )
+    agreement = top1_agreement(check.binary or check.fixed_model)
+    yield samples_compared(check) + (f"; {agreement}" if agreement else "")
 
 
 def _culprit(report: Report) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Phrases that every rendering shares."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from doctor.reports.report import BudgetExcess, OutputError, Resources
+from doctor.reports.report import BudgetExcess, OutputError, Resources, Verification
 
 MEMORY_NAMES = {"ram": "RAM", "flash": "flash"}
 
@@ -45,6 +46,17 @@ def error_figure(error: float | None) -> str:
 def worst_output(outputs: Sequence[OutputError]) -> OutputError:
     """A failed output before any that passed, even one with a larger error and tolerance."""
     return max(outputs, key=lambda o: (not o.passed, float("inf") if o.error is None else o.error))
+
+
+def samples_compared(check: Verification) -> str:
+    edges = f" and {check.edge_samples:,} at the edges" if check.edge_samples else ""
+    return count(check.samples_used, "sample") + edges
+
+
+def top1_agreement(outputs: Sequence[OutputError]) -> str:
+    """Of the output that agrees least. Empty if none is a row of scores."""
+    shares = [output.top1_agreement for output in outputs if output.top1_agreement is not None]
+    return f"top-1 agreement {math.floor(1000 * min(shares)) / 10:g}%" if shares else ""
 
 
 def costs(resources: Resources) -> list[tuple[str, str]]:

@@ -21,6 +21,8 @@ from doctor.rules.rule import UNKNOWN, Match
 from doctor.rules.views import Array, Tensor, is_static
 from doctor.rules.workspace import Workspace
 
+_BATCH_NAME = re.compile(r"batch|^(n|b|bs)$|^unk", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class OpenDimension:
@@ -172,6 +174,9 @@ def pin_batch(space: Workspace, dimensions: list[OpenDimension]) -> list[OpenDim
         rule, nodes = whole_model.DYNAMIC_DIMENSION, (dimension.input,)
         space.report(rule, nodes, Match(f"{dimension.key} will be pinned to 1", UNKNOWN))
         space.record(rule, "batch-of-one", f"{dimension.key} is pinned to 1", nodes)
+        if dimension.name and not _BATCH_NAME.search(dimension.name):
+            caveat = f"{dimension.key} was taken for the batch, and pinned to 1. --dim sets it."
+            space.notes[caveat] = None
     return [dimension for dimension in dimensions if dimension.key not in leading]
 
 

@@ -52,7 +52,9 @@ class Interval:
         nan = Risk.MODEL if numbers.size < values.size else Risk.NONE
         if numbers.size and math.isfinite(low) and math.isfinite(high):
             return Interval(low, high, nan=nan)
-        low, high = (b if math.isfinite(b) else side * math.inf for b, side in ((low, -1), (high, 1)))
+        low, high = (
+            b if math.isfinite(b) else side * math.inf for b, side in ((low, -1), (high, 1))
+        )
         return Interval(low, high, Risk.MODEL, nan)
 
     @property
@@ -89,7 +91,9 @@ class Interval:
         """A mask of the lowest float can overflow as soon as anything is added to it."""
         result = union([self, other]).between(low, high)
         bounds = (self.low, self.high, other.low, other.high)
-        if result.magnitude > LARGEST_FLOAT and any(_NEAR_OVERFLOW < abs(b) < math.inf for b in bounds):
+        if result.magnitude > LARGEST_FLOAT and any(
+            _NEAR_OVERFLOW < abs(b) < math.inf for b in bounds
+        ):
             return Interval(nan=result.nan).risking(Risk.MODEL)
         return result
 

@@ -49,7 +49,7 @@ def shows_nan(x: Tensor) -> bool:
 
 
 def is_rounded_or_compared(x: Tensor) -> bool:
-    """As `is_decided_on`, for the steps at which everyday values lie: not a choice or a quantizer."""
+    """As `is_decided_on`, but not for a choice of index or a quantizer."""
     return _shows(x, _step, outputs_show=False)
 
 

@@ -40,7 +40,7 @@ class Target:
 
     @property
     def has_non_finite_values(self) -> bool:
-        """Without comparisons and Where, choosing is done by arithmetic, which those would spoil."""
+        """Without comparisons and Where, it chooses by arithmetic, which those would spoil."""
         return {"Where", "Equal", "Greater", "Less"} <= self.kernels
 
     def to_json(self) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from doctor.boundary import as_doctor_errors
 from doctor.files import load_model
-from doctor.linting import errors_about
 from doctor.logs.aidge_names import imported_names, type_in_generated_name
 from doctor.logs.evidence import Evidence
 from doctor.logs.explanation import LogFinding
@@ -21,7 +21,7 @@ _DECORATION = re.compile(r"(?:_[A-Za-z0-9]+_)?(.+?)(?:_\d+)?")
 class UserModel:
     def __init__(self, path: Path, target: Target) -> None:
         loaded = load_model(path)
-        with errors_about(str(path)):
+        with as_doctor_errors(about=str(path)):
             repaired = repair(loaded.proto, target, base_dir=loaded.folder)
         self._findings = [f for f in repaired.findings if f.consequence is not Consequence.WASTE]
         self._ops: dict[str, str] = {}

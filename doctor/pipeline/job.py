@@ -2,13 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import onnx
 
-from doctor.errors import DoctorError, one_line
+from doctor.boundary import as_doctor_errors
 from doctor.exporter import Aidge, SettingsError, store_reference
 from doctor.exporter.boards import find_board
 from doctor.files import REPORT_FILES, ResultFolder, data_files, load_model, write_report
@@ -20,21 +19,15 @@ from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
 from doctor.reports.report import Report
-from doctor.rules.errors import RuleLoopError, RulesError
 from doctor.rules.target import Target
+from doctor.verification.evidence import Origin
 
 _STORED_SAMPLES = 3
+_BYTES_FOR_EDGES = 1 << 20
 
 
-@contextmanager
-def user_errors() -> Iterator[None]:
-    """Each package has its own class for the user's mistakes. The API has one."""
-    try:
-        yield
-    except RuleLoopError:
-        raise
-    except (RulesError, SettingsError, PassFailed) as error:
-        raise DoctorError(one_line(error, 2000)) from error
+def user_errors() -> AbstractContextManager[None]:
+    return as_doctor_errors(SettingsError, PassFailed)
 
 
 def run_job(
@@ -75,10 +68,17 @@ def _store_reference(trial: Trial) -> None:
     check = trial.program_check or trial.model_check
     if trial.export is None or check is None or not check.stable.cases:
         return
-    cases = check.stable.cases[:_STORED_SAMPLES]
+    compared = [case for case in check.stable.cases if case in check.scales]
+    cases = [case for case in compared if case.origin is not Origin.EDGE][:_STORED_SAMPLES]
+    each = sum(value.nbytes for value in (*compared[0].inputs, *compared[0].expected))
+    edges = [case for case in compared if case.origin is Origin.EDGE]
+    cases += edges[: _BYTES_FOR_EDGES // max(each, 1)]
+    if check.failed is not None and check.failed not in cases:
+        cases.append(check.failed)
     store_reference(
         trial.folder / CPP_FOLDER,
         [case.inputs for case in cases],
         [case.expected for case in cases],
         check.stable.tolerance,
+        [check.scales[case] for case in cases],
     )

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 from doctor.errors import DoctorError
@@ -44,10 +43,6 @@ class Request:
     max_flash: int | None = None
 
     def __post_init__(self) -> None:
-        sizes = (size for shape in self.options.shapes.values() for size in shape)
-        for size in (*sizes, *self.options.dims.values()):
-            if not isinstance(size, Integral):
-                raise DoctorError(f"a size is a whole number, not {size!r}")
         if min(self.max_ram or 0, self.max_flash or 0) < 0:
             raise DoctorError("a budget cannot be below 0 bytes")
         if self.tolerance is not None and not 0 < self.tolerance < 1:

@@ -6,7 +6,7 @@ from doctor.exporter import Export
 from doctor.pipeline.figures import count_operators, multiply_accumulates
 from doctor.pipeline.request import Request, Until
 from doctor.pipeline.targets import unmeasured_warning
-from doctor.pipeline.trial import Approach, Trial
+from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.loop import Outcome
 from doctor.reports.report import (
@@ -18,6 +18,7 @@ from doctor.reports.report import (
     Verdict,
     Verification,
 )
+from doctor.rules.catalogue.fast_math import REMEDY
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
 
@@ -33,6 +34,8 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         findings = [f for f in as_given if not f.blocker] + repair.blockers
     aidge_version = bench.aidge.version if bench.aidge else None
     notes = [unmeasured_warning(bench.target, aidge_version), *repair.notes, *bench.notes]
+    if not not_portable and repair.needs_ieee_arithmetic:
+        notes.append(f"fixed.onnx needs IEEE arithmetic. If you export it yourself, {REMEDY}.")
     notes += [*trial.notes, *_sample_notes(trial), *outcome.notes]
     nodes = [] if repair.blockers else list(repair.model.graph)
     return Report(
@@ -78,9 +81,15 @@ def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:
         verdict = Verdict.BLOCKED if trial.failure.stage.is_refusal else Verdict.MISMATCH
         return verdict, trial.failure.message
     if trial.is_verified:
-        return Verdict.VERIFIED, "the compiled program agrees with the original model"
+        limits = " and ".join(trial.repair.conditions)
+        agrees = "the compiled program agrees with the original model"
+        return Verdict.VERIFIED, f"{agrees}, as long as {limits}" if limits else agrees
     if trial.gap:
-        return Verdict.UNVERIFIED, trial.gap
+        is_checked = trial.model_check is not None and not trial.gap.startswith(INCONCLUSIVE)
+        return (
+            Verdict.UNVERIFIED,
+            trial.gap if is_checked else f"the rewrite was not checked: {trial.gap}",
+        )
     return Verdict.UNVERIFIED, f"stopped by --until {until}; fixed.onnx agrees with the original"
 
 
@@ -93,6 +102,8 @@ def _not_portable(trial: Trial) -> tuple[str, ...]:
         return ("it was not exported, so this is not known",)
     if not trial.export.portable_recipe:
         return ("the export needed steps that Aidge's own recipe does not have",)
+    if trial.fails_under_fast_math:
+        return (f"it computes wrongly under the -ffast-math of Aidge's own build; {REMEDY}",)
     return ()
 
 
@@ -103,8 +114,9 @@ def _verification(trial: Trial, request: Request) -> Verification | None:
     source = "generated" if request.inputs is None else "given in memory"
     return Verification(
         tolerance=check.stable.tolerance,
-        samples_used=len(check.stable.cases),
-        samples_set_aside=len(check.unstable) + check.stable.unusable,
+        samples_used=len(check.stable.main_cases),
+        samples_set_aside=len(check.unstable) + len(check.undefined) + len(check.stable.refused),
+        edge_samples=len(check.stable.cases) - len(check.stable.main_cases),
         inputs=str(request.inputs) if isinstance(request.inputs, Path) else source,
         fixed_model=trial.model_check.outputs,
         binary=trial.program_check.outputs if trial.program_check else (),
@@ -117,20 +129,22 @@ def _sample_notes(trial: Trial) -> list[str]:
     if check is None:
         return []
     notes = []
-    checks = filter(None, (trial.model_check, trial.program_check))
+    checks = list(filter(None, (trial.model_check, trial.program_check)))
     if unstable := dict.fromkeys(case.label for each in checks for case in each.unstable):
         notes.append(
-            "Set aside, because the original model moves about as much when the input's last bit "
-            f"changes: {'; '.join(unstable)}."
+            "Rounding decides some results, in the original model too, so only the others were "
+            f"compared on: {'; '.join(unstable)}."
+        )
+    if undefined := dict.fromkeys(case.label for each in checks for case in each.undefined):
+        notes.append(
+            "An output has no right answer, as after a cast of NaN to an integer, so it was not "
+            f"compared on: {'; '.join(undefined)}."
         )
     worst = max((output.error or 0 for output in check.outputs), default=0)
     if check.stable.tolerance / 2 < worst <= check.stable.tolerance:
         notes.append("The error is more than half the tolerance, so other inputs may exceed it.")
-    if count := check.stable.unusable:
-        notes.append(
-            f"The original model refused, or gave NaN or an infinity for, {count} of the inputs "
-            "tried. Those were not compared."
-        )
+    if refused := check.stable.refused:
+        notes.append(f"{len(refused)} of your samples could not be compared. On {refused[0]}")
     return notes
 
 

@@ -16,6 +16,7 @@ FIXED_MODEL = "fixed.onnx"
 CPP_FOLDER = "cpp"
 AIDGE_LOG = "aidge.log"
 BUILD_LOG = "build.log"
+INCONCLUSIVE = "the comparison is inconclusive"
 
 
 class Stage(StrEnum):
@@ -83,6 +84,7 @@ class Trial:
     """The model cut before its last layer, when that is where `failure` showed."""
     gap: str = ""
     """Why something could not be checked."""
+    fails_under_fast_math: bool = False
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -15,23 +15,33 @@ from doctor.exporter import (
     Program,
     RunFailed,
     build,
+    built_with_aidges_flags,
 )
 from doctor.files import save_model
 from doctor.pipeline.figures import estimate_work
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.request import Request, Until
 from doctor.pipeline.source import Source
-from doctor.pipeline.trial import AIDGE_LOG, BUILD_LOG, CPP_FOLDER, Approach, Failure, Stage, Trial
+from doctor.pipeline.trial import (
+    AIDGE_LOG,
+    BUILD_LOG,
+    CPP_FOLDER,
+    INCONCLUSIVE,
+    Approach,
+    Failure,
+    Stage,
+    Trial,
+)
 from doctor.progress import log
 from doctor.rules.engine import Repair, reference_model, repair
 from doctor.rules.errors import RulesError
 from doctor.rules.target import Target
 from doctor.verification.comparison import Comparison
 from doctor.verification.evidence import NoReference, Response
-from doctor.verification.measure import default_tolerance
 from doctor.verification.reference import STREAM_FRAMES, Reference
 from doctor.verification.runtime import RuntimeRefused
 from doctor.verification.tensors import value_ports
+from doctor.verification.tolerance import default_tolerance
 from doctor.verification.user_inputs import read_arrays
 from doctor.verification.verifier import Verifier
 
@@ -99,6 +109,8 @@ class Workbench:
         last_check = trial.program_check or trial.model_check
         if last_check and not trial.failure and not trial.gap:
             self._weigh(trial, last_check)
+        if trial.is_verified and self._cuts_left == _MOST_CUTS:
+            self._check_aidges_flags(trial)
         log.debug("trial ended", failure=trial.failure and trial.failure.message, gap=trial.gap)
         return trial
 
@@ -116,7 +128,12 @@ class Workbench:
             tolerance = self.request.tolerance or tolerance
             try:
                 self._verifier = Verifier(
-                    reference, tolerance, work, self._user_arrays, self.request.state
+                    reference,
+                    tolerance,
+                    work,
+                    self._user_arrays,
+                    self.request.state,
+                    fixed.conditions,
                 )
             except NoReference as error:
                 self._verifier = error
@@ -189,6 +206,23 @@ class Workbench:
         except NoReference as error:
             trial.gap = f"there is no reference over {STREAM_FRAMES} frames: {error}"
 
+    def _check_aidges_flags(self, trial: Trial) -> None:
+        """`portable` speaks of Aidge's own build, which has -ffast-math."""
+        is_portable = (
+            trial.export and trial.export.portable_recipe and not trial.repair.not_portable
+        )
+        if not is_portable or not trial.verifier or not trial.repair.needs_ieee_arithmetic:
+            return
+        log.info("compiling with Aidge's own flags")
+        try:
+            with built_with_aidges_flags(trial.folder / CPP_FOLDER, self.request.board) as program:
+                trial.fails_under_fast_math = (
+                    trial.verifier.check_program(program).failed is not None
+                )
+        except (BuildFailed, RunFailed) as error:
+            raise_if_interrupted(error)
+            trial.fails_under_fast_math = True
+
     def _check_stream(self, trial: Trial, stream: Comparison) -> None:
         span = f"over {STREAM_FRAMES} frames"
         trial.failure = _mismatch(Stage.STREAM, span, stream)
@@ -199,17 +233,17 @@ class Workbench:
             return
         worst = max((output.error or 0 for output in stream.outputs), default=0)
         trial.notes.append(
-            f"With the state kept inside, {len(stream.stable.cases)} streams of {STREAM_FRAMES} "
+            f"With the state kept inside, {len(stream.stable.main_cases)} streams of {STREAM_FRAMES} "
             f"frames agree with the original to {worst:.1e}."
         )
 
     def _weigh(self, trial: Trial, check: Comparison) -> None:
         """Nothing differed. That counts only if something could have."""
         if not check.has_enough_samples:
-            total = len(check.stable.cases) + len(check.unstable)
+            aside = check.main_cases_set_aside
             trial.gap = (
-                f"the comparison is inconclusive: on {len(check.unstable)} of {total} inputs the "
-                "original model is itself unstable; give real inputs with --inputs"
+                f"{INCONCLUSIVE}: on {aside} of {aside + len(check.stable.main_cases)} inputs "
+                "the original model is itself unstable; give real inputs with --inputs"
             )
             return
         weak = check.stable.weak_outputs()
@@ -220,7 +254,7 @@ class Workbench:
         stuck = [n for n in weak if weak[n] is Response.STUCK and not (cleared and inner[n])]
         if stuck and not trial.failure:
             trial.gap = (
-                f"the comparison is inconclusive: output {stuck[0]!r} barely moved on any input "
+                f"{INCONCLUSIVE}: output {stuck[0]!r} barely moved on any input "
                 "tried, so a wrong program could pass; give real inputs with --inputs"
             )
 

@@ -20,10 +20,10 @@ from doctor.rules.engine import repair
 from doctor.rules.errors import RulesError
 from doctor.rules.options import Options
 from doctor.rules.records import Fix
-from doctor.verification.measure import FLOAT32_TOLERANCE
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
 from doctor.verification.tensors import input_ports
+from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 _LARGEST_MODEL_BYTES = 2**30  # cutting holds a few copies in memory
 _SECONDS_FOR_A_SMALL_PIECE = 30
@@ -130,7 +130,7 @@ def _blame_rule(
         return None
     reference = trial.verifier.reference
     model = onnx.ModelProto()
-    model.CopyFrom(reference.model)
+    model.CopyFrom(reference.runnable)
     if reference.base_dir is not None:
         onnx.load_external_data_for_model(model, str(reference.base_dir))
     original = Cutter(model, reference.feeds(failure.case.inputs))

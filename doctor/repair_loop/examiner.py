@@ -15,8 +15,9 @@ from doctor.exporter import Aidge, BuildFailed, ExportFailed, ExportSettings, Ru
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.trial import Stage
 from doctor.progress import log
-from doctor.verification.measure import SMALLEST_SCALE, Yardstick, magnitude
+from doctor.verification.measure import Yardstick
 from doctor.verification.runtime import Session
+from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -72,8 +73,7 @@ class Symptom:
         if self.stage is not Stage.COMPARE:
             return self.message == other.message
         return min(self.error, other.error) > _STRAY_MEMORY or any(
-            Yardstick(name).error(np.nan_to_num(other.wrong[name]), np.nan_to_num(value))
-            <= min(other.error, 1) / 10
+            _error(other.wrong[name], value, FLOAT32_TOLERANCE) <= min(other.error, 1) / 10
             for name, value in self.wrong.items()
             if name in other.wrong
         )
@@ -148,16 +148,17 @@ def differences(
 ) -> Symptom | None:
     errors, wrong = {}, {}
     for name, right, actual in zip(names, expected, produced, strict=True):
-        if right.dtype.kind == "f" and not np.isfinite(right).all():
-            continue
-        floor = min(magnitude(right), SMALLEST_SCALE) or SMALLEST_SCALE
-        if (error := Yardstick(name, floor).error(right, actual)) > tolerance:
+        if (error := _error(right, actual, tolerance)) > tolerance:
             errors[name], wrong[name] = error, actual
     if not errors:
         return None
     worst = max(errors, key=errors.__getitem__)
-    message = f"output {worst!r} is off by {errors[worst]:.2g} of its largest value"
+    message = f"output {worst!r} is off by {errors[worst]:.2g} of its scale"
     return Symptom(Stage.COMPARE, message, wrong, errors[worst])
+
+
+def _error(expected: np.ndarray, actual: np.ndarray, tolerance: float) -> float:
+    return Yardstick.of_one_sample(expected, tolerance).error(expected, actual)
 
 
 def _gist(message: str) -> list[str]:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import onnx
 
+_KNOWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _READ_ONLY_THE_SHAPE = {"Shape", "Size", "EyeLike"}
 _TAKE_INDICES = {
     *("Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"),
@@ -51,6 +53,16 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return names
 
 
+def operator(node: onnx.NodeProto) -> str:
+    """Without its domain if ONNX Runtime knows that one, so that a custom operator is no other."""
+    return node.op_type if node.domain in _KNOWN_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    given = (attribute for attribute in node.attribute if not attribute.ref_attr_name)
+    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in given}
+
+
 def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
     """A copy that returns these tensors instead of its own outputs."""
     exposed = onnx.ModelProto()
@@ -58,6 +70,14 @@ def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProt
     del exposed.graph.output[:]
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return exposed
+
+
+def _handles_nan(node: onnx.NodeProto) -> bool:
+    if any(_handles_nan(inner) for graph in subgraphs(node) for inner in graph.node):
+        return True
+    op = operator(node)
+    is_self_comparison = op == "Equal" and len(set(node.input)) == 1
+    return is_self_comparison or op.startswith(("IsNaN", "IsInf", "TreeEnsemble", "Imputer"))
 
 
 @dataclass(frozen=True)
@@ -81,7 +101,7 @@ class Dataflow:
             if node.op_type not in _READ_ONLY_THE_SHAPE:
                 for name in reads(node):
                     self._consumers[name].append(node)
-        self._variable = self._downstream(inputs)
+        self._variable = self.downstream(inputs)
 
     def is_constant(self, tensor: str) -> bool:
         return tensor not in self._variable
@@ -89,9 +109,14 @@ class Dataflow:
     def is_used_as_index(self, tensor: str) -> bool:
         return any(
             node.op_type in _TAKE_INDICES and name in node.input[1:2]
-            for name in self._downstream([tensor])
+            for name in self.downstream([tensor])
             for node in self._consumers[name]
         )
+
+    def is_tested_for_nan(self, tensor: str) -> bool:
+        """Whether the model has a way to handle a NaN that comes from here."""
+        readers = (node for name in self.downstream([tensor]) for node in self._consumers[name])
+        return any(map(_handles_nan, readers))
 
     def last_layer(self, output: str) -> LastLayer:
         tensor, before, has_sigmoid = output, None, False
@@ -113,7 +138,7 @@ class Dataflow:
                 before = before or tensor
         return LastLayer(selection or tensor, before, has_sigmoid)
 
-    def _downstream(self, names: Iterable[str]) -> set[str]:
+    def downstream(self, names: Iterable[str]) -> set[str]:
         reached, pending = set(), list(names)
         while pending:
             name = pending.pop()

@@ -2,13 +2,17 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum, auto
+from functools import cached_property
 
 import numpy as np
 
-from doctor.verification.measure import SMALLEST_SCALE, Yardstick, is_exact, magnitude
+from doctor.verification.edges import edge_samples, hostile_samples
+from doctor.verification.leeway import Leeway
+from doctor.verification.measure import Yardstick
 from doctor.verification.reference import Oracle
 from doctor.verification.runtime import ModelRefused, RuntimeRefused
 from doctor.verification.samples import Sample, generate, shifted
@@ -20,6 +24,10 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 12
 _WORK_FOR_THE_PROGRAM = 3e9  # multiply-accumulates: a few seconds of Aidge's kernels
 _FEWEST_DRAWS, _MOST_DRAWS = 24, 120
 _WORK_FOR_THE_SEARCH = 1e11  # ONNX Runtime alone is far faster
+_FEWEST_EDGES, _MOST_EDGES = 3, 80
+_ELEMENTS_FOR_THE_EDGES = 4e7  # every sample and its answer stay in memory
+_MOST_HOSTILE, _MOST_WITH_NAN = 4, 3
+_FEWEST_ROUNDS, _MOST_ROUNDS = 12, 36
 _ENOUGH_LABELS = 256
 
 
@@ -33,59 +41,100 @@ class Response(IntEnum):
     TELLING = 2
 
 
-@dataclass(frozen=True)
+class Origin(Enum):
+    ORDINARY = auto()
+    EDGE = auto()
+    USER = auto()
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
     label: str
     inputs: Tensors
     expected: Tensors
+    origin: Origin = Origin.ORDINARY
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Inputs with their right answers, all finite."""
+    """Inputs with their right answers."""
 
     oracle: Oracle
     tolerance: float
     cases: Sequence[Case]
-    unusable: int = 0
-    """Inputs that the reference refused, or answered with NaN or an infinity."""
+    unanswered: Sequence[Sample] = ()
+    """Inputs that have no right answer. The program must still not crash on them."""
+    refused: Sequence[str] = ()
+    """The user's own samples that ONNX Runtime cannot run, each with its reason."""
+    work: int = 0
+    by_parts: bool = True
+    conditions: Collection[str] = ()
+    """What the repair assumes of the values, and the verdict will state."""
+    _leeways: dict[Case, Leeway] = field(default_factory=dict, repr=False)
 
+    @property
+    def main_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.origin is not Origin.EDGE]
+
+    @cached_property
     def yardsticks(self) -> list[Yardstick]:
-        sticks = []
-        for position, name in enumerate(self.oracle.output_names):
-            peak = max((magnitude(case.expected[position]) for case in self.cases), default=0)
-            # An output that is always tiny is measured against its own size, or nothing would fail.
-            is_tiny = 0 < peak < SMALLEST_SCALE
-            own_size = is_tiny and not self.oracle.dataflow.last_layer(name).has_sigmoid
-            sticks.append(Yardstick(name, peak if own_size else SMALLEST_SCALE))
-        return sticks
+        return [
+            Yardstick(
+                (case.expected[position] for case in self.main_cases),
+                self.tolerance,
+                has_sigmoid=self.oracle.dataflow.last_layer(name).has_sigmoid,
+                by_parts=self.by_parts,
+            )
+            for position, name in enumerate(self.oracle.output_names)
+        ]
+
+    def leeway(self, case: Case) -> Leeway:
+        if case not in self._leeways:
+            rounds = _affordable(_WORK_FOR_THE_SEARCH / 10, self.work, _FEWEST_ROUNDS, _MOST_ROUNDS)
+            self._leeways[case] = Leeway(
+                self.oracle, case.inputs, case.expected, rounds, self.conditions
+            )
+        return self._leeways[case]
 
     def weak_outputs(self) -> dict[str, Response]:
         """Leaves out those that are constant by construction, or a view of a telling output."""
         flow = self.oracle.dataflow
         responses = {
-            stick.name: self._response(stick, [case.expected[position] for case in self.cases])
-            for position, stick in enumerate(self.yardsticks())
-            if not flow.is_constant(stick.name)
+            name: self._response(position)
+            for position, name in enumerate(self.oracle.output_names)
+            if not flow.is_constant(name)
         }
         sources = {name: flow.last_layer(name).source for name in responses}
         told = {sources[name] for name in responses if responses[name] is Response.TELLING}
         return {name: response for name, response in responses.items() if sources[name] not in told}
 
-    def _response(self, stick: Yardstick, values: list[np.ndarray]) -> Response:
+    def _response(self, position: int) -> Response:
+        stick, values = (
+            self.yardsticks[position],
+            [case.expected[position] for case in self.main_cases],
+        )
         if values and not values[0].size:
             return Response.TELLING  # its shape is all there is to check
         move = min(TOLERANCES_TO_MOVE * self.tolerance, _LARGEST_MOVE_ASKED)
-        pairs = itertools.chain(itertools.pairwise(values), ((values[0], v) for v in values[2:]))
-        if not any(a.shape == b.shape and stick.error(a, b) > move for a, b in pairs):
-            return Response.STUCK
-        if is_exact(values[0].dtype):
+        if not _moves(stick, values, move):
+            with_edges = [case.expected[position] for case in self.cases]
+            return Response.SATURATED if _moves(stick, with_edges, move) else Response.STUCK
+        if stick.is_exact(values[0].dtype):
             plenty = sum(value.size for value in values) >= _ENOUGH_LABELS
             return Response.TELLING if plenty else Response.SATURATED
-        low, high = min(float(v.min()) for v in values), max(float(v.max()) for v in values)
+        numbers = [value[np.isfinite(value)].astype(np.float64) for value in values]
+        low = min(float(v.min(initial=math.inf)) for v in numbers)
+        high = max(float(v.max(initial=-math.inf)) for v in numbers)
         margin = min(move, 0.25) * (high - low)
-        between = any(((v > low + margin) & (v < high - margin)).any() for v in values)
+        between = any(((v > low + margin) & (v < high - margin)).any() for v in numbers)
         return Response.TELLING if between else Response.SATURATED
+
+
+def _moves(stick: Yardstick, values: list[np.ndarray], by: float) -> bool:
+    """A change to NaN does not count: nearly any program makes that of a NaN."""
+    pairs = itertools.chain(itertools.pairwise(values), ((values[0], v) for v in values[2:]))
+    alike = ((a, b) for a, b in pairs if a.shape == b.shape)
+    return any(stick.error(a, np.where((a != a) | (b != b), a, b)) > by for a, b in alike)
 
 
 class NoReference(Exception):
@@ -108,23 +157,80 @@ def gather(
 
     `work` is one inference's multiply-accumulates: a large model gets fewer samples.
     """
-    wanted = int(np.clip(_WORK_FOR_THE_PROGRAM / max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
-    draws = int(np.clip(_WORK_FOR_THE_SEARCH / max(work, 1), _FEWEST_DRAWS, _MOST_DRAWS))
-    candidates = itertools.islice(
-        _candidates(oracle, ports or oracle.inputs, given), len(given) + draws
+    draws = _affordable(_WORK_FOR_THE_SEARCH, work, _FEWEST_DRAWS, _MOST_DRAWS)
+    candidates = itertools.islice(_candidates(oracle, ports or oracle.inputs, given), draws)
+    start = Evidence(oracle, tolerance, [], work=work)
+    return _strengthen(
+        _with_given(start, given) if given else _with_first(start, candidates), candidates
     )
-    cases: list[Case] = []
-    causes = []
-    for sample in itertools.islice(candidates, len(given) or None):
+
+
+def with_edges(evidence: Evidence) -> Evidence:
+    """Adds the samples at the edges, for a model whose sizes are fixed."""
+    oracle, first = evidence.oracle, evidence.cases[0]
+    elements = sum(value.size for value in (*first.inputs, *first.expected))
+    wanted = min(
+        _affordable(_WORK_FOR_THE_PROGRAM, evidence.work, _FEWEST_EDGES, _MOST_EDGES),
+        _affordable(_ELEMENTS_FOR_THE_EDGES, elements, _FEWEST_EDGES, _MOST_EDGES),
+    )
+    cases, unanswered = [], []
+    for sample in edge_samples(oracle, oracle.inputs, first.inputs):
         try:
-            cases.append(_answer(oracle, sample))
-        except _Unusable as error:
-            causes.append(str(error))
-        if not given and len(cases) == wanted:
+            cases.append(_answer(oracle, sample, Origin.EDGE))
+        except _Unusable:
+            unanswered.append(sample)
+        if len(cases) == wanted:
             break
+    hostile = itertools.islice(
+        hostile_samples(oracle.inputs, first.inputs), min(wanted // _FEWEST_EDGES, _MOST_HOSTILE)
+    )
+    return replace(
+        evidence,
+        cases=[*evidence.cases, *cases],
+        unanswered=[*evidence.unanswered, *unanswered[:wanted], *hostile],
+    )
+
+
+def _affordable(budget: float, cost: int, fewest: int, most: int) -> int:
+    return int(np.clip(budget / max(cost, 1), fewest, most))
+
+
+def _with_given(evidence: Evidence, given: Sequence[Sample]) -> Evidence:
+    cases, unanswered, refused = [], [], []
+    for sample in given:
+        try:
+            cases.append(_answer(evidence.oracle, sample, Origin.USER))
+        except _Unusable as error:
+            unanswered.append(sample)
+            refused.append(f"{sample.label}: {error}")
     if not cases:
-        raise NoReference(f"for every input tried, {causes[0]}")
-    return _strengthen(Evidence(oracle, tolerance, cases, len(causes)), candidates)
+        raise NoReference(f"on {refused[0]}")
+    return replace(evidence, cases=cases, unanswered=unanswered, refused=refused)
+
+
+def _with_first(evidence: Evidence, candidates: Iterable[Sample]) -> Evidence:
+    """Inputs that give NaN are compared too, but others are sought, as they show more."""
+    wanted = _affordable(_WORK_FOR_THE_PROGRAM, evidence.work, _FEWEST_SAMPLES, _MOST_SAMPLES)
+    cases: list[Case] = []
+    with_nan: list[Case] = []
+    cause = "the original model gives nothing but NaN in an output"
+    for sample in candidates:
+        try:
+            case = _answer(evidence.oracle, sample)
+        except _Unusable as error:
+            cause = str(error)
+            continue
+        nans = [value != value for value in case.expected if value.size]
+        if not any(nan.any() for nan in nans):
+            cases.append(case)
+        elif not any(nan.all() for nan in nans) and len(with_nan) < wanted:
+            with_nan.append(case)
+        if len(cases) == wanted:
+            break
+    if not cases and not with_nan:
+        raise NoReference(f"for every input tried, {cause}")
+    edges = [replace(case, origin=Origin.EDGE) for case in with_nan[:_MOST_WITH_NAN]]
+    return replace(evidence, cases=[*cases, *edges] if cases else with_nan)
 
 
 def _strengthen(evidence: Evidence, candidates: Iterator[Sample]) -> Evidence:
@@ -140,20 +246,15 @@ def _strengthen(evidence: Evidence, candidates: Iterator[Sample]) -> Evidence:
 
 
 def _candidates(oracle: Oracle, ports: Sequence[Port], given: Sequence[Sample]) -> Iterator[Sample]:
-    yield from given
     yield from shifted(given, 4)
     integers = [port.name for port in ports if not is_float(port.dtype)]
     yield from generate(ports, set(filter(oracle.dataflow.is_used_as_index, integers)))
 
 
-def _answer(oracle: Oracle, sample: Sample) -> Case:
+def _answer(oracle: Oracle, sample: Sample, origin: Origin = Origin.ORDINARY) -> Case:
     try:
-        expected = oracle.run(sample.inputs)
+        return Case(sample.label, sample.inputs, oracle.run(sample.inputs), origin)
     except ModelRefused as error:
         raise NoReference(f"ONNX Runtime cannot load the original model: {error}") from error
     except RuntimeRefused as error:
         raise _Unusable(f"ONNX Runtime cannot run the original model: {error}") from error
-    for name, value in zip(oracle.output_names, expected, strict=True):
-        if is_float(value.dtype) and not np.isfinite(value).all():
-            raise _Unusable(f"the original model gives NaN or an infinity in {name!r}")
-    return Case(sample.label, sample.inputs, expected)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +10,9 @@ import numpy as np
 import onnx
 
 from doctor.verification.dataflow import Dataflow
+from doctor.verification.restating import safe_for_the_runtime
 from doctor.verification.runtime import Session
+from doctor.verification.stepping import Stepper, Visitor
 from doctor.verification.tensors import Port, Tensors, input_ports, is_float
 
 STREAM_FRAMES = 100
@@ -21,9 +24,10 @@ class Oracle(Protocol):
     inputs: list[Port]
     output_names: list[str]
     dataflow: Dataflow
+    model: onnx.ModelProto
 
-    def run(self, inputs: Tensors) -> list[np.ndarray]:
-        """Raises RuntimeRefused."""
+    def run(self, inputs: Tensors, visit: Visitor | None = None) -> list[np.ndarray]:
+        """With `visit`, node by node. Raises RuntimeRefused."""
 
 
 class Reference:
@@ -49,19 +53,28 @@ class Reference:
         self.dataflow = Dataflow(model.graph, [port.name for port in fixed_inputs])
         self._file = file
         self._session: Session | None = None
+        self._stepper: Stepper | None = None
 
     def feeds(self, inputs: Tensors) -> dict[str, np.ndarray]:
         names = (port.name for port in self.inputs)
         return {**self.constants, **dict(zip(names, inputs, strict=True))}
 
-    def run(self, inputs: Tensors) -> list[np.ndarray]:
+    @cached_property
+    def runnable(self) -> onnx.ModelProto:
+        return safe_for_the_runtime(self.model)
+
+    def run(self, inputs: Tensors, visit: Visitor | None = None) -> list[np.ndarray]:
+        if visit is not None:
+            self._stepper = self._stepper or Stepper(self.runnable, self.base_dir)
+            return self._stepper.run(self.feeds(inputs), visit)
         if self._session is None:
-            self._session = Session(self._file or self.model, self.base_dir)
+            file = self._file if self.runnable is self.model else None
+            self._session = Session(file or self.runnable, self.base_dir)
         return self._session.run(self.feeds(inputs))
 
     def release(self) -> None:
         """Frees ONNX Runtime's copy of the weights until the next run."""
-        self._session = None
+        self._session = self._stepper = None
 
 
 class StreamReference:
@@ -76,15 +89,15 @@ class StreamReference:
             if port.name not in state
         ]
         self.output_names = [n for n in reference.output_names if n not in state.values()]
-        self.dataflow = reference.dataflow
+        self.dataflow, self.model = reference.dataflow, reference.model
 
-    def run(self, inputs: Tensors) -> list[np.ndarray]:
+    def run(self, inputs: Tensors, visit: Visitor | None = None) -> list[np.ndarray]:
         ports = self._reference.inputs
         feeds = {p.name: np.zeros(p.shape, p.dtype) for p in ports if p.name in self._state}
         frames = []
         for frame in range(STREAM_FRAMES):
             feeds |= {port.name: x[frame] for port, x in zip(self.inputs, inputs, strict=True)}
-            values = self._reference.run([feeds[port.name] for port in ports])
+            values = self._reference.run([feeds[port.name] for port in ports], visit)
             outputs = dict(zip(self._reference.output_names, values, strict=True))
             feeds |= {name: outputs[source] for name, source in self._state.items()}
             frames.append([outputs[name] for name in self.output_names])

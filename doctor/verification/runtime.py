@@ -36,8 +36,10 @@ class Session:
         base_dir: Path | None = None,
         *,
         for_timing: bool = False,
+        threads: int = 0,
     ) -> None:
-        options = _timing_options() if for_timing else _literal_options()
+        """`threads` of 0 is ONNX Runtime's default."""
+        options = _timing_options() if for_timing else _literal_options(threads)
         options.log_severity_level = 4
         folder = model.parent if isinstance(model, Path) else base_dir
         if folder is not None:
@@ -57,16 +59,20 @@ class Session:
             for name, value in feeds.items()
             if name in self._input_types
         }
+        return list(map(as_tensor, self.run_as_given(taken)))
+
+    def run_as_given(self, feeds: Mapping[str, Any]) -> list[Any]:
         try:
-            return [_as_tensor(output) for output in self._session.run(None, taken, self._quiet)]
+            return list(self._session.run(None, feeds, self._quiet))
         except MemoryError:
             raise
         except Exception as error:  # its exception classes share no other base
             raise RuntimeRefused(_cause(error)) from error
 
 
-def _literal_options() -> ort.SessionOptions:
+def _literal_options(threads: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.disable_prepacking", "1")
@@ -135,7 +141,7 @@ def _numpy_type(declared: str) -> np.dtype | None:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(element)))
 
 
-def _as_tensor(output: Any) -> np.ndarray:
+def as_tensor(output: Any) -> np.ndarray:
     """ZipMap gives one dictionary a row; its values in class order stand for it."""
     if isinstance(output, list) and output and isinstance(output[0], dict):
         return np.array([list(row.values()) for row in output], np.float32)

@@ -78,15 +78,6 @@ def shifted(samples: Sequence[Sample], count: int) -> Iterator[Sample]:
         yield Sample(f"{sample.label}, shifted", inputs)
 
 
-def nudge(value: np.ndarray, rng: np.random.Generator, round_number: int) -> np.ndarray:
-    """Moves each non-zero float to a neighbour: all up, then all down, then at random."""
-    if not is_float(value.dtype):
-        return value
-    upwards = rng.random(value.shape) < 0.5 if round_number > 1 else round_number == 0
-    towards = np.where(upwards, np.inf, -np.inf).astype(value.dtype)
-    return np.where(value == 0, value, np.nextafter(value, towards))
-
-
 def _draw(rng: np.random.Generator, port: Port, style: Style, unsigned: bool) -> np.ndarray:
     shape, dtype = port.shape, port.dtype
     if is_float(dtype):

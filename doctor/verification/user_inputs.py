@@ -20,7 +20,7 @@ def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
     if not isinstance(source, Path):
         try:
             return _as_arrays(source)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise DoctorError(f"`inputs` is not made of arrays: {one_line(error)}") from error
     try:
         with source.open("rb") as file:
@@ -73,8 +73,9 @@ def _stack(port: Port, array: np.ndarray) -> np.ndarray:
         raise DoctorError(f"--inputs holds {array.dtype} for {port.name!r}, not real numbers")
     with np.errstate(all="ignore"):
         converted = array.astype(port.dtype)
-    if not (np.isfinite(converted) if is_float(port.dtype) else converted == array).all():
-        raise DoctorError(
-            f"--inputs holds values for {port.name!r} that are not finite {port.dtype}"
-        )
+    fits = (
+        np.isfinite(converted) == np.isfinite(array) if is_float(port.dtype) else converted == array
+    )
+    if not fits.all():
+        raise DoctorError(f"--inputs holds values for {port.name!r} that {port.dtype} cannot hold")
     return converted.reshape(-1, *shape)

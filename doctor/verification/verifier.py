@@ -1,6 +1,7 @@
 """Holds one model's evidence, and checks each candidate for it against that."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from doctor.errors import DoctorError
 from doctor.exporter import Program
 from doctor.verification.comparison import Comparison, compare
 from doctor.verification.dynamic_sizes import gather_at_several_sizes
-from doctor.verification.evidence import Evidence, gather
+from doctor.verification.evidence import Evidence, gather, with_edges
 from doctor.verification.reference import STREAM_FRAMES, Reference, StreamReference, stack_frames
 from doctor.verification.runtime import Session
 from doctor.verification.tensors import Port, input_ports, is_float
@@ -27,6 +28,7 @@ class Verifier:
         work: int,
         user_arrays: Mapping[str, np.ndarray] | None = None,
         state: Mapping[str, str] | None = None,
+        conditions: Sequence[str] = (),
     ) -> None:
         self.reference = reference
         self._work = work
@@ -35,11 +37,12 @@ class Verifier:
             given = []
             if user_arrays is not None:
                 given = user_samples(user_arrays, reference.inputs, optional=self._state)
-            self.evidence = gather(reference, tolerance, work, given)
+            self.evidence = with_edges(gather(reference, tolerance, work, given))
         elif user_arrays is None:
             self.evidence = gather_at_several_sizes(reference, tolerance)
         else:
             raise DoctorError("--inputs has one size, and --keep-dynamic is checked at several")
+        self.evidence = replace(self.evidence, conditions=conditions)
         reference.release()
 
     def interface_change(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> str:
@@ -64,7 +67,8 @@ class Verifier:
     def check_program(self, program: Program) -> Comparison:
         """Raises RunFailed."""
         samples = [case.inputs for case in self.evidence.cases]
-        return compare(self.evidence, program.run(samples))
+        produced = program.run([*samples, *(sample.inputs for sample in self.evidence.unanswered)])
+        return compare(self.evidence, produced[: len(samples)])
 
     def check_stream(self, program: Program) -> Comparison:
         """Reset, then a step for each frame, with the state kept inside the program."""
@@ -77,7 +81,9 @@ class Verifier:
     @cached_property
     def _stream_evidence(self) -> Evidence:
         stream = StreamReference(self.reference, self._state)
-        return gather(stream, self.evidence.tolerance, self._work * STREAM_FRAMES)
+        evidence = gather(stream, self.evidence.tolerance, self._work * STREAM_FRAMES)
+        # Single steps were judged part by part. This is about what is kept between them.
+        return replace(evidence, by_parts=False, conditions=self.evidence.conditions)
 
 
 def _signature(ports: Iterable[tuple[str, np.dtype]]) -> str:

@@ -35,7 +35,7 @@ INDEX_OUT_OF_RANGE = Rule(
     summary="An index that depends on the input could point outside its table",
     why="""ONNX Runtime stops with an error there. Aidge reads whatever is at that address, or
         crashes. It can also happen in the branch of an If that is computed and not taken.""",
-    example="""int64[1,3] x, float[5,4] W, int64[1] s = {3} -> r = Reshape(x, s) y = Gather(W, r)""",
+    example="int64[1,3] x, float[5,4] W, int64[1] s = {3} -> r = Reshape(x, s) y = Gather(W, r)",
 )
 
 

@@ -146,5 +146,5 @@ def gather_instead(n: Node, g: Builder) -> list[Tensor]:
 
 
 SUSPECT_NODE.treatment(
-    "own-kernel", on="Clip Neg Conv MaxPool AveragePool GlobalAveragePool Softmax"
+    "own-kernel", on="Clip Neg Conv MaxPool AveragePool GlobalAveragePool Softmax Erf"
 )(use_own_kernel)

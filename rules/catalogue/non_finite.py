@@ -99,7 +99,8 @@ NAN_DROPPED = Rule(
     on="Max Min",
     summary="A Max or Min would turn a NaN into a number",
     why="In ONNX a NaN in any operand is the result. Aidge keeps one only from the last operand.",
-    example="float[3,8] x, float[3,8] C -> s = Sqrt(x) m = Max(s, C) n = IsNaN(m) y = Where(n, x, m)",
+    example="""float[3,8] x, float[3,8] C ->
+        s = Sqrt(x) m = Max(s, C) n = IsNaN(m) y = Where(n, x, m)""",
 )
 
 

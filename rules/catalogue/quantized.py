@@ -34,8 +34,8 @@ QUANTIZED_OPERATOR = Rule(
         ConvInteger MatMulInteger """
     + in_domain(
         "com.microsoft",
-        f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearSoftmax MatMulIntegerToFloat
-        DynamicQuantizeMatMul {" ".join(_UNARY)}""",
+        f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearSoftmax
+        MatMulIntegerToFloat DynamicQuantizeMatMul {" ".join(_UNARY)}""",
     ),
     summary="The model computes on quantized activations",
     why="""Aidge exports only the int8 models that its own quantizer made. doctor computes the same

@@ -113,7 +113,7 @@ RUNNING_MEAN = Rule(
     summary="A mean would be inexact for whole numbers, and NaN for an infinity",
     why="""Aidge updates the mean with each value in turn. Half of a mask is then not quite 0.5,
         which matters to a comparison.""",
-    example=f"{_ROW}, float h = {{0.5}} -> m = ReduceMean(x, a) g = Greater(m, h) y = Cast<to=1>(g)",
+    example=f"{_ROW}, float h = {{0.5}} -> m = ReduceMean(x, a) y = Greater(m, h)",
     silent=True,
 )
 
@@ -136,7 +136,7 @@ REDUCTION_ON_STACK = Rule(
     Phase.GUARD,
     on="ReduceSum ReduceMean ReduceMax ReduceMin",
     summary="A reduction over several axes could overflow the stack",
-    why="Aidge keeps what is left after the first axis on the stack, which can be the whole tensor.",
+    why="What is left after the first axis is kept there, and that can be the whole tensor.",
     example="float[1,6000] x -> y = ReduceMax(x)",
 )
 

@@ -1,0 +1,217 @@
+"""Everyday inputs that smooth noise never holds: zeros, flat frames, whole numbers, large ids."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doctor.verification.reference import Oracle
+from doctor.verification.samples import Sample
+from doctor.verification.tensors import Port, Tensors, is_float
+from doctor.verification.thresholds import input_thresholds
+
+Random = np.random.Generator
+Draw = Callable[[Random, Port, np.ndarray], np.ndarray]
+"""Makes an input's values, given ordinary ones."""
+
+_TIME_STAMP = 1_735_689_600
+_FEWEST_AT_THRESHOLDS, _MOST_AT_THRESHOLDS = 3, 24
+_NEIGHBOURS = (0, -1, 1, 0)
+
+
+@dataclass(frozen=True)
+class _Kind:
+    label: str
+    types: str
+    """NumPy's letters for the inputs that it applies to."""
+    draw: Draw
+
+
+def _flat(value: float) -> Draw:
+    return lambda random, port, usual: np.full(port.shape, value)
+
+
+def _whole(low: int, high: int) -> Draw:
+    return lambda random, port, usual: random.integers(low, high, port.shape, endpoint=True)
+
+
+def _sprinkled(*values: float, share: float = 0.3) -> Draw:
+    def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+        chosen = random.random(port.shape) < share
+        chosen = chosen | (
+            np.arange(usual.size).reshape(port.shape) == random.integers(max(usual.size, 1))
+        )
+        return np.where(chosen, random.choice(values, port.shape), usual)
+
+    return draw
+
+
+def _padded(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+    """Zeros in the second half of one axis, as in a short sequence."""
+    axes = [axis for axis, size in enumerate(port.shape) if size > 1]
+    padded = np.array(usual)
+    if axes:
+        axis = random.choice(axes[:2])
+        np.moveaxis(padded, axis, 0)[port.shape[axis] // 2 :] = 0
+    return padded
+
+
+def _large_negative(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+    return np.asarray(random.uniform(-130, 10, port.shape))
+
+
+def _of_every_width(is_signed: bool) -> Draw:
+    def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+        limits = np.iinfo(port.dtype)
+        values = random.integers(
+            limits.min * is_signed, limits.max, port.shape, port.dtype, endpoint=True
+        )
+        return np.asarray(
+            values >> random.integers(0, limits.bits * 3 // 4, port.shape, port.dtype)
+        )
+
+    return draw
+
+
+def _close_to(start: int) -> Draw:
+    def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+        first = min(start, np.iinfo(port.dtype).max - 100)
+        return np.asarray(random.integers(first, first + 100, port.shape, port.dtype))
+
+    return draw
+
+
+def _type_limits(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+    limits = np.iinfo(port.dtype)
+    values = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max, 1], port.dtype)
+    return np.asarray(random.choice(values, port.shape))
+
+
+# A large model gets only the first few.
+_FIRST = (
+    _Kind("zeros", "fiub", _flat(0)),
+    _Kind("integers of every width", "iu", _of_every_width(is_signed=False)),
+    _Kind("a flat frame", "f", _flat(0.6)),
+    _Kind("whole numbers up to 255", "f", _whole(0, 255)),
+)
+_NOT_FINITE = (
+    _Kind("some NaN", "f", _sprinkled(np.nan, share=0.1)),
+    _Kind("some infinities and NaN", "f", _sprinkled(np.inf, -np.inf, np.nan)),
+)
+_LATER = (
+    _Kind("time stamps", "iu", _close_to(_TIME_STAMP)),
+    _Kind("zeros and ones", "fiu", _whole(0, 1)),
+    _Kind("small whole numbers", "fi", _whole(-6, 6)),
+    _Kind("large negatives", "f", _large_negative),
+    _Kind("padding of zeros", "fiub", _padded),
+    _Kind("ones", "fiub", _flat(1)),
+    _Kind("signed integers of every width", "i", _of_every_width(is_signed=True)),
+    _Kind("integers beyond 2^53", "iu", _close_to(2**53)),
+    _Kind("the limits of the type", "iu", _type_limits),
+    _Kind("some zeros", "f", _sprinkled(0)),
+    _Kind("whole numbers up to 10,000", "f", _whole(0, 10_000)),
+    _Kind("a flat negative frame", "f", _flat(-2.5)),
+    _Kind("a flat bright frame", "f", _flat(200)),
+    _Kind("some masked with -10,000", "f", _sprinkled(-1e4)),
+)
+
+
+def edge_samples(oracle: Oracle, ports: Sequence[Port], usual: Tensors) -> Iterator[Sample]:
+    """Most telling first: every input at one edge, and then each alone beside `usual` values."""
+    thresholds = input_thresholds(oracle.model, [port.name for port in ports])
+    at_thresholds = list(_at_thresholds(ports, thresholds))
+    handled = [port for port in ports if oracle.dataflow.is_tested_for_nan(port.name)]
+    kinds = [
+        *((kind, ports) for kind in (*_FIRST[:2], *at_thresholds[:1])),
+        *((kind, handled) for kind in _NOT_FINITE),
+        *((kind, ports) for kind in (*_FIRST[2:], *_LATER)),
+    ]
+    alone = [(kind, [port]) for kind, chosen in kinds for port in chosen if len(ports) > 1]
+    mixed = itertools.zip_longest(alone, ((kind, ports) for kind in at_thresholds[1:]))
+    for number, (kind, chosen) in enumerate([*kinds, *filter(None, itertools.chain(*mixed))]):
+        if changed := [port for port in chosen if _letter(port) in kind.types]:
+            label = (
+                f"{kind.label} in {changed[0].name!r}"
+                if len(changed) == 1 < len(ports)
+                else kind.label
+            )
+            yield Sample(
+                label, _drawn(np.random.default_rng(number), kind.draw, ports, usual, changed)
+            )
+
+
+def hostile_samples(ports: Sequence[Port], usual: Tensors) -> Iterator[Sample]:
+    """Values that may have no right answer. The program must still not crash on them."""
+
+    def draw(random: Random, port: Port, ordinary: np.ndarray) -> np.ndarray:
+        if _letter(port) in "iu":
+            return _type_limits(random, port, ordinary)
+        return _sprinkled(np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, share=0.5)(
+            random, port, ordinary
+        )
+
+    for number in itertools.count():
+        yield Sample(
+            "extreme values", _drawn(np.random.default_rng(number), draw, ports, usual, ports)
+        )
+
+
+def _letter(port: Port) -> str:
+    return "f" if is_float(port.dtype) else port.dtype.kind
+
+
+def _drawn(
+    random: Random, draw: Draw, ports: Sequence[Port], usual: Tensors, changed: Sequence[Port]
+) -> Tensors:
+    with np.errstate(all="ignore"):
+        return [
+            np.asarray(draw(random, port, x)).astype(port.dtype) if port in changed else x
+            for port, x in zip(ports, usual, strict=True)
+        ]
+
+
+def _at_thresholds(
+    ports: Sequence[Port], thresholds: dict[str, list[np.ndarray]]
+) -> Iterator[_Kind]:
+    """As many samples as it takes to meet each threshold and its neighbours, within reason."""
+    needed = (
+        len(thresholds[port.name]) * len(_NEIGHBOURS) / max(math.prod(port.shape), 1)
+        for port in ports
+        if port.name in thresholds
+    )
+    if not (most := max(needed, default=0)):
+        return
+    for number in range(int(np.clip(math.ceil(most), _FEWEST_AT_THRESHOLDS, _MOST_AT_THRESHOLDS))):
+        yield _Kind("the model's thresholds", "fiu", _near(thresholds, number))
+
+
+def _near(thresholds: dict[str, list[np.ndarray]], number: int) -> Draw:
+    def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+        if not (limits := thresholds.get(port.name)):
+            return usual
+        turns = number * usual.size + random.permutation(usual.size).reshape(port.shape)
+        which, side = (
+            turns % len(limits),
+            np.take(_NEIGHBOURS, turns // len(limits) % len(_NEIGHBOURS)),
+        )
+        values = np.zeros(port.shape, port.dtype)
+        for index in np.unique(which):
+            np.copyto(values, _fitted(random, limits[index], port), "unsafe", which == index)
+        if not is_float(port.dtype):
+            return np.asarray(values + side.astype(port.dtype))
+        towards = np.where(side == 0, values, side * np.inf).astype(port.dtype)
+        return np.where(np.isfinite(values), np.nextafter(values, towards), usual)
+
+    return draw
+
+
+def _fitted(random: Random, limit: np.ndarray, port: Port) -> np.ndarray:
+    """With a value for each feature where the shapes agree, and otherwise any of its values."""
+    if limit.ndim == 1 and port.shape and 1 < limit.size < port.shape[-1]:
+        limit = np.resize(limit, port.shape[-1])  # a forest need not use the last features
+    try:
+        return np.broadcast_to(limit, port.shape)
+    except ValueError:
+        return np.asarray(random.choice(limit.ravel(), port.shape))

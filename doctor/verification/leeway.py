@@ -1,0 +1,68 @@
+"""How far a correct program may be from the reference on one sample, and why."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+from onnx import TensorProto
+
+from doctor.verification.measure import differences
+from doctor.verification.reference import Oracle
+from doctor.verification.rounding import Disturbance
+from doctor.verification.runtime import RuntimeRefused
+from doctor.verification.tensors import Tensors
+from doctor.verification.undefined import Watch
+
+_MARGIN = 4
+"""A few runs do not show the whole spread."""
+
+
+class Leeway:
+    """Works out no more than it is asked, and keeps that for the next candidate."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        inputs: Tensors,
+        expected: Tensors,
+        rounds: int,
+        conditions: Collection[str],
+    ) -> None:
+        self._oracle, self._inputs, self._expected = oracle, inputs, expected
+        self._conditions = conditions
+        self._rounds = iter(range(rounds))
+        self._spreads = [np.zeros(value.shape, np.float32) for value in expected]
+
+    @cached_property
+    def undefined_outputs(self) -> set[str]:
+        watch = Watch(self._oracle.dataflow, self._conditions)
+        try:
+            self._oracle.run(self._inputs, watch)
+        except RuntimeRefused:
+            return set()
+        return self._oracle.dataflow.downstream(watch.tensors)
+
+    def by_rounding(self, needed: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """How far rounding moves each element. It stops looking once that covers `needed`."""
+        while any(
+            (wanted > allowed).any()
+            for wanted, allowed in zip(needed, self._allowed(), strict=True)
+        ):
+            if (number := next(self._rounds, None)) is None:
+                break
+            self._disturb(number)
+        return self._allowed()
+
+    def _allowed(self) -> list[np.ndarray]:
+        return [_MARGIN * spread.astype(np.float64) for spread in self._spreads]
+
+    def _disturb(self, number: int) -> None:
+        kinds = (value.type.tensor_type.elem_type for value in self._oracle.model.graph.input)
+        try:
+            moved = self._oracle.run(self._inputs, Disturbance(number, TensorProto.DOUBLE in kinds))
+        except RuntimeRefused:
+            return
+        for spread, expected, actual in zip(self._spreads, self._expected, moved, strict=True):
+            if expected.shape == actual.shape:
+                with np.errstate(over="ignore"):
+                    np.maximum(spread, differences(expected, actual), out=spread, casting="unsafe")

@@ -1,0 +1,146 @@
+"""Restates the nodes that ONNX Runtime gets wrong or dies of, in forms that mean the same."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import TensorProto, helper, numpy_helper
+
+from doctor.verification.dataflow import all_nodes, operator, subgraphs
+
+# Where each has its two operands, and their zero points.
+_INTEGER_PRODUCTS = {
+    **dict.fromkeys(["QLinearConv", "QLinearMatMul", "QGemm"], ((0, 2), (3, 5))),
+    **dict.fromkeys(["MatMulInteger", "ConvInteger"], ((0, 2), (1, 3))),
+    "MatMulIntegerToFloat": ((0, 4), (1, 5)),
+    "DynamicQuantizeMatMul": ((0, None), (1, 3)),
+}
+_SIGNED = (TensorProto.INT32, TensorProto.INT64)
+_Types = dict[str, int]
+
+
+def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model itself, or a changed copy.
+
+    On AVX2 without VNNI, sums of uint8 x int8 saturate, and those of uint8 x uint8 do not. And
+    dividing the lowest integer by -1 kills the process.
+    """
+    if not any(operator(node) in (*_INTEGER_PRODUCTS, "Div") for node in all_nodes(model)):
+        return model
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    types = _types(model)
+    if not any(_restated(node, types) for node in all_nodes(model)):
+        return model
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    _restate(copy.graph, types)
+    return copy
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for inner in subgraphs(node):
+            yield from _graphs(inner)
+
+
+def _types(model: onnx.ModelProto) -> _Types:
+    """Infers on a copy that has the weights' types and none of their data."""
+    graph = model.graph
+    weights = [
+        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer
+    ]
+    bare = helper.make_graph(graph.node, "types", [*graph.input, *weights], [])
+    typed = helper.make_model(bare, opset_imports=model.opset_import)
+    try:
+        typed = onnx.shape_inference.infer_shapes(typed)
+    except onnx.shape_inference.InferenceError:
+        return {tensor.name: tensor.data_type for tensor in graph.initializer}
+    types = {}
+    for each in _graphs(typed.graph):
+        values = (*each.input, *each.value_info, *each.output)
+        types |= {value.name: value.type.tensor_type.elem_type for value in values}
+        types |= {tensor.name: tensor.data_type for tensor in each.initializer}
+    return types
+
+
+def _restate(graph: onnx.GraphProto, types: _Types) -> None:
+    nodes = []
+    for node in graph.node:
+        for inner in subgraphs(node):
+            _restate(inner, types)
+        nodes += _restated(node, types) or [node]
+    restated = helper.make_graph(nodes, "", [], [])
+    graph.ClearField("node")
+    graph.node.extend(restated.node)
+
+
+class _Writer:
+    def __init__(self, stem: str) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._stem = stem
+
+    def add(self, op: str, *inputs: str | np.ndarray, **settings: object) -> str:
+        names = [
+            item
+            if isinstance(item, str)
+            else self.add("Constant", value=numpy_helper.from_array(item))
+            for item in inputs
+        ]
+        name = f"{self._stem}/restated_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [name], **settings))  # type: ignore[arg-type]
+        return name
+
+    def unsigned(self, signed: str) -> str:
+        wide = self.add("Cast", signed, to=TensorProto.INT32)
+        return self.add(
+            "Cast", self.add("Add", wide, np.array(128, np.int32)), to=TensorProto.UINT8
+        )
+
+
+def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
+    """Empty if the node can stay."""
+    op = operator(node)
+    if op == "Div" and types.get(node.input[1]) in _SIGNED:
+        return _without_minus_one(node, types[node.input[1]])
+    if op not in _INTEGER_PRODUCTS:
+        return []
+    kinds = [_operand_type(node, types, *slots) for slots in _INTEGER_PRODUCTS[op]]
+    if kinds.count(TensorProto.INT8) != 1 or 0 in kinds:
+        return []
+    signed = kinds.index(TensorProto.INT8)
+    if signed == 0 and not op.endswith("Integer"):
+        return []  # the result would change its type too, and the runtime has no such kernel
+    return _with_unsigned(node, *_INTEGER_PRODUCTS[op][signed])
+
+
+def _operand_type(node: onnx.NodeProto, types: _Types, operand: int, zero: int | None) -> int:
+    names = [node.input[slot] for slot in (operand, zero) if slot is not None and node.input[slot:]]
+    return next(filter(None, map(types.get, names)), 0)
+
+
+def _with_unsigned(node: onnx.NodeProto, operand: int, zero: int | None) -> list[onnx.NodeProto]:
+    assert zero is not None
+    writer = _Writer(node.output[0])
+    inputs = [*node.input, *[""] * (zero + 1 - len(node.input))]
+    inputs[operand] = writer.unsigned(inputs[operand])
+    if inputs[zero]:
+        inputs[zero] = writer.unsigned(inputs[zero])
+    else:
+        inputs[zero] = writer.add("Identity", np.array(128, np.uint8))
+    changed = onnx.NodeProto()
+    changed.CopyFrom(node)
+    changed.input[:] = inputs
+    return [*writer.nodes, changed]
+
+
+def _without_minus_one(node: onnx.NodeProto, kind: int) -> list[onnx.NodeProto]:
+    """Divides by 1 there, and negates the result."""
+    writer, (a, b) = _Writer(node.output[0]), node.input
+    one = np.array(1, helper.tensor_dtype_to_np_dtype(kind))
+    found = writer.add("Cast", writer.add("Equal", b, np.asarray(-one)), to=kind)
+    sign = writer.add("Sub", one, writer.add("Add", found, found))
+    quotient = writer.add("Div", a, writer.add("Mul", b, sign))
+    return [*writer.nodes, helper.make_node("Mul", [quotient, sign], node.output, node.name)]

@@ -1,0 +1,190 @@
+"""Runs the original with other rounding errors, to see which results those can decide.
+
+Only the operators whose results two correct programs may round differently are disturbed. IEEE
+fixes 120 / 60, so nothing excuses a Floor of it. The disturbance is a function of the values, so
+equal values stay equal, as they do all over a flat frame.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from doctor.verification.dataflow import attributes, operator
+from doctor.verification.stepping import Compute, Values
+
+_ULP = 2.0**-23
+_HALF_ULP = 2.0**-10
+_NEAR_UNDERFLOW = 1e-37
+_LONGEST_DRIFT = 2048
+_ROUNDS_PER_DOUBLING = 12
+
+_COPIES = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Expand Tile Pad
+    Gather GatherElements GatherND Where Trilu DepthToSpace SpaceToDepth ReverseSequence Compress
+    CenterCropPad OneHot Dropout Max Min ReduceMax ReduceMin MaxPool GlobalMaxPool MaxUnpool TopK
+    ArgMax ArgMin Hardmax Relu Clip ThresholdedRelu Abs Neg Sign Floor Ceil Round Equal Greater
+    GreaterOrEqual Less LessOrEqual IsNaN IsInf Shape Size Scatter ScatterElements ScatterND ZipMap
+    Binarizer ArrayFeatureExtractor FeatureVectorizer OneHotEncoder SplitToSequence SequenceAt
+    SequenceConstruct SequenceInsert ConcatFromSequence""".split()
+_CORRECTLY_ROUNDED = """Add Sub Mul Div Reciprocal Sqrt Mod Cast CastLike LeakyRelu PRelu Shrink
+    Softsign Scaler QuantizeLinear DequantizeLinear""".split()
+_FUNCTIONS = """Exp Log Pow Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid
+    Softplus Mish Elu Selu Celu Gelu FastGelu QuickGelu Swish HardSigmoid HardSwish Softmax
+    LogSoftmax""".split()
+_ACCURATE_ONLY_BESIDE_ONE = "Sigmoid Erf Elu Selu Celu LogSoftmax Acos Sin Cos".split()
+_GATES = "Gelu FastGelu QuickGelu Swish".split()
+_SUMS = """Conv ConvTranspose Gemm MatMul Einsum Sum Mean CumSum ReduceSum ReduceMean ReduceL1
+    ReduceSumSquare AveragePool GlobalAveragePool""".split()
+"""Of small whole numbers, these are exact in any order."""
+_WITH_A_SIGMOID = ("LSTM", "GRU", "RNN", "Linear", "TreeEnsemble", "SVM")
+
+
+class Disturbance:
+    """One run. The first moves every result up, the second down, and the rest at random."""
+
+    def __init__(self, number: int, narrows_doubles: bool) -> None:
+        self._number, self._narrows_doubles = number, narrows_doubles
+        self._random = np.random.default_rng(number)
+        self._unit = _ULP * 2 ** (number // _ROUNDS_PER_DOUBLING)
+        self._foldable: set[str] = set()
+
+    def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
+        op = operator(node)
+        with np.errstate(all="ignore"):
+            if op in _COPIES or _only_copies(node):
+                return [self._either_zero(y) for y in compute(inputs)]
+            if op in _CORRECTLY_ROUNDED:
+                return [self._arithmetic(node, y) for y in compute(inputs)]
+            if op in _FUNCTIONS:
+                return [self._function(op, inputs, compute)]
+            return self._sum(node, inputs, compute)
+
+    def _either_zero(self, y: Any) -> Any:
+        """The sign of a zero is not kept."""
+        return np.asarray(y + y.dtype.type(0)) if _is_float(y) and self._number % 2 else y
+
+    def _arithmetic(self, node: onnx.NodeProto, y: np.ndarray) -> np.ndarray:
+        """Exact, unless the program does it in float32 or within the layer before."""
+        is_folded = node.op_type in ("Add", "Sub", "Mul") and not self._foldable.isdisjoint(
+            node.input
+        )
+        if is_folded:
+            self._foldable.update(node.output)
+        is_narrowed = y.dtype == np.float16 or (y.dtype == np.float64 and self._narrows_doubles)
+        return self._moved(y, 2) if is_folded or is_narrowed else self._either_zero(y)
+
+    def _function(self, op: str, inputs: Values, compute: Compute) -> np.ndarray:
+        x = inputs[0]
+        is_piecewise, is_joint = op.startswith("Hard"), op.endswith("Softmax")
+        (y,) = compute(inputs if is_joint else [self._moved(x, 2), *inputs[1:]])
+        if not _is_float(y) or not _is_float(x):
+            return y
+        slack: Any = _NEAR_UNDERFLOW
+        if op in _ACCURATE_ONLY_BESIDE_ONE or op in _GATES:
+            slack = 2 * self._unit * (np.abs(x) if op in _GATES else 1)
+        key = np.broadcast_to(x, y.shape)
+        moved = y + self._noise(key) * (4 * self._unit_for(y) * np.abs(y) + slack)
+        is_exact = (y == 0) | (y == 1) if is_piecewise else (key == 0) & (not is_joint)
+        return np.asarray(
+            np.where(is_exact | ~np.isfinite(y) | ~np.isfinite(key), y, moved), y.dtype
+        )
+
+    def _sum(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
+        op, results = operator(node), compute(inputs)
+        if op in _SUMS and all(map(_is_small_and_whole, [*inputs, *results])):
+            return results
+        self._foldable.update(node.output)
+        terms = _terms(node, inputs, results[0])
+        ulps = 2 + math.sqrt(terms) / 2
+        drift = ulps if _has_weights(op) else 2 + min(terms / 8, _LONGEST_DRIFT)
+        if "Normalization" in op and op != "BatchNormalization":  # it magnifies its mean's error
+            results = compute([self._moved(inputs[0], drift, at_random=True), *inputs[1:]])
+        elif not op.startswith("TreeEnsemble") and self._number > 1:
+            results = compute(
+                [self._moved(x, ulps) if _holds_data(op, i) else x for i, x in enumerate(inputs)]
+            )
+        slack = 2 * self._unit * op.startswith(_WITH_A_SIGMOID) + _drift_of_the_runtime(
+            op, inputs, compute
+        )
+        return [self._moved(y, drift, slack) for y in results]
+
+    def _moved(self, x: Any, ulps: float, slack: Any = 0.0, at_random: bool = False) -> Any:
+        if not _is_float(x):
+            return x
+        noise = self._random.uniform(-1, 1, x.shape) if at_random else self._noise(x)
+        reach = ulps * self._unit + (self._unit_for(x) - self._unit)
+        moved = x + noise * (reach * np.abs(x.astype(np.float32)) + slack)
+        return np.asarray(np.where(np.isfinite(x), moved, x), x.dtype)
+
+    def _unit_for(self, x: np.ndarray) -> float:
+        return _HALF_ULP if x.dtype == np.float16 else self._unit
+
+    def _noise(self, key: np.ndarray) -> Any:
+        """Between -1 and 1, and the same for equal values."""
+        if self._number < 2:
+            return np.float32(1 - 2 * self._number)
+        bits = np.array(key, np.float32, ndmin=1).view(np.uint32)
+        bits ^= self._random.integers(2**32, dtype=np.uint32)
+        for _ in range(2):
+            bits *= np.uint32(0x9E3779B1)
+            bits ^= bits >> 15
+        return (bits.view(np.int32) * np.float32(2.0**-31)).astype(np.float32).reshape(key.shape)
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def _only_copies(node: onnx.NodeProto) -> bool:
+    is_resize = operator(node) in ("Resize", "Upsample")
+    return is_resize and attributes(node).get("mode", b"nearest") == b"nearest"
+
+
+def _holds_data(op: str, slot: int) -> bool:
+    """As opposed to scales and limits that decide a size."""
+    return slot == 0 or op not in ("Resize", "Upsample", "Range")
+
+
+def _has_weights(op: str) -> bool:
+    return not (op.startswith(("Reduce", "Cum", "Global")) or "Pool" in op or "Normalization" in op)
+
+
+def _is_small_and_whole(value: Any) -> bool:
+    if not _is_float(value):
+        return True
+    return value.dtype == np.float32 and bool(
+        ((value == np.rint(value)) & (np.abs(value) < 2**16)).all()
+    )
+
+
+def _terms(node: onnx.NodeProto, inputs: Values, result: Any) -> float:
+    """About how many numbers each result adds up."""
+    op, x = operator(node), inputs[0] if inputs else None
+    if not isinstance(x, np.ndarray) or not isinstance(result, np.ndarray) or not x.ndim:
+        return 1
+    if op in ("Conv", "ConvTranspose", "FusedConv"):
+        return math.prod(inputs[1].shape[1:])
+    if op == "InstanceNormalization":
+        return math.prod(x.shape[2:])
+    if op in ("GroupNormalization", "MeanVarianceNormalization"):
+        return math.prod(x.shape[1:])
+    if "Pool" in op and "kernel_shape" in (given := attributes(node)):
+        return math.prod(given["kernel_shape"])
+    if op.startswith(("Reduce", "Global")):
+        return x.size / max(result.size, 1)
+    return (
+        1 if op == "BatchNormalization" else max(x.shape) if op.startswith("Cum") else x.shape[-1]
+    )
+
+
+def _drift_of_the_runtime(op: str, inputs: Values, compute: Compute) -> Any:
+    """ONNX Runtime adds a million equal floats one by one, and can end a percent off."""
+    x = inputs[0] if inputs else None
+    if x is None or not _is_float(x) or op not in ("ReduceSum", "ReduceMean", "GlobalAveragePool"):
+        return 0.0
+    if op == "GlobalAveragePool":
+        exact = x.mean(tuple(range(2, x.ndim)), np.float64, keepdims=True)
+    else:
+        (exact,) = compute([x.astype(np.float64), *inputs[1:]])
+    return np.nan_to_num(np.abs(compute(inputs)[0] - exact), posinf=0)
