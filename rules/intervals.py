@@ -39,7 +39,7 @@ class Interval:
     def of_type(kind: ir.DataType) -> Interval:
         if kind == ir.DataType.BOOL:
             return Interval(0, 1)
-        return Interval(kind.min, kind.max) if kind.is_integer() else Interval()
+        return Interval(int(kind.min), int(kind.max)) if kind.is_integer() else Interval()
 
     @staticmethod
     def of_array(values: np.ndarray) -> Interval:
@@ -52,9 +52,8 @@ class Interval:
         nan = Risk.MODEL if numbers.size < values.size else Risk.NONE
         if numbers.size and math.isfinite(low) and math.isfinite(high):
             return Interval(low, high, nan=nan)
-        low, high = (
-            b if math.isfinite(b) else side * math.inf for b, side in ((low, -1), (high, 1))
-        )
+        low = low if math.isfinite(low) else -math.inf
+        high = high if math.isfinite(high) else math.inf
         return Interval(low, high, Risk.MODEL, nan)
 
     @property
@@ -91,9 +90,8 @@ class Interval:
         """A mask of the lowest float can overflow as soon as anything is added to it."""
         result = union([self, other]).between(low, high)
         bounds = (self.low, self.high, other.low, other.high)
-        if result.magnitude > LARGEST_FLOAT and any(
-            _NEAR_OVERFLOW < abs(b) < math.inf for b in bounds
-        ):
+        is_near_the_limit = any(_NEAR_OVERFLOW < abs(bound) < math.inf for bound in bounds)
+        if is_near_the_limit and result.magnitude > LARGEST_FLOAT:
             return Interval(nan=result.nan).risking(Risk.MODEL)
         return result
 

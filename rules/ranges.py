@@ -182,7 +182,8 @@ def _cast(n: Node) -> Interval:
     x = n.x.range
     if not n.y.type.is_integer():
         return x
-    return Interval(*(int(b) if math.isfinite(b) else b for b in (x.low, x.high)))
+    low, high = (int(bound) if math.isfinite(bound) else bound for bound in (x.low, x.high))
+    return Interval(low, high)
 
 
 def _divide(n: Node) -> Interval:

@@ -232,8 +232,9 @@ class Workbench:
             trial.gap = f"the comparison {span} is inconclusive"
             return
         worst = max((output.error or 0 for output in stream.outputs), default=0)
+        streams = len(stream.stable.main_cases)
         trial.notes.append(
-            f"With the state kept inside, {len(stream.stable.main_cases)} streams of {STREAM_FRAMES} "
+            f"With the state kept inside, {streams} streams of {STREAM_FRAMES} "
             f"frames agree with the original to {worst:.1e}."
         )
 

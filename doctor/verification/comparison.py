@@ -13,6 +13,8 @@ from doctor.verification.tensors import Tensors, is_float, show_shape
 
 _RARE = 0.01
 """Rounding may decide this share of an output's values, and the sample still counts."""
+_CLOSE_CALL = 0.5
+"""From this share of the tolerance on, rounding is looked for: a board may round worse."""
 
 
 @dataclass(frozen=True)
@@ -59,51 +61,44 @@ class _Verdict:
         self.has_right_shapes = [e.shape for e in case.expected] == [a.shape for a in actual]
 
     def errors(self, position: int) -> np.ndarray:
-        expected, actual, scales = (
-            self.case.expected[position],
-            self.actual[position],
-            self.scales[position],
-        )
+        expected, actual = self.case.expected[position], self.actual[position]
         if expected.shape != actual.shape:
             return np.array(math.inf)
+        scales = self.scales[position]
         with np.errstate(all="ignore"):
             return np.where(np.isinf(scales), 0, differences(expected, actual) / scales)
 
-    def wrong(self) -> list[np.ndarray]:
-        return [
-            self.errors(position) > self._evidence.tolerance for position in range(len(self.actual))
-        ]
-
-    def fails(self) -> bool:
-        return any(wrong.any() for wrong in self.wrong())
+    def exceeds(self, share_of_tolerance: float) -> bool:
+        limit = share_of_tolerance * self._evidence.tolerance
+        return any((self.errors(i) > limit).any() for i in range(len(self.actual)))
 
     def excuse(self) -> None:
         """Widens the scale of just those elements on which two correct programs could differ."""
         leeway = self._evidence.leeway(self.case)
-        if self.case.origin is not Origin.USER:
-            for position, name in enumerate(self._evidence.oracle.output_names):
-                if name in leeway.undefined_outputs and self.wrong()[position].any():
-                    self.scales[position] = np.full(self.scales[position].shape, np.inf, np.float32)
-                    self.is_undefined = True
-        pairs = zip(self.wrong(), self.case.expected, self.actual, strict=True)
-        needed = [
-            np.where(wrong, differences(expected, actual), 0) for wrong, expected, actual in pairs
-        ]
+        for position, name in enumerate(self._evidence.oracle.output_names):
+            is_excusable = self.case.origin is not Origin.USER and self._in_doubt(position).any()
+            if is_excusable and name in leeway.undefined_outputs:
+                self.scales[position] = np.full(self.scales[position].shape, np.inf, np.float32)
+                self.is_undefined = True
+        needed = [self._in_doubt(position) for position in range(len(self.actual))]
         for position, allowed in enumerate(leeway.by_rounding(needed)):
             self._widen(position, needed[position], allowed)
+
+    def _in_doubt(self, position: int) -> np.ndarray:
+        """The differences that are too large or nearly so, with zeros for the others."""
+        is_large = self.errors(position) > _CLOSE_CALL * self._evidence.tolerance
+        apart = differences(self.case.expected[position], self.actual[position])
+        return np.where(is_large, apart, 0)
 
     def _widen(self, position: int, needed: np.ndarray, allowed: np.ndarray) -> None:
         explained = (needed > 0) & (needed <= allowed)
         whole = self._evidence.yardsticks[position].whole_scale(self.case.expected[position])
+        bearable = whole * self._evidence.tolerance
         # Noise in a part that is near zero is held to the whole output's scale instead.
-        is_noise = explained & (needed <= whole * self._evidence.tolerance / 2)
-        decided = explained & ~is_noise
-        self.scales[position] = np.where(
-            decided, np.inf, np.where(is_noise, whole, self.scales[position])
-        )
-        self.is_unstable |= bool(
-            (explained & (needed > whole * self._evidence.tolerance)).sum() > _RARE * needed.size
-        )
+        widened = np.where(needed <= bearable * _CLOSE_CALL, whole, np.inf)
+        self.scales[position] = np.where(explained, widened, self.scales[position])
+        decided = explained & (needed > bearable)
+        self.is_unstable |= bool(decided.sum() > _RARE * needed.size)
 
 
 def compare(evidence: Evidence, produced: Sequence[Tensors]) -> Comparison:
@@ -111,12 +106,12 @@ def compare(evidence: Evidence, produced: Sequence[Tensors]) -> Comparison:
     verdicts, failed = [], None
     for case, actual in zip(evidence.cases, produced, strict=True):
         verdict = _Verdict(evidence, case, actual)
-        if verdict.fails():
-            if failed is not None:
-                continue  # whether rounding explains it too is slow to find, and changes nothing
-            if verdict.has_right_shapes:
-                verdict.excuse()
-            failed = case if verdict.fails() else None
+        if failed is not None and verdict.exceeds(1):
+            continue  # whether rounding explains it too is slow to find, and changes nothing
+        if failed is None and verdict.has_right_shapes and verdict.exceeds(_CLOSE_CALL):
+            verdict.excuse()
+        if verdict.exceeds(1):
+            failed = case
         verdicts.append(verdict)
     undefined = [v.case for v in verdicts if v.is_undefined and v.case is not failed]
     unstable = [v.case for v in verdicts if v.is_unstable and v.case not in (failed, *undefined)]
@@ -138,11 +133,8 @@ def _summary(
 ) -> OutputError:
     worst = max(verdicts, key=lambda verdict: verdict.errors(position).max(initial=0))
     errors = worst.errors(position)
-    error, expected, actual = (
-        float(errors.max(initial=0)),
-        worst.case.expected[position],
-        worst.actual[position],
-    )
+    error = float(errors.max(initial=0))
+    expected, actual = worst.case.expected[position], worst.actual[position]
     detail = part = ""
     if expected.shape != actual.shape:
         detail = f"has shape {show_shape(actual.shape)}, not {show_shape(expected.shape)}"
@@ -176,9 +168,5 @@ def _top1_agreement(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | N
 
 
 def _is_scores(values: np.ndarray) -> bool:
-    has_one_class_axis = values.size and sum(size > 1 for size in values.shape[1:]) == 1
-    return (
-        bool(has_one_class_axis)
-        and (is_float(values.dtype) or values.dtype.itemsize == 1)
-        and values.dtype.kind != "b"
-    )
+    has_one_class_axis = values.size > 0 and sum(size > 1 for size in values.shape[1:]) == 1
+    return has_one_class_axis and (is_float(values.dtype) or values.dtype in (np.int8, np.uint8))

@@ -39,10 +39,9 @@ def _whole(low: int, high: int) -> Draw:
 
 def _sprinkled(*values: float, share: float = 0.3) -> Draw:
     def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
-        chosen = random.random(port.shape) < share
-        chosen = chosen | (
-            np.arange(usual.size).reshape(port.shape) == random.integers(max(usual.size, 1))
-        )
+        places = np.arange(usual.size).reshape(port.shape)
+        at_least_one = places == random.integers(max(usual.size, 1))
+        chosen = at_least_one | (random.random(port.shape) < share)
         return np.where(chosen, random.choice(values, port.shape), usual)
 
     return draw
@@ -65,12 +64,10 @@ def _large_negative(random: Random, port: Port, usual: np.ndarray) -> np.ndarray
 def _of_every_width(is_signed: bool) -> Draw:
     def draw(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
         limits = np.iinfo(port.dtype)
-        values = random.integers(
-            limits.min * is_signed, limits.max, port.shape, port.dtype, endpoint=True
-        )
-        return np.asarray(
-            values >> random.integers(0, limits.bits * 3 // 4, port.shape, port.dtype)
-        )
+        low = limits.min if is_signed else 0
+        values = random.integers(low, limits.max, port.shape, port.dtype, endpoint=True)
+        shifts = random.integers(0, limits.bits * 3 // 4, port.shape, port.dtype)
+        return np.asarray(values >> shifts)
 
     return draw
 
@@ -131,31 +128,23 @@ def edge_samples(oracle: Oracle, ports: Sequence[Port], usual: Tensors) -> Itera
     alone = [(kind, [port]) for kind, chosen in kinds for port in chosen if len(ports) > 1]
     mixed = itertools.zip_longest(alone, ((kind, ports) for kind in at_thresholds[1:]))
     for number, (kind, chosen) in enumerate([*kinds, *filter(None, itertools.chain(*mixed))]):
-        if changed := [port for port in chosen if _letter(port) in kind.types]:
-            label = (
-                f"{kind.label} in {changed[0].name!r}"
-                if len(changed) == 1 < len(ports)
-                else kind.label
-            )
-            yield Sample(
-                label, _drawn(np.random.default_rng(number), kind.draw, ports, usual, changed)
-            )
+        if not (changed := [port for port in chosen if _letter(port) in kind.types]):
+            continue
+        where = f" in {changed[0].name!r}" if len(changed) == 1 < len(ports) else ""
+        inputs = _drawn(np.random.default_rng(number), kind.draw, ports, usual, changed)
+        yield Sample(kind.label + where, inputs)
 
 
 def hostile_samples(ports: Sequence[Port], usual: Tensors) -> Iterator[Sample]:
     """Values that may have no right answer. The program must still not crash on them."""
 
-    def draw(random: Random, port: Port, ordinary: np.ndarray) -> np.ndarray:
-        if _letter(port) in "iu":
-            return _type_limits(random, port, ordinary)
-        return _sprinkled(np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, share=0.5)(
-            random, port, ordinary
-        )
+    extremes = _sprinkled(np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, share=0.5)
 
-    for number in itertools.count():
-        yield Sample(
-            "extreme values", _drawn(np.random.default_rng(number), draw, ports, usual, ports)
-        )
+    def draw(random: Random, port: Port, ordinary: np.ndarray) -> np.ndarray:
+        return (_type_limits if _letter(port) in "iu" else extremes)(random, port, ordinary)
+
+    for random in map(np.random.default_rng, itertools.count()):
+        yield Sample("extreme values", _drawn(random, draw, ports, usual, ports))
 
 
 def _letter(port: Port) -> str:
@@ -192,10 +181,8 @@ def _near(thresholds: dict[str, list[np.ndarray]], number: int) -> Draw:
         if not (limits := thresholds.get(port.name)):
             return usual
         turns = number * usual.size + random.permutation(usual.size).reshape(port.shape)
-        which, side = (
-            turns % len(limits),
-            np.take(_NEIGHBOURS, turns // len(limits) % len(_NEIGHBOURS)),
-        )
+        which = turns % len(limits)
+        side = np.take(_NEIGHBOURS, turns // len(limits) % len(_NEIGHBOURS))
         values = np.zeros(port.shape, port.dtype)
         for index in np.unique(which):
             np.copyto(values, _fitted(random, limits[index], port), "unsafe", which == index)

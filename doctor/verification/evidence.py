@@ -109,10 +109,8 @@ class Evidence:
         return {name: response for name, response in responses.items() if sources[name] not in told}
 
     def _response(self, position: int) -> Response:
-        stick, values = (
-            self.yardsticks[position],
-            [case.expected[position] for case in self.main_cases],
-        )
+        stick = self.yardsticks[position]
+        values = [case.expected[position] for case in self.main_cases]
         if values and not values[0].size:
             return Response.TELLING  # its shape is all there is to check
         move = min(TOLERANCES_TO_MOVE * self.tolerance, _LARGEST_MOVE_ASKED)
@@ -160,9 +158,8 @@ def gather(
     draws = _affordable(_WORK_FOR_THE_SEARCH, work, _FEWEST_DRAWS, _MOST_DRAWS)
     candidates = itertools.islice(_candidates(oracle, ports or oracle.inputs, given), draws)
     start = Evidence(oracle, tolerance, [], work=work)
-    return _strengthen(
-        _with_given(start, given) if given else _with_first(start, candidates), candidates
-    )
+    first = _with_given(start, given) if given else _with_first(start, candidates)
+    return _strengthen(first, candidates)
 
 
 def with_edges(evidence: Evidence) -> Evidence:

@@ -123,10 +123,8 @@ class Yardstick:
         for axis, peaks in _slice_peaks(np.where(magnitudes <= ceiling, magnitudes, 0)):
             part = self._parts.get((magnitudes.shape, axis), _Part(peaks, peaks * 0))
             usual = np.minimum(part.share * ceiling, part.peak)
-            yield (
-                axis,
-                reduce(np.maximum, (peaks, usual, self._floor(part.peak), np.float32(steps))),
-            )
+            least = np.maximum(self._floor(part.peak), np.float32(steps))
+            yield axis, np.maximum(np.maximum(peaks, usual), least)
 
     def _floor(self, peak: float | np.ndarray) -> np.ndarray:
         """What is always tiny is measured against its own size, or nothing could fail."""

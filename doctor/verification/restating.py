@@ -58,7 +58,7 @@ def _types(model: onnx.ModelProto) -> _Types:
         typed = onnx.shape_inference.infer_shapes(typed)
     except onnx.shape_inference.InferenceError:
         return {tensor.name: tensor.data_type for tensor in graph.initializer}
-    types = {}
+    types: dict[str, int] = {}
     for each in _graphs(typed.graph):
         values = (*each.input, *each.value_info, *each.output)
         types |= {value.name: value.type.tensor_type.elem_type for value in values}

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from doctor.verification.dataflow import attributes, operator
+from doctor.verification.runtime_drift import drift_of_the_runtime
 from doctor.verification.stepping import Compute, Values
 
 _ULP = 2.0**-23
@@ -66,9 +67,8 @@ class Disturbance:
 
     def _arithmetic(self, node: onnx.NodeProto, y: np.ndarray) -> np.ndarray:
         """Exact, unless the program does it in float32 or within the layer before."""
-        is_folded = node.op_type in ("Add", "Sub", "Mul") and not self._foldable.isdisjoint(
-            node.input
-        )
+        follows_a_sum = not self._foldable.isdisjoint(node.input)
+        is_folded = follows_a_sum and node.op_type in ("Add", "Sub", "Mul")
         if is_folded:
             self._foldable.update(node.output)
         is_narrowed = y.dtype == np.float16 or (y.dtype == np.float64 and self._narrows_doubles)
@@ -86,9 +86,8 @@ class Disturbance:
         key = np.broadcast_to(x, y.shape)
         moved = y + self._noise(key) * (4 * self._unit_for(y) * np.abs(y) + slack)
         is_exact = (y == 0) | (y == 1) if is_piecewise else (key == 0) & (not is_joint)
-        return np.asarray(
-            np.where(is_exact | ~np.isfinite(y) | ~np.isfinite(key), y, moved), y.dtype
-        )
+        stays = is_exact | ~np.isfinite(y) | ~np.isfinite(key)
+        return np.asarray(np.where(stays, y, moved), y.dtype)
 
     def _sum(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
         op, results = operator(node), compute(inputs)
@@ -104,8 +103,8 @@ class Disturbance:
             results = compute(
                 [self._moved(x, ulps) if _holds_data(op, i) else x for i, x in enumerate(inputs)]
             )
-        slack = 2 * self._unit * op.startswith(_WITH_A_SIGMOID) + _drift_of_the_runtime(
-            op, inputs, compute
+        slack = 2 * self._unit * _gated_size(op, inputs) + drift_of_the_runtime(
+            node, inputs, compute
         )
         return [self._moved(y, drift, slack) for y in results]
 
@@ -153,9 +152,8 @@ def _has_weights(op: str) -> bool:
 def _is_small_and_whole(value: Any) -> bool:
     if not _is_float(value):
         return True
-    return value.dtype == np.float32 and bool(
-        ((value == np.rint(value)) & (np.abs(value) < 2**16)).all()
-    )
+    qualifies = (value == np.rint(value)) & (np.abs(value) < 2**16)
+    return bool(value.dtype == np.float32 and qualifies.all())
 
 
 def _terms(node: onnx.NodeProto, inputs: Values, result: Any) -> float:
@@ -173,18 +171,14 @@ def _terms(node: onnx.NodeProto, inputs: Values, result: Any) -> float:
         return math.prod(given["kernel_shape"])
     if op.startswith(("Reduce", "Global")):
         return x.size / max(result.size, 1)
-    return (
-        1 if op == "BatchNormalization" else max(x.shape) if op.startswith("Cum") else x.shape[-1]
-    )
+    if op == "BatchNormalization":
+        return 1
+    return int(max(x.shape) if op.startswith("Cum") else x.shape[-1])
 
 
-def _drift_of_the_runtime(op: str, inputs: Values, compute: Compute) -> Any:
-    """ONNX Runtime adds a million equal floats one by one, and can end a percent off."""
-    x = inputs[0] if inputs else None
-    if x is None or not _is_float(x) or op not in ("ReduceSum", "ReduceMean", "GlobalAveragePool"):
-        return 0.0
-    if op == "GlobalAveragePool":
-        exact = x.mean(tuple(range(2, x.ndim)), np.float64, keepdims=True)
-    else:
-        (exact,) = compute([x.astype(np.float64), *inputs[1:]])
-    return np.nan_to_num(np.abs(compute(inputs)[0] - exact), posinf=0)
+def _gated_size(op: str, inputs: Values) -> float:
+    """A sigmoid is accurate only beside 1, and a recurrent layer multiplies its state by one."""
+    if not op.startswith(_WITH_A_SIGMOID):
+        return 0
+    states = [state for state in inputs[5:7] if state is not None and np.isfinite(state).all()]
+    return max([1, *(float(np.abs(state).max(initial=0)) for state in states)])

@@ -102,9 +102,8 @@ class Stepper:
         if (key := graph.SerializeToString()) not in self._sessions:
             model = onnx.ModelProto(ir_version=max(self._model.ir_version, 4), graph=graph)
             model.opset_import.extend(self._model.opset_import)
-            threads = (
-                0 if graph.node[0].domain == "ai.onnx.ml" else 1
-            )  # they decide a forest's sums
+            # The number of threads decides the order of a forest's sums.
+            threads = 0 if graph.node[0].domain == "ai.onnx.ml" else 1
             self._sessions[key] = Session(model, threads=threads)
         return self._sessions[key]
 

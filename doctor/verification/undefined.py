@@ -11,7 +11,7 @@ from doctor.verification.dataflow import Dataflow, operator
 from doctor.verification.stepping import Compute, Values
 
 _ORDERING = "ArgMax ArgMin TopK Hardmax ReduceMax ReduceMin MaxPool GlobalMaxPool".split()
-_THROUGH_DOUBLE = "Pow ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare".split()
+_SUMMED_IN_DOUBLE = "ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare".split()
 _BLENDING = (
     *("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "LRN", "Resize", "Upsample"),
     *("GridSample", "DFT", "STFT", "Linear", "Normaliz", "Attention", "Prod", "LpPool", "Quantize"),
@@ -33,11 +33,8 @@ class Watch:
         given, made = _arrays(inputs), _arrays(results)
         with np.errstate(all="ignore"):
             is_open = bool(given and made) and self._is_open(node, given, made)
-        if (
-            is_open
-            or not self.tensors.isdisjoint(node.input)
-            or self._is_beyond_the_promise([given[0], *made] if given else made)
-        ):
+        is_inherited = not self.tensors.isdisjoint(node.input)
+        if is_open or is_inherited or self._is_beyond_the_promise([*given[:1], *made]):
             self.tensors.update(node.output)
         return results
 
@@ -45,26 +42,18 @@ class Watch:
         self, node: onnx.NodeProto, given: list[np.ndarray], made: list[np.ndarray]
     ) -> bool:
         op, x, y = operator(node), given[0], made[0]
-        if (
-            y.dtype == np.float16
-            and np.isinf(y).any()
-            and all(np.isfinite(each).all() for each in given)
-        ):
+        has_overflowed = y.dtype == np.float16 and np.isinf(y).any()
+        if has_overflowed and all(np.isfinite(each).all() for each in given):
             return True  # the program has float32's range
         if op in ("Cast", "CastLike") and x.dtype.kind == "f" and y.dtype.kind in "iu":
             return bool((np.trunc(x) != y).any())
         if op in _ORDERING and x.dtype.kind == "f":
-            is_masked_pool = (
-                "Pool" in op and (y <= np.finfo(y.dtype).min).any() and np.isinf(x).any()
-            )
-            return bool(np.isnan(x).any() or is_masked_pool)
-        if op in _THROUGH_DOUBLE and y.dtype.kind in "iu":
-            limit = (
-                min(_EXACT_IN_DOUBLE, np.iinfo(y.dtype).max) if op == "Pow" else _EXACT_IN_DOUBLE
-            )
-            return (
-                max(_peak(x) * (1 if op == "Pow" else x.size // max(y.size, 1)), _peak(y)) >= limit
-            )
+            is_masked = (y <= np.finfo(y.dtype).min).any() and np.isinf(x).any()
+            return bool(np.isnan(x).any() or ("Pool" in op and is_masked))
+        if op == "Pow" and y.dtype.kind in "iu":
+            return max(_peak(x), _peak(y)) >= min(_EXACT_IN_DOUBLE, np.iinfo(y.dtype).max)
+        if op in _SUMMED_IN_DOUBLE and y.dtype.kind in "iu":
+            return max(_peak(x) * (x.size // max(y.size, 1)), _peak(y)) >= _EXACT_IN_DOUBLE
         if op == "QuantizeLinear":
             return bool(np.isnan(x).any())
         if any(kind in op for kind in _BLENDING) and x.dtype.kind == "f":

@@ -6,6 +6,7 @@ None of this is done to a model that is reported as portable.
 from typing import Any
 
 import aidge_core
+import onnx
 
 from doctor.exporter.child import marks
 
@@ -41,6 +42,17 @@ def open_inputs(graph: Any, types: list[str]) -> None:
             set_types(node, [name])
     graph.set_ordered_inputs(inputs)
     graph.set_ordered_outputs(outputs)
+
+
+def give_wide_scalars_an_axis(graph: onnx.GraphProto) -> None:
+    """Aidge reads a constant of rank 0 as an int32 or a float32, whatever its type."""
+    for tensor in graph.initializer:
+        if tensor.dims:
+            continue
+        value = onnx.numpy_helper.to_array(tensor)
+        is_large = value.dtype.kind in "iu" and not -(2**31) <= value.item() < 2**31
+        if is_large or tensor.data_type == onnx.TensorProto.DOUBLE:
+            tensor.dims.append(1)
 
 
 def widen_scalars(graph: Any) -> None:

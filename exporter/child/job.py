@@ -51,6 +51,7 @@ def _load(job: dict[str, Any]) -> Any:
         if output.name not in job["outputs"]:
             model.graph.output.remove(output)
 
+    extensions.give_wide_scalars_an_axis(model.graph)
     importer = aidge_onnx.onnx_import
     importer.ONNX_NODE_CONVERTER_ = _Converters(importer.ONNX_NODE_CONVERTER_, positions, job)
     graph = importer.convert_onnx_to_aidge(model)

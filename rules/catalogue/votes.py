@@ -32,11 +32,11 @@ def count_votes(reached: Tensor, weights: Array, trees: Sequence[int]) -> Tensor
         )
     steps, widest = len(shares[0]), max(map(len, leaves.values()))
     check_table(steps * len(shares) * widest * classes)
-    table = np.full((steps, len(shares), widest), -1)
+    places = np.full((steps, len(shares), widest), -1)
     for column, share in enumerate(shares):
         for step, tree in enumerate(share):
-            table[step, column, : len(leaves[tree])] = leaves[tree]
-    table = table.reshape(-1, widest)
+            places[step, column, : len(leaves[tree])] = leaves[tree]
+    table = places.reshape(-1, widest)
     by_tree = reached.take(np.maximum(table, 0).ravel(), 1).reshape(rows, -1, widest)
     # A tree reaches one leaf, so these sums are exact.
     votes = g.MatMul(by_tree.transpose(1, 0, 2), weights[table] * (table >= 0)[..., None])
@@ -46,7 +46,7 @@ def count_votes(reached: Tensor, weights: Array, trees: Sequence[int]) -> Tensor
 
 def _sums_exactly(weights: Array, trees: int) -> bool:
     """Whether all are multiples of one power of two, and no sum of them has too many digits."""
-    largest = max(float(np.abs(weights).max()) * trees, np.finfo(np.float32).tiny)
+    largest = max(float(np.abs(weights).max()) * trees, float(np.finfo(np.float32).tiny))
     return not np.any(weights % (2 ** np.ceil(np.log2(largest)) / EXACT_IN_FLOAT))
 
 
