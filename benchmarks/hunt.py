@@ -1,12 +1,17 @@
-"""Puts random graphs through `doctor fix`: python -m benchmarks.hunt --first 0 --count 1000."""
+"""Puts random graphs through `doctor fix`, and checks each verified program a second time.
+
+python -m benchmarks.hunt --first 0 --count 1000
+"""
 
 import argparse
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from random import Random
 
 from benchmarks.outcomes import outcome_of, show_tally
 from benchmarks.random_graphs import random_model
+from benchmarks.second_check import second_check
 from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS
 
 
@@ -20,7 +25,9 @@ def main() -> None:
     tally: Counter[str] = Counter()
     for seed in range(args.first, args.first + args.count):
         model = random_model(Random(seed))
-        tally[outcome_of(f"seed-{seed}", model, args.keep, max_attempts=args.max_attempts)] += 1
+        check = partial(second_check, model, seed=seed)
+        label = f"seed-{seed}"
+        tally[outcome_of(label, model, args.keep, check, max_attempts=args.max_attempts)] += 1
     show_tally(tally)
 
 

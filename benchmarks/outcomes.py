@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,14 @@ import onnx
 import doctor
 
 
-def outcome_of(label: str, model: onnx.ModelProto, keep: Path | None, **options: Any) -> str:
+def outcome_of(
+    label: str,
+    model: onnx.ModelProto,
+    keep: Path | None,
+    check_again: Callable[[Path], str] = lambda _: "",
+    **options: Any,
+) -> str:
+    """`check_again` says what is wrong with a result folder that doctor calls verified."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "result"
         try:
@@ -21,6 +29,8 @@ def outcome_of(label: str, model: onnx.ModelProto, keep: Path | None, **options:
             why += "".join(f" [{finding.detail}]" for finding in report.blockers)
             if outcome == "verified" and report.attempts:
                 outcome, why = "verified by the repair loop", report.attempts[0].seen
+            if report.verdict == "verified" and (fault := check_again(folder)):
+                outcome, why = "verified and wrong", fault
         except doctor.DoctorError as error:
             outcome, why = "refused as input", str(error)
         except Exception:

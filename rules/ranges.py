@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.errors import NotStatic
@@ -223,17 +224,13 @@ def _power(n: Node) -> Interval:
 
 
 def _root(n: Node) -> Interval:
-    x = n.x.range
-    return x.through(lambda b: math.sqrt(max(b, 0))).risking(
-        nan=Risk.MODEL if x.low < 0 else Risk.NONE
-    )
+    roots = n.x.range.through(lambda bound: math.sqrt(max(bound, 0)))
+    return roots.risking(nan=Risk.MODEL) if n.x.range.low < 0 else roots
 
 
 def _whole(n: Node) -> Interval:
     x = n.x.range
-    return x.between(
-        *(f(b) if math.isfinite(b) else b for f, b in ((math.floor, x.low), (math.ceil, x.high)))
-    )
+    return x.between(float(np.floor(x.low)), float(np.ceil(x.high)))
 
 
 def _sum_of(each: Callable[[Node], Interval]) -> Callable[[Node], Interval]:

@@ -53,6 +53,11 @@ def is_rounded_or_compared(x: Tensor) -> bool:
     return _shows(x, _step, outputs_show=False)
 
 
+def shows_sign_of_zero(x: Tensor) -> bool:
+    """Whether something is divided by it, so that -0 in place of 0 would turn an infinity."""
+    return _shows(x, _sign_of_zero, outputs_show=False)
+
+
 def only_masks_a_softmax(x: Tensor) -> bool:
     return not _shows(x, _other_than_softmax, outputs_show=True)
 
@@ -72,6 +77,12 @@ def _step(n: Node, slot: int) -> Effect:
     if is_quantizer or n.op in ("ArgMax", "ArgMin", "TopK", "Hardmax", "Sign"):
         return Effect.HIDES
     return _decision(n, slot)
+
+
+def _sign_of_zero(n: Node, slot: int) -> Effect:
+    if n.op == "Reciprocal" or (n.op, slot) in (("Div", 1), ("Pow", 0)):
+        return Effect.SHOWS if n.y.is_float and 0 in n[slot].range else Effect.HIDES
+    return Effect.HIDES if n.op in (*WEIGHTED_LAYERS, *COMPARISONS, "Abs") else Effect.PASSES
 
 
 def _other_than_softmax(n: Node, slot: int) -> Effect:

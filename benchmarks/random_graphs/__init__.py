@@ -6,10 +6,10 @@ from random import Random
 import onnx
 from hypothesis import strategies
 
-from benchmarks.random_graphs import elementwise, layers, movement
+from benchmarks.random_graphs import elementwise, everyday, layers, movement
 from benchmarks.random_graphs.draft import Draft, Rejected
 
-_STEPS = [*elementwise.STEPS, *layers.STEPS, *movement.STEPS]
+_STEPS = [*elementwise.STEPS, *layers.STEPS, *movement.STEPS, *everyday.STEPS]
 _OPSETS = (9, 11, 13, 17, 18, 18, 20, 21, 23)
 _MOST_TRIES = 300
 

@@ -46,6 +46,7 @@ class Draft:
         self.pool: list[Value] = []
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
+        self._takes_any_values = False
 
     def add_input(self) -> None:
         rank = self.rng.choice((1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 5))
@@ -57,8 +58,8 @@ class Draft:
         if self.inputs and self.chance(0.5):
             shape = list(self.inputs[0].shape)
         samples = [self.noise.standard_normal(shape).astype(np.float32) for _ in range(_SAMPLES)]
-        if self.chance(0.12):
-            kind = self.rng.choice((np.uint8, np.int8, np.int32, np.int64))
+        if self.chance(0.2):
+            kind = self.rng.choice((np.uint8, np.int8, np.int32, np.int64, np.int64, np.uint32))
             samples = [np.abs(4 * sample).astype(kind) for sample in samples]
         self.inputs.append(Value(f"x{len(self.inputs)}", samples))
         self.pool.append(self.inputs[-1])
@@ -78,7 +79,7 @@ class Draft:
 
     def pick(self, *ranks: int, where: Callable[[Value], bool] = lambda _: True) -> Value:
         """A float tensor: mostly the newest, so that graphs are deep and also branch."""
-        fitting = [v for v in self.pool if v.dtype == np.float32 and where(v)]
+        fitting = [v for v in self.pool if v.dtype == np.float32 and _is_telling(v) and where(v)]
         fitting = [v for v in fitting if (v.rank in ranks if ranks else v.rank > 0)]
         if not fitting:
             raise Rejected
@@ -92,6 +93,15 @@ class Draft:
         except Rejected:
             del self.pool[sizes[0] :], self.nodes[sizes[1] :], self.weights[sizes[2] :]
             raise
+
+    @contextmanager
+    def any_values(self) -> Iterator[None]:
+        """For a tensor that may be huge or infinite, and that the same step tames again."""
+        self._takes_any_values = True
+        try:
+            yield
+        finally:
+            self._takes_any_values = False
 
     def add(self, op: str, *inputs: Any, **attributes: Any) -> Value:
         return self.add_many(op, 1, *inputs, **attributes)[0]
@@ -112,7 +122,7 @@ class Draft:
         variables = list(dict.fromkeys(item for item in inputs if isinstance(item, Value)))
         results = self._run(node, variables, self.weights[known:])
         values = [Value(name, list(s)) for name, s in zip(outputs, results, strict=True)]
-        if not all(map(_is_telling, values)):
+        if not self._takes_any_values and not all(map(_is_telling, values)):
             raise Rejected
         self.nodes.append(node)
         self.pool += values
@@ -169,12 +179,13 @@ class Draft:
 
 
 def _is_telling(value: Value) -> bool:
-    """Small, finite, and different for each input, so that a comparison can fail."""
+    """Small if it is float, finite, and different for each input, so that a comparison can fail."""
     samples = np.asarray(value.samples, np.float64)
     if not 0 < samples[0].size <= _LARGEST_TENSOR or value.rank > 5:
         return False
     largest = np.abs(samples).max()
-    return bool(0.02 < largest < _LARGEST_VALUE and np.ptp(samples, axis=0).max() > 0.05 * largest)
+    limit = _LARGEST_VALUE if value.dtype.kind == "f" else np.inf
+    return bool(0.02 < largest < limit and np.ptp(samples, axis=0).max() > 0.05 * largest)
 
 
 def _info(value: Value) -> onnx.ValueInfoProto:

@@ -20,6 +20,8 @@ _HALF_ULP = 2.0**-10
 _NEAR_UNDERFLOW = 1e-37
 _LONGEST_DRIFT = 2048
 _ROUNDS_PER_DOUBLING = 12
+_NOTHING_BUT_NOISE = 0.5
+"""A normalised value that rounding moves this far could come out as anything."""
 
 _COPIES = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Expand Tile Pad
     Gather GatherElements GatherND Where Trilu DepthToSpace SpaceToDepth ReverseSequence Compress
@@ -98,7 +100,11 @@ class Disturbance:
         ulps = 2 + math.sqrt(terms) / 2
         drift = ulps if _has_weights(op) else 2 + min(terms / 8, _LONGEST_DRIFT)
         if "Normalization" in op and op != "BatchNormalization":  # it magnifies its mean's error
+            exact = results[0]
             results = compute([self._moved(inputs[0], drift, at_random=True), *inputs[1:]])
+            results[0] = np.where(
+                np.abs(results[0] - exact) > _NOTHING_BUT_NOISE, np.nan, results[0]
+            )
         elif not op.startswith("TreeEnsemble") and self._number > 1:
             results = compute(
                 [self._moved(x, ulps) if _holds_data(op, i) else x for i, x in enumerate(inputs)]

@@ -48,8 +48,8 @@ class Watch:
         if op in ("Cast", "CastLike") and x.dtype.kind == "f" and y.dtype.kind in "iu":
             return bool((np.trunc(x) != y).any())
         if op in _ORDERING and x.dtype.kind == "f":
-            is_masked = (y <= np.finfo(y.dtype).min).any() and np.isinf(x).any()
-            return bool(np.isnan(x).any() or ("Pool" in op and is_masked))
+            is_masked_pool = "Pool" in op and (y <= np.finfo(x.dtype).min).any()
+            return bool(np.isnan(x).any() or (is_masked_pool and np.isinf(x).any()))
         if op == "Pow" and y.dtype.kind in "iu":
             return max(_peak(x), _peak(y)) >= min(_EXACT_IN_DOUBLE, np.iinfo(y.dtype).max)
         if op in _SUMMED_IN_DOUBLE and y.dtype.kind in "iu":

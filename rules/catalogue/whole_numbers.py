@@ -9,7 +9,7 @@ from doctor.rules.catalogue.reductions import reduced_axes
 from doctor.rules.errors import Declined
 from doctor.rules.intervals import Interval
 from doctor.rules.ranges import result_range, terms
-from doctor.rules.readers import COMPARISONS, SELECTIONS, needs_every_digit
+from doctor.rules.readers import COMPARISONS, SELECTIONS, needs_every_digit, shows_sign_of_zero
 from doctor.rules.views import Node, Tensor
 
 _LOGIC = "And Or Xor Not".split()
@@ -20,6 +20,9 @@ _ORDERING = "MaxPool ArgMax ArgMin TopK".split()
 _OTHERS = """Div Mod Sign Resize Einsum ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2
     ReduceSumSquare""".split()
 OPERATORS = (*COMPARISONS, *_LOGIC, *_WRAPPING, *sorted(SELECTIONS), *_ORDERING, *_OTHERS)
+_MAKING_MINUS_ZERO = (
+    "Mul Div Mod Neg Pow PRelu MatMul Gemm Einsum CumProd ReduceProd ReduceMean".split()
+)
 _LARGEST_POWER = 2**21
 """The C library's pow may be off by a last bit or two."""
 
@@ -81,6 +84,8 @@ def in_float(n: Node) -> list[Tensor]:
     if n.op in _WRAPPING and kind.bitwidth < 32:
         return [results[0].cast(ir.DataType.INT32).cast(kind)]
     if n.op == "ReduceL2" or (n.op == "Resize" and n.attr("mode", "nearest") != "nearest"):
+        return [results[0].cast(kind)]
+    if n.op in _MAKING_MINUS_ZERO and shows_sign_of_zero(n.y):
         return [results[0].cast(kind)]
     for new, old in zip(results, n.outputs, strict=True):
         n.g.ranges.pass_on(old.value, new.value)

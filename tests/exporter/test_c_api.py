@@ -42,6 +42,18 @@ int main(void)
     return fclose(out);
 }
 """
+FLUSHING_PROGRAM = """
+#include "model.h"
+
+int main(void)
+{
+    const float tiny[4] = {1e-40f, 1e-40f, 1e-40f, 1e-40f};
+    float scaled[4];
+    model_run(tiny, scaled);
+    volatile float own = tiny[0];
+    return (scaled[0] < 0.9e-10f) + 2 * (own * 1e30f != 0);
+}
+"""
 CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.16)
 project(app LANGUAGES C CXX)
@@ -54,6 +66,13 @@ target_link_libraries(app PRIVATE left::model right::model)
 
 def files_in(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_program_that_flushes_denormals_gets_ieee_results_and_keeps_its_mode(bench, shell):
+    model = bench.model("(float[4] x) => (float[4] y) { y = Mul(x, k) }", k=np.float32([1e30]))
+    folder = bench.export(model).folder
+    (folder / "main.c").write_text(FLUSHING_PROGRAM)
+    shell("make lib && cc -ffast-math -Iinclude main.c build/libmodel.a -lm && ./a.out", folder)
 
 
 @pytest.mark.parametrize("tool", ["make", "cmake"])

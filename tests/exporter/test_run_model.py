@@ -76,12 +76,25 @@ def test_make_check_is_as_strict_about_labels_and_tiny_outputs_as_verification(b
         }"""
     )
     sample = [np.float32([5000, 1]), np.float32([1e-9, 2e-9])]
-    folder = bench.check(model, [sample])[0].folder
-    store_reference(folder, [sample], [sample], 1e-3, floors=[1e-3, 2e-9])
+    folder, scales = bench.check(model, [sample])[0].folder, [[[1, 1], [2e-9, 2e-9]]]
+    store_reference(folder, [sample], [sample], 1e-3, scales)
     shell("make check", folder)
-    store_reference(folder, [sample], [[[5001, 1], [0, 0]]], 1e-3, floors=[1e-3, 2e-9])
+    store_reference(folder, [sample], [[[5001, 1], [0, 0]]], 1e-3, scales)
     printed = shell("make check", folder, status=2).stdout
     assert "FAILED label" in printed and "FAILED tiny" in printed
+
+
+def test_make_check_holds_each_value_to_its_own_scale(bench, shell):
+    model = bench.model("(float[3] x) => (float[3] y) { y = Cast<to=1>(x) }")
+    sample = [np.float32([4000, 0.5, -np.inf])]
+    folder, scales = bench.export(model).folder, [[[4000, 0.5, 1]]]
+    for expected, status in (
+        ([4001, 0.5, -np.inf], 0),
+        ([4000, 0.6, -np.inf], 2),
+        ([4000, 0.5, -1e38], 2),
+    ):
+        store_reference(folder, [sample], [[expected]], 1e-3, scales)
+        shell("make check", folder, status)
 
 
 def test_each_layer_is_timed_without_touching_the_program(built, folder):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from doctor.exporter import BuildFailed, MissingTool, build, store_reference
+from doctor.exporter import Aidge, BuildFailed, MissingTool, build, store_reference
 
 AARCH64 = 183  # ELF's number for it
 needs_cross_tools = pytest.mark.skipif(
@@ -81,3 +81,16 @@ def test_changed_weights_are_rebuilt(bench):
     weights = export.folder / "src/model_weights.bin"
     weights.write_bytes(bytes(weights.stat().st_size))
     assert not build(export.folder).run(bench.samples(export))[0][0].any()
+
+
+@pytest.mark.parametrize("damage", [b"", b"junk" * 99])
+def test_a_damaged_cache_is_rebuilt(bench, monkeypatch, tmp_path, damage):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for _ in range(2):
+        with Aidge() as aidge:
+            bench.aidge = aidge
+            bench.check(bench.convnet())
+        cached = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+        assert any(path.suffix == ".o" and path.read_bytes() != damage for path in cached)
+        for path in cached:
+            path.write_bytes(damage)

@@ -9,6 +9,8 @@ from doctor.rules.engine import reference_model, repair
 from doctor.rules.examples import build_example
 from doctor.rules.options import Options
 from doctor.rules.target import load_target
+from doctor.verification.measure import differences
+from doctor.verification.restating import safe_for_the_runtime
 
 TARGET = load_target()
 ABOUT_BUILD_FLAGS = {"fast-math-hazard", "infinite-constant"}
@@ -37,7 +39,7 @@ def session(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(safe_for_the_runtime(model).SerializeToString(), options)
 
 
 def numpy_type(spec):
@@ -59,8 +61,8 @@ def random_inputs(runtime, seed=0, scale=1.0):
 def error(expected, actual):
     if expected.shape != actual.shape:
         return np.inf
-    wanted = expected.astype(np.float64)
-    return np.abs(wanted - actual).max() / max(np.abs(wanted).max(), 1e-3)
+    sizes = np.abs(expected.astype(np.float64))
+    return differences(expected, actual).max() / sizes.max(where=np.isfinite(sizes), initial=1e-3)
 
 
 def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), **options):

@@ -19,7 +19,10 @@ RULES = [rule for rule in all_rules() if rule.holds_for(harness.TARGET)]
 ONLY_BLOCK = ("unbounded-shape", "unsupported-type")
 ROUNDING_RULES = ("quantized-operator", "bias-before-rounding")
 QUANTIZED_TOLERANCE = 0.02
-TRIES_FOR_A_FLAKY_CRASH = 6
+NOT_PUT_TO_AIDGE = {
+    "float-pads": "ONNX Runtime gives no answer for the example",
+    "instance-norm-crash": "whether Aidge crashes depends on where its objects land in memory",
+}
 
 
 def _texts(rule):
@@ -74,14 +77,15 @@ def test_example_that_cannot_be_repaired_is_blocked_by_its_rule_alone(name):
 def test_example_is_found_and_repaired(rule, text):
     result = harness.check_rewrite(text, _tolerance(rule))
     assert rule.silent or rule.name in harness.rules_found(result) | {f.rule for f in result.fixes}
-    assert result.not_portable or rule.name in {fix.rule for fix in result.fixes}
+    assert (
+        result.not_portable
+        or rule.name in {f.rule for f in result.fixes} | harness.ABOUT_BUILD_FLAGS
+    )
 
 
 @pytest.mark.parametrize(("rule", "text"), EXAMPLES)
 def test_repair_keeps_intermediates_that_are_outputs(rule, text):
     """An inner tensor with a second reader must survive any fusion or clean-up."""
-    if "inf" in text:
-        pytest.skip("an infinite output has no relative error")
     model = build_example(text)
     inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
     outputs = {value.name for value in model.graph.output}
@@ -111,10 +115,9 @@ def test_example_is_verified_with_the_real_aidge(rule, text, tmp_path):
 
 
 def _must_fail(rule, text):
-    """Some examples cannot be put to Aidge as they are: ONNX Runtime gives no answer for them."""
     findings = harness.repaired(text).findings
     is_error = any(f.rule == rule.name and f.consequence.is_error for f in findings)
-    return is_error and rule.name != "float-pads"
+    return is_error and rule.name not in NOT_PUT_TO_AIDGE
 
 
 @pytest.mark.parametrize(("rule", "text"), [e for e in EXAMPLES if _must_fail(*e.values)])
@@ -122,7 +125,7 @@ def test_example_fails_in_the_real_aidge(rule, text, aidge, tmp_path):
     model = build_example(text)
     for dim in (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim):
         dim.dim_value = dim.dim_value or 1
-    assert any(_fails(aidge, model, tmp_path / str(run)) for run in range(TRIES_FOR_A_FLAKY_CRASH))
+    assert _fails(aidge, model, tmp_path)
 
 
 def _fails(aidge, model, folder):
@@ -131,7 +134,6 @@ def _fails(aidge, model, folder):
     names, expected = [o.name for o in runtime.get_outputs()], runtime.run(None, feeds)
     declared = with_outputs(model, [])
     declared.graph.output.extend(map(info_for, names, expected))
-    folder.mkdir()
     onnx.save(declared, folder / "model.onnx")
     try:
         export = aidge.export(folder / "model.onnx", folder / "cpp", ExportSettings(timeout=60))

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from doctor.rules import limits
-from doctor.rules.errors import LimitError, OptionError, RuleLoopError
+from doctor.rules.errors import LimitError, OptionError, RuleFault, RuleLoopError
 from doctor.rules.examples import build_example
 from doctor.rules.loading import open_workspace
 from doctor.rules.options import Choice, Options
@@ -14,7 +14,8 @@ from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.sweep import Sweeper
 from tests.rules.harness import TARGET, check_rewrite, operators, repaired
 
-RELU6 = "float[3,8] x, float a = {0}, float b = {6} -> t = Tanh(x) y = Clip(t, a, b)"
+RELU6 = """float[3,8] x, float[8,8] W, float[8] B, float a = {0}, float b = {6} ->
+    t = Gemm(x, W, B) y = Clip(t, a, b)"""
 
 
 def test_ledger_entry_says_what_was_done_to_which_nodes():
@@ -35,13 +36,13 @@ def test_unnamed_nodes_get_stable_ids():
         node.name = ""
     result = repaired(model)
     assert result.findings[0].nodes == ("Clip#1",)
-    assert set(result.origins.values()) == {("Tanh#0",), ("Clip#1",)}
+    assert set(result.origins.values()) == {("Gemm#0",), ("Clip#1",)}
     assert {"t", "y"} <= set(result.tensors.values())
 
 
 def test_plan_picks_another_treatment_or_none():
     other = check_rewrite(RELU6, plan=(Choice("clip1", "clip-bounds-ignored", "max-min"),))
-    assert operators(other) == ["Tanh", "Relu", "Min"]
+    assert operators(other) == ["Gemm", "Relu", "Min"]
     assert operators(repaired(RELU6, (Choice("clip1", "clip-bounds-ignored", None),)))[1] == "Clip"
 
 
@@ -54,9 +55,38 @@ def test_ignored_rule_stays_off_and_a_typo_gets_the_nearest():
 def test_a_rule_that_loops_is_named():
     rule = Rule("endless", WASTE, Phase.FUSE, "Loops", "It rewrites Tanh to Tanh.", on="Tanh")
     rule.treatment("again")(lambda n, g: g.Tanh(n.x))
-    space = open_workspace(build_example(RELU6), TARGET, Options(), None)
+    space = open_workspace(build_example("float[3] x -> y = Tanh(x)"), TARGET, Options(), None)
     with pytest.raises(RuleLoopError, match="endless"):
         Sweeper(space, [rule], ()).sweep(Phase.FUSE)
+
+
+def test_a_fault_inside_a_rule_is_doctors_own():
+    rule = Rule("faulty", WASTE, Phase.FUSE, "Fails", "It has a bug.", on="Tanh")
+    rule.treatment("broken")(lambda n, g: [][0])
+    space = open_workspace(build_example("float[3] x -> y = Tanh(x)"), TARGET, Options(), None)
+    with pytest.raises(RuleFault, match="faulty"):
+        Sweeper(space, [rule], ()).sweep(Phase.FUSE)
+
+
+@pytest.mark.parametrize("op", ["Dropout", "Identity", "Relu", "Elu", "Cast", "Gelu", "Shape"])
+def test_an_operator_of_another_domain_is_not_taken_for_onnxs(op):
+    model = build_example("float[3,8] x -> t = Tanh(x) m = Relu(t) y = Tanh(m)")
+    model.graph.node[1].op_type, model.graph.node[1].domain = op, "acme"
+    model.opset_import.add(domain="acme", version=1)
+    (blocker,) = repaired(model).blockers
+    assert (blocker.rule, blocker.nodes) == ("unsupported-operator", ("relu1",))
+
+
+def test_a_whole_model_rule_is_ignored_or_refused():
+    unused = "float[3] x -> t = Tanh(x) y = Relu(x)"
+    assert "Tanh" in operators(repaired(unused, ignore=frozenset(["dead-node"])))
+    with pytest.raises(OptionError, match="dynamic-dimension"):
+        repaired(unused, ignore=frozenset(["dynamic-dimension"]))
+
+
+def test_audio_of_one_axis_is_not_taken_for_a_batch():
+    (blocker,) = repaired("float[T] x -> y = Tanh(x)").blockers
+    assert blocker.rule == "dynamic-dimension"
 
 
 def test_finding_carries_the_pytorch_source_line():

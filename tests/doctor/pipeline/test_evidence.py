@@ -6,11 +6,11 @@ import pytest
 
 from doctor.errors import DoctorError
 from doctor.verification.dynamic_sizes import gather_at_several_sizes
-from doctor.verification.evidence import NoReference, Response, gather
-from doctor.verification.measure import default_tolerance
+from doctor.verification.evidence import NoReference, Response, gather, with_edges
 from doctor.verification.reference import Reference
 from doctor.verification.samples import Sample
 from doctor.verification.tensors import Port, input_ports
+from doctor.verification.tolerance import default_tolerance
 from doctor.verification.user_inputs import read_arrays, user_samples
 
 FLOAT = np.dtype("float32")
@@ -38,13 +38,13 @@ def test_a_large_model_gets_few_samples(dense):
 @pytest.mark.parametrize("operator", ["Log", "Sqrt", "Acos", "Acosh"])
 def test_inputs_stay_where_the_model_is_defined(make_model, operator):
     found = evidence(make_model(f"(float[2,30] x) => (float[2,30] y) {{ y = {operator}(x) }}"))
-    assert found.unusable and len(found.cases) >= 3 and not found.weak_outputs()
-    assert all(np.isfinite(case.expected[0]).all() for case in found.cases)
+    assert len(found.main_cases) >= 3 and not found.weak_outputs()
+    assert all(np.isfinite(case.expected[0]).all() for case in found.main_cases)
 
 
 def test_a_model_that_always_gives_nan_has_no_reference(make_model):
     model = make_model("(float[4] x) => (float[4] y) { zero = Sub(x, x) y = Div(zero, zero) }")
-    with pytest.raises(NoReference, match=r"NaN .* 'y'"):
+    with pytest.raises(NoReference, match="nothing but NaN"):
         evidence(model)
 
 
@@ -53,6 +53,42 @@ def test_indices_stay_inside_their_table(make_model):
     found = evidence(model)
     indices = np.array([case.inputs[0] for case in found.cases])
     assert indices.min() == 0 and 3 <= indices.max() < 7 and not found.weak_outputs()
+
+
+def edge_values(model):
+    return np.concatenate([case.inputs[0].ravel() for case in with_edges(evidence(model)).cases])
+
+
+def test_the_edges_hold_a_threshold_and_both_its_neighbours(make_model):
+    text = "(float[4] x) => (bool[4] y) { s = Sub(x, offset) y = Greater(s, limit) }"
+    values = edge_values(make_model(text, offset=2.0, limit=35.25))
+    limit = np.float32(37.25)
+    assert {np.nextafter(limit, -np.inf), limit, np.nextafter(limit, np.inf), 0} <= set(values)
+
+
+def test_the_edges_reach_the_limits_of_an_integer_type(make_model):
+    values = edge_values(make_model("(int64[16] x) => (int64[16] y) { y = Identity(x) }"))
+    assert (values.min(), values.max()) == (-(2**63), 2**63 - 1)
+
+
+def test_nan_is_given_only_to_a_model_that_handles_it(make_model, dense):
+    text = "(float[4] x) => (float[4] y) { m = IsNaN(x) y = Where(m, zero, x) }"
+    assert np.isnan(edge_values(make_model(text, zero=0.0))).any()
+    assert np.isfinite(edge_values(dense)).all()
+
+
+def test_an_unusual_sample_of_the_users_is_kept_as_it_is(make_model):
+    own = np.float32([np.nan, -np.inf, 1e38, 0])
+    model = make_model("(float[4] x) => (float[4] y) { y = Neg(x) }")
+    found = evidence(model, given=user_samples({"x": own}, input_ports(model.graph)))
+    np.testing.assert_array_equal(found.cases[0].inputs[0], own)
+
+
+def test_sums_of_unsigned_by_signed_bytes_do_not_saturate(make_model):
+    text = "(uint8[1,64] x) => (int32[1,4] y) { y = MatMulInteger(x, w) }"
+    model = make_model(text, w=np.full((64, 4), 127, np.int8))
+    (total,) = reference(model).run([np.full((1, 64), 255, np.uint8)])
+    assert total.tolist() == [[64 * 255 * 127] * 4]
 
 
 def test_bytes_cover_their_range_and_bools_both_values(make_model):
@@ -145,7 +181,6 @@ def test_the_users_array_holds_one_sample_or_many(shape, count):
     [
         ({"x": np.ones((6, 1))}, r"shape \[6,1\] for 'x', which takes \[1,6\]"),
         ({"z": np.ones((1, 6))}, "named 'x'; it holds 'z'"),
-        ({"x": np.full((1, 6), np.nan)}, "not finite"),
         ({"x": np.full((1, 6), "a")}, "not real numbers"),
     ],
 )

@@ -139,6 +139,31 @@ def test_dynamic_dimensions_block_unless_they_are_kept(make_model, tmp_path):
     assert onnx.load(tmp_path / "fixed.onnx").graph.input == model.graph.input
 
 
+def test_numpy_integers_are_sizes(make_model, tmp_path):
+    model = make_model("(float[N,T] x) => (float[N,T] y) { y = Tanh(x) }")
+    for sizes in (
+        {"shapes": {"x": np.array([2, 5])}},
+        {"dims": {"N": np.int8(2), "T": np.int64(5)}},
+    ):
+        doctor.fix(model, tmp_path, until="rewrite", **sizes)
+        (given,) = onnx.load(tmp_path / "fixed.onnx").graph.input
+        assert [dim.dim_value for dim in given.type.tensor_type.shape.dim] == [2, 5]
+
+
+def test_a_rewrite_that_could_not_be_checked_says_so(make_model, tmp_path):
+    model = make_model("(float[4] x) => (float[4] y) { zero = Sub(x, x) y = Div(zero, zero) }")
+    assert "rewrite was not checked" in doctor.fix(model, tmp_path, until="rewrite").reason
+
+
+def test_a_graph_that_fast_math_breaks_is_not_called_portable(make_model, tmp_path):
+    model = make_model("(float[64] x) => (float[64] y) { q = Div(x, k) y = Floor(q) }", k=60.0)
+    (finding,) = (f for f in doctor.lint(model).findings if f.rule == "fast-math-hazard")
+    report = doctor.fix(model, tmp_path)
+    assert finding.nodes == ("make_q",)
+    assert (report.verdict, report.portable) == ("verified", False)
+    assert "-fno-fast-math" in report.not_portable[0]
+
+
 def test_one_aidge_serves_every_call_and_is_restarted_if_it_dies(dense, tmp_path):
     aidge = warm_aidge()
     assert aidge.version and aidge is warm_aidge(sys.executable)
@@ -167,6 +192,11 @@ def test_simplifying_is_a_recorded_fix(relu6, tmp_path):
         ({"ignore": ["clip-bounds-ignore"]}, "clip-bounds-ignored"),
         ({"inputs": "missing.npy"}, "missing.npy"),
         ({"dims": {"N": 2.5}}, "whole number"),
+        ({"max_ram": "256KiB"}, "max_ram"),
+        ({"outputs": None}, "outputs"),
+        ({"shapes": (1, 6)}, "shapes"),
+        ({"tolerance": "loose"}, "tolerance"),
+        ({"state": ["h"]}, "state"),
         ({"inputs": [[1], [2, 3]]}, "not made of arrays"),
         ({"max_flash": 1}, "--max-flash needs"),
         ({"aidge_python": "no-such-python"}, "no-such-python"),

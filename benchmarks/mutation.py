@@ -1,0 +1,115 @@
+"""Measures the check: plants one fault at a time in a model's program, and asks for the verdict.
+
+python -m benchmarks.mutation [--each-kind 20] FOLDER|MODEL...
+
+A mutant counts if, on inputs that doctor did not use, it moves an output by more than the
+tolerance times that output's largest value.
+"""
+
+import argparse
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from benchmarks.measuring import model_files
+from benchmarks.mutants import Mutant, plant
+from benchmarks.other_inputs import EDGES, ORDINARY, other_inputs
+from doctor.exporter import Aidge, Program, RunFailed, build
+from doctor.files import load_model
+from doctor.pipeline.request import Request
+from doctor.pipeline.source import Source
+from doctor.pipeline.trial import CPP_FOLDER, Approach
+from doctor.pipeline.workbench import Workbench
+from doctor.rules.options import Options
+from doctor.rules.target import load_target
+from doctor.verification.verifier import Verifier
+
+Outputs = list[list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Fate:
+    mutant: Mutant
+    change: float
+    """In tolerances."""
+    is_caught: bool
+
+
+def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[Fate]:
+    """None for a model that is not verified as it is."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source, request = Source(*load_model(model), model), Request(options=Options())
+        trial = Workbench(source, request, load_target(), aidge, Path(scratch)).attempt(Approach())
+        if not (trial.is_verified and trial.program and trial.verifier):
+            return
+        mutants = plant(trial.folder / CPP_FOLDER, trial.program, each_kind, Random(seed))
+        program, verifier = build(trial.folder / CPP_FOLDER), trial.verifier
+        assert not _is_rejected(verifier, program), "it is wrong with no fault turned on"
+        samples = list(other_inputs(program.inputs, [*ORDINARY, *EDGES[:4]], seed))
+        right = program.run(samples)
+        for number, mutant in enumerate(mutants):
+            os.environ["MUTANT"] = str(number)
+            try:
+                change = _change(right, program.run(samples)) / verifier.evidence.tolerance
+                yield Fate(mutant, change, change > 0 and _is_rejected(verifier, program))
+            finally:
+                del os.environ["MUTANT"]
+
+
+def _is_rejected(verifier: Verifier, program: Program) -> bool:
+    try:
+        check = verifier.check_program(program)
+    except RunFailed:
+        return True
+    return check.failed is not None or not check.has_enough_samples
+
+
+def _change(right: Outputs, mutated: Outputs) -> float:
+    changes = [0.0]
+    for sample in zip(right, mutated, strict=True):
+        for before, after in zip(*sample, strict=True):
+            if before.dtype.kind != "f" and before.dtype.itemsize > 1:
+                changes.append(float((before != after).any()))
+            elif np.isfinite(wide := before.astype(float)).all():
+                apart = np.nan_to_num(np.abs(after - wide), nan=np.inf).max()
+                changes.append(float(apart / max(np.abs(wide).max(), 1e-3)))
+    return max(changes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--each-kind", type=int, default=20, help="the most mutants of one kind")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    planted: list[Fate] = []
+    with Aidge() as aidge:
+        for model in model_files(args.models):
+            found = list(fates(model, aidge, args.each_kind, args.seed))
+            print(f"{model.stem}: {_score(found)}", flush=True)
+            for fate in (fate for fate in found if fate.change > 1 and not fate.is_caught):
+                mutant = fate.mutant
+                print(f"    survived: {mutant.kind}, {mutant.where}, {fate.change:.3g} tolerances")
+            planted += found
+    for kind in Counter(fate.mutant.kind for fate in planted):
+        print(f"{kind}: {_score([fate for fate in planted if fate.mutant.kind == kind])}")
+    print(f"all: {_score(planted)}")
+
+
+def _score(planted: list[Fate]) -> str:
+    counted = [fate.is_caught for fate in planted if fate.change > 1]
+    slight = [fate.is_caught for fate in planted if 0 < fate.change <= 1]
+    return (
+        f"caught {sum(counted)} of {len(counted)}; within the tolerance {sum(slight)} of "
+        f"{len(slight)}; {len(planted) - len(counted) - len(slight)} changed nothing"
+    )
+
+
+if __name__ == "__main__":
+    main()
