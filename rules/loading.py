@@ -153,7 +153,8 @@ def _set_versions(model: ir.Model) -> None:
             f"the model uses opset {opset}, and the installed onnx knows up to {newest}; "
             "export it with an older opset"
         )
-    if opset < OLDEST_OPSET and any(_has_changed_since(node, opset) for node in model.graph):
+    is_too_old = opset < OLDEST_OPSET and any(_has_changed_since(n, opset) for n in model.graph)
+    if is_too_old or opset < 1:
         raise InvalidModelError(
             f"the model uses opset {opset}, and ONNX Runtime runs {OLDEST_OPSET} and later; "
             "export it with a newer opset"

@@ -126,7 +126,7 @@ def _with_rounding(n: Node, exact: Interval) -> Interval:
     if n.op not in _ROUNDED:
         return exact
     low, high = exact.low - _ROUNDING * abs(exact.low), exact.high + _ROUNDING * abs(exact.high)
-    return exact.between(low, high) if exact.magnitude <= LARGEST_FLOAT else _unbounded(exact)
+    return _unbounded(exact.between(low, high))
 
 
 def _unbounded(x: Interval) -> Interval:

@@ -80,9 +80,11 @@ def _step(n: Node, slot: int) -> Effect:
 
 
 def _sign_of_zero(n: Node, slot: int) -> Effect:
-    if n.op == "Reciprocal" or (n.op, slot) in (("Div", 1), ("Pow", 0)):
-        return Effect.SHOWS if n.y.is_float and 0 in n[slot].range else Effect.HIDES
-    return Effect.HIDES if n.op in (*WEIGHTED_LAYERS, *COMPARISONS, "Abs") else Effect.PASSES
+    is_power = (n.op, slot) == ("Pow", 0) and not (n[1].is_constant and n[1].array.min() >= 0)
+    if is_power or n.op == "Reciprocal" or (n.op, slot) == ("Div", 1):
+        return Effect.SHOWS
+    is_lost = n.op in (*WEIGHTED_LAYERS, *COMPARISONS, "Abs", "Exp", "QuantizeLinear")
+    return Effect.HIDES if is_lost else Effect.PASSES
 
 
 def _other_than_softmax(n: Node, slot: int) -> Effect:

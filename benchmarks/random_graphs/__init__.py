@@ -25,7 +25,8 @@ def random_model(rng: Random) -> onnx.ModelProto:
         with suppress(Rejected), draft.attempt():
             rng.choice(_STEPS)(draft)
     if not draft.nodes:
-        draft.add("Identity", draft.pool[0])
+        with draft.any_values():
+            draft.add("Identity", draft.pool[0])
     return draft.model()
 
 

@@ -140,7 +140,7 @@ def _summary(
         detail = f"has shape {show_shape(actual.shape)}, not {show_shape(expected.shape)}"
     elif error:
         place = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
-        part = evidence.yardsticks[position].part_at(expected, place)
+        part = _worst_part(errors, place)
         detail = f"worst on {worst.case.label}"
         if not math.isfinite(error):
             detail = f"holds {actual[place]} for {expected[place]}, on {worst.case.label}"
@@ -152,6 +152,16 @@ def _summary(
     name = evidence.oracle.output_names[position]
     finite = error if math.isfinite(error) else None
     return OutputError(name, finite, evidence.tolerance, detail, part, _top1_agreement(pairs))
+
+
+def _worst_part(errors: np.ndarray, place: tuple[int, ...]) -> str:
+    """The slice through the worst element that is most thoroughly wrong, as NumPy indexes it."""
+    is_wrong = errors >= errors[place] / 10
+    axes = [axis for axis, size in enumerate(errors.shape) if size > 1]
+    if not axes:
+        return ""
+    chosen = max(axes, key=lambda axis: is_wrong.take(place[axis], axis).mean())
+    return f"[{', '.join(str(at) if axis == chosen else ':' for axis, at in enumerate(place))}]"
 
 
 def _top1_agreement(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | None:

@@ -116,7 +116,12 @@ class Dataflow:
     def is_tested_for_nan(self, tensor: str) -> bool:
         """Whether the model has a way to handle a NaN that comes from here."""
         readers = (node for name in self.downstream([tensor]) for node in self._consumers[name])
-        return any(map(_handles_nan, readers))
+        return any(_handles_nan(node) and not self._guards_a_softmax(node) for node in readers)
+
+    def _guards_a_softmax(self, node: onnx.NodeProto) -> bool:
+        """PyTorch's attention has such a test, for rows that are wholly masked."""
+        source = self._producers.get(node.input[0])
+        return node.op_type == "IsNaN" and source is not None and source.op_type == "Softmax"
 
     def last_layer(self, output: str) -> LastLayer:
         tensor, before, has_sigmoid = output, None, False

@@ -85,21 +85,9 @@ class Yardstick:
         magnitudes = _magnitudes(expected)
         scales = np.empty(expected.shape, np.float32)
         for ceiling in reversed(_band_peaks(magnitudes)):
-            least = reduce(np.minimum, (s for _, s in self._part_scales(magnitudes, ceiling)))
+            least = reduce(np.minimum, self._part_scales(magnitudes, ceiling))
             np.copyto(scales, least, where=magnitudes <= ceiling)
         return scales
-
-    def part_at(self, expected: np.ndarray, place: tuple[int, ...]) -> str:
-        """The part that gives this element its scale, as NumPy would index it."""
-        if not self._by_parts or expected.size < 2:
-            return ""
-        if self.is_exact(expected.dtype):
-            return f"[{', '.join(map(str, place))}]"
-        magnitudes = _magnitudes(expected)
-        ceiling = next(peak for peak in _band_peaks(magnitudes) if magnitudes[place] <= peak)
-        along = {axis: s.flat[place[axis]] for axis, s in self._part_scales(magnitudes, ceiling)}
-        axis = min(along, key=along.__getitem__)
-        return f"[{', '.join(str(at) if i == axis else ':' for i, at in enumerate(place))}]"
 
     def _learn(self, sample: np.ndarray) -> None:
         magnitudes = _magnitudes(sample)
@@ -115,16 +103,14 @@ class Yardstick:
                 np.maximum(before.peak, peaks), np.maximum(before.share, shares)
             )
 
-    def _part_scales(
-        self, magnitudes: np.ndarray, ceiling: float
-    ) -> Iterator[tuple[int, np.ndarray]]:
+    def _part_scales(self, magnitudes: np.ndarray, ceiling: float) -> Iterator[np.ndarray]:
         # An output that moves in steps may be a step off, however small the value.
         steps = min(_STEPS_ALLOWED * self._step / self._tolerance, ceiling) * self._has_steps
         for axis, peaks in _slice_peaks(np.where(magnitudes <= ceiling, magnitudes, 0)):
             part = self._parts.get((magnitudes.shape, axis), _Part(peaks, peaks * 0))
             usual = np.minimum(part.share * ceiling, part.peak)
             least = np.maximum(self._floor(part.peak), np.float32(steps))
-            yield axis, np.maximum(np.maximum(peaks, usual), least)
+            yield np.maximum(np.maximum(peaks, usual), least)
 
     def _floor(self, peak: float | np.ndarray) -> np.ndarray:
         """What is always tiny is measured against its own size, or nothing could fail."""

@@ -20,6 +20,7 @@ _HALF_ULP = 2.0**-10
 _NEAR_UNDERFLOW = 1e-37
 _LONGEST_DRIFT = 2048
 _ROUNDS_PER_DOUBLING = 12
+_LEAK = 8
 _NOTHING_BUT_NOISE = 0.5
 """A normalised value that rounding moves this far could come out as anything."""
 
@@ -112,6 +113,8 @@ class Disturbance:
         slack = 2 * self._unit * _gated_size(op, inputs) + drift_of_the_runtime(
             node, inputs, compute
         )
+        if op in ("DFT", "STFT"):  # the rounded table of sines leaks each tone into every bin
+            slack = _LEAK * self._unit * np.abs(results[0]).max(initial=0)
         return [self._moved(y, drift, slack) for y in results]
 
     def _moved(self, x: Any, ulps: float, slack: Any = 0.0, at_random: bool = False) -> Any:

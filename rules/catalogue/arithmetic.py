@@ -6,7 +6,7 @@ from doctor.rules.builder import Builder
 from doctor.rules.catalogue.formulas import exp, floor, sign
 from doctor.rules.catalogue.own_kernel import use_own_kernel
 from doctor.rules.errors import Declined
-from doctor.rules.readers import COMPARISONS
+from doctor.rules.readers import is_rounded_or_compared
 from doctor.rules.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor
 
@@ -85,7 +85,10 @@ ERF_AT_ZERO = Rule(
 
 @ERF_AT_ZERO.detects
 def is_compared_with_zero(n: Node) -> bool:
-    return 0 in n.x.range and any(user.op in (*COMPARISONS, "Sign") for user in n.y.consumers)
+    if all(user.op == "Mul" for user in n.y.consumers):  # as it is once treated
+        return False
+    has_sign_taken = any(user.op == "Sign" for user in n.y.consumers)
+    return 0 in n.x.range and (has_sign_taken or is_rounded_or_compared(n.y))
 
 
 @ERF_AT_ZERO.treatment("mask")

@@ -35,10 +35,8 @@ NON_FINITE_TEST = Rule(
 
 @NON_FINITE_TEST.treatment("never")
 def answer_no(n: Node, g: Builder) -> Tensor:
-    """Answers no, where the tensor is known to be finite."""
-    is_excluded = not n.target.has_non_finite_values and n.x.made_by("Softmax", shared=True)
-    is_guard = n.op == "IsNaN" and n.x.made_by("Softmax", shared=True) and not n.x.range.nan
-    if not (is_excluded or is_guard):
+    """Answers no for the result of a Softmax, on a target whose masks are made finite."""
+    if n.target.has_non_finite_values or not n.x.made_by("Softmax", shared=True):
         raise Declined("the tensor may hold one")
     return g.constant(np.zeros(n.y.shape, bool))
 

@@ -12,6 +12,7 @@ from doctor.rules.catalogue.convolutions import add_bias_last
 from doctor.rules.catalogue.formulas import one_if_zero
 from doctor.rules.errors import Declined
 from doctor.rules.intervals import EXACT_IN_FLOAT
+from doctor.rules.readers import shows_sign_of_zero
 from doctor.rules.rule import FAILS, UNKNOWN, Phase, Rule, in_domain
 from doctor.rules.views import Node, Tensor
 
@@ -69,7 +70,10 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
             kind = n[2].type if s(2) else ir.DataType(n.attr("output_dtype") or ir.DataType.UINT8)
             return _rounded(n.x.to_float() / _spread(n, n[1]), s(2) and _spread(n, n[2]), kind)
         case "DequantizeLinear":
-            return _centred(n.x, s(2) and _spread(n, n[2])) * _spread(n, n[1])
+            steps = _centred(n.x, s(2) and _spread(n, n[2]))
+            if shows_sign_of_zero(n.y):  # Round leaves -0, which no integer holds
+                steps = steps.cast(ir.DataType.INT32).cast(ir.DataType.FLOAT)
+            return steps * _spread(n, n[1])
         case "DynamicQuantizeLinear":
             return _quantize_dynamically(n.x)
         case "ConvInteger":

@@ -10,9 +10,7 @@ SHAPE = (4, 6)
 
 
 def truncated_quotient(a, b):
-    return np.frompyfunc(lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1), 2, 1)(
-        a, b
-    )
+    return abs(a) // abs(b) * np.sign(a) * np.sign(b)
 
 
 # The right answers come from Python's integers: ONNX Runtime lacks most of these widths.
@@ -55,9 +53,7 @@ def wrapped(exact, dtype):
 def test_every_width_is_exact_and_no_value_traps(bench, dtype, monkeypatch):
     monkeypatch.setenv("CXX", "g++ -fsanitize=undefined -fno-sanitize-recover=all")
     body = "\n".join(f"y{number} = {form}" for number, form in enumerate(FORMS))
-    model = bench.model(
-        f"({dtype}[4,6] x, {dtype}[4,6] z) => () {{ a = Transpose<perm=[0,1]>(x) b = Transpose<perm=[0,1]>(z) {body} }}"
-    )
+    model = bench.model(f"({dtype}[4,6] a, {dtype}[4,6] b) => () {{ {body} }}")
     model.graph.output.extend(v for v in model.graph.value_info if v.name.startswith("y"))
     export = bench.export(model, own_kernels=[node.name for node in model.graph.node])
     program = build(export.folder, quick=True)

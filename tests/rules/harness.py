@@ -15,6 +15,8 @@ from doctor.verification.restating import safe_for_the_runtime
 TARGET = load_target()
 ABOUT_BUILD_FLAGS = {"fast-math-hazard", "infinite-constant"}
 """No rewrite cures these, so a repaired model still has them."""
+PRECAUTIONS = frozenset(["nan-dropped", "running-mean", "pool-loses-infinity", "erf-at-zero"])
+"""A second repair may take these needlessly: formulas hide the ranges that the first one knew."""
 
 
 def repaired(model, plan=(), **options):
@@ -89,6 +91,6 @@ def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), **options):
         assert error(right, actual) <= tolerance
 
     if not result.not_portable:
-        again = repaired(fixed)
+        again = repaired(fixed, ignore=PRECAUTIONS)
         assert (rules_found(again) - ABOUT_BUILD_FLAGS, again.fixes) == (set(), [])
     return result

@@ -14,8 +14,8 @@ from doctor.rules.rule import WASTE, Phase, Rule
 from doctor.rules.sweep import Sweeper
 from tests.rules.harness import TARGET, check_rewrite, operators, repaired
 
-RELU6 = """float[3,8] x, float[8,8] W, float[8] B, float a = {0}, float b = {6} ->
-    t = Gemm(x, W, B) y = Clip(t, a, b)"""
+RELU6 = """float[1,8] x, float[8,8] W, float[8] B, float a = {0}, float b = {6} ->
+    t = Gemm<transB=1>(x, W, B) y = Clip(t, a, b)"""
 
 
 def test_ledger_entry_says_what_was_done_to_which_nodes():

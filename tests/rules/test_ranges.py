@@ -22,9 +22,9 @@ from tests.rules.harness import TARGET, numpy_type, repaired
 def ranges_in(model):
     space = open_workspace(model, TARGET, Options(), None)
     for node in space.graph:
-        space.builder.inference.infer(node)
+        space.g.inference.infer(node)
     values = (value for node in space.graph for value in node.outputs)
-    return {value.name: Tensor(value, space.builder).range for value in values}
+    return {value.name: Tensor(value, space.g).range for value in values}
 
 
 @pytest.mark.parametrize("seed", range(100))

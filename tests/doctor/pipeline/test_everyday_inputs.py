@@ -110,6 +110,12 @@ IEEE = {
         [[2, -1, 2]],
         [0.5, 0, 0.5],
     ),
+    "guarded softmax": (
+        """float[1,2] x, float[2,2] w = {1,0,0,1}, float o = {0} -> h = MatMul(x, w) s = Softmax(h)
+            m = IsNaN(s) y = Where(m, o, s)""",
+        [[NAN, 1]],
+        [0, 0],
+    ),
     "mask and its twin": (
         """float[2,2] x, float o = {0}, float m = {-inf}, int64[1] a = {1} -> k = Greater(x, o)
             s = Where(k, x, m) t = ReduceMax(s, a) e = Equal(t, m) y = Where(e, o, t)""",
@@ -146,6 +152,14 @@ RANGES = {
         [5, 1],
     ),
     "log of softplus": ("float[2] x -> s = Softplus(x) y = Log(s)", [[-30, -60]], [-30, -60]),
+    "ceiling of erf": ("float[2] x -> e = Erf(x) y = Ceil(e)", [[0, 0.1]], [0, 1]),
+    "ratio to a quantized zero": (
+        """float[2] x, float s = {0.5}, int8 z = {0}, float k = {1}, float cap = {9} ->
+            q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) r = Div(k, d)
+            y = Min(r, cap)""",
+        [[-0.1, 2]],
+        [9, 0.5],
+    ),
     "all lowest": ("float[2,2] x -> y = ArgMax<axis=1>(x)", [[0, 1, LOWEST, LOWEST]], [1, 0]),
     "all masked": ("float[2,2] x -> y = ArgMax<axis=1>(x)", [[0, 1, -INF, -INF]], [1, 0]),
     "log-sum-exp of large values": (

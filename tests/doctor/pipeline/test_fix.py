@@ -65,24 +65,27 @@ def test_bench_times_every_layer_and_leaves_the_binary_alone(repaired):
     assert binary.stat().st_mtime_ns == before
 
 
-def test_an_error_near_the_tolerance_gets_a_warning(make_model, tmp_path):
-    model = make_model("(float[9,6] x) => (float[9,6] y) { y = Softplus(x) }")
-    first = doctor.fix(model, tmp_path / "first", until="rewrite")
-    tolerance = 1.5 * first.verification.fixed_model[0].error
-    second = doctor.fix(model, tmp_path / "second", until="rewrite", tolerance=tolerance)
-    warned = [any("half the tolerance" in note for note in r.notes) for r in (first, second)]
-    assert warned == [False, True]
-
-
-def test_a_deliberately_wrong_export_is_a_mismatch(dense, tmp_path, monkeypatch):
+def scale_the_weights(monkeypatch, factor):
     real_build = workbench.build
 
     def build_with_other_weights(folder, board):
         weights = max(folder.rglob("*.bin"), key=lambda path: path.stat().st_size)
-        (np.fromfile(weights, np.float32) * np.float32(1.01)).tofile(weights)
+        (np.fromfile(weights, np.float32) * np.float32(factor)).tofile(weights)
         return real_build(folder, board)
 
     monkeypatch.setattr(workbench, "build", build_with_other_weights)
+
+
+def test_an_error_near_the_tolerance_gets_a_warning(make_model, tmp_path, monkeypatch):
+    model = make_model("(float[9,6] x) => (float[9,6] y) { y = Mul(x, w) }", w=(6,))
+    scale_the_weights(monkeypatch, 1.0007)
+    reports = [doctor.fix(model, tmp_path, tolerance=tolerance) for tolerance in (1e-2, 1e-3)]
+    warned = [any("half the tolerance" in note for note in r.notes) for r in reports]
+    assert warned == [False, True]
+
+
+def test_a_deliberately_wrong_export_is_a_mismatch(dense, tmp_path, monkeypatch):
+    scale_the_weights(monkeypatch, 1.01)
     report = doctor.fix(dense, tmp_path, max_attempts=1, time_limit=0.001)
     assert (report.verdict, report.portable, exit_status(report)) == ("mismatch", False, 1)
     assert report.verification.fixed_model[0].passed and not report.verification.binary[0].passed

@@ -64,7 +64,7 @@ def test_a_buried_layout_fault_is_found_and_repaired(tmp_path):
     ],
 )
 def test_each_kind_of_treatment_cures_a_fault(rule, cure, tmp_path):
-    report = doctor.fix(find_rule(rule).examples()[0], tmp_path, ignore=[rule])
+    report = doctor.fix(find_rule(rule).examples()[0], tmp_path, ignore=[rule, "nan-dropped"])
     assert report.verdict == "verified" and cure in report.attempts[-1].tried
     assert report.portable
 
