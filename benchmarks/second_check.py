@@ -20,6 +20,7 @@ Feeds = dict[str, np.ndarray]
 _RELATIVE, _ABSOLUTE = 1e-3, 1e-4
 _SHAKES = 24
 _SHAKE_SIZE = 2e-6
+_UNDERFLOW = 1e-37  # below it, ONNX Runtime's exponential gives 0
 _SUMS = """Conv ConvTranspose Gemm MatMul Einsum Sum Mean CumSum AveragePool GlobalAveragePool
     LpPool Resize Upsample BatchNormalization InstanceNormalization GroupNormalization
     LayerNormalization RMSNormalization LpNormalization LRN LSTM GRU RNN ReduceSum ReduceMean
@@ -118,7 +119,7 @@ def _shaken(model: onnx.ModelProto, tensors: Feeds, seed: int) -> onnx.ModelProt
 
 def _input_size(node: onnx.NodeProto, tensors: Feeds) -> float:
     if node.op_type not in _SUMS:
-        return 0
+        return _UNDERFLOW / _SHAKE_SIZE
     given = (np.abs(tensors[name]) for name in node.input if name in tensors)
     return max(1, *(x[np.isfinite(x)].max(initial=0) for x in given))
 

@@ -75,7 +75,9 @@ class Disturbance:
         if is_folded:
             self._foldable.update(node.output)
         is_narrowed = y.dtype == np.float16 or (y.dtype == np.float64 and self._narrows_doubles)
-        return self._moved(y, 2) if is_folded or is_narrowed else self._either_zero(y)
+        if not is_folded and not is_narrowed:
+            return self._either_zero(y)
+        return self._moved(y, 2, _NEAR_UNDERFLOW * (y != 0))
 
     def _function(self, op: str, inputs: Values, compute: Compute) -> np.ndarray:
         x = inputs[0]

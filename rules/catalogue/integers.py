@@ -30,7 +30,8 @@ INTEGER_TENSOR = Rule(
             r = And(p, q) s = Not(r) t = Xor(s, p) y = Or(t, r)""",
         "uint8[3,8] x, uint8 k = {200} -> s = Add(x, k) y = Cast<to=1>(s)",
         "int32[3,8] x, int32 k = {1000} -> y = Mod(x, k)",
-        "int64[2,4] x, int64[4] p = {0,1,0,2} -> q = Pad(x, p) y = Mul(q, q)",
+        """int64[8] x, int64[2] s = {2,4}, int64[4] p = {0,1,0,2} -> r = Reshape(x, s)
+            y = Pad(r, p)""",
     ],
     symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
 )
