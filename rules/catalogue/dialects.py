@@ -60,7 +60,8 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
             return [n.x * g.Sigmoid(n.x * n.attr("alpha", 1.702))]
         case "SimplifiedLayerNormalization":
             axes = range(n.axis(-1), n.x.rank)
-            return [normalised(n.x, axes, n.attr("epsilon", 1e-5), centred=False) * n[1]]
+            spread = g.Sqrt((n.x * n.x).reduce("Mean", axes) + n.attr("epsilon", 1e-5))
+            return [n.x / spread * n[1], 1 / spread][: len(n.outputs)]
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
             return _skip_norm(n)
     return list(g.restate(n))

@@ -9,7 +9,7 @@ from doctor.rules.builder import Builder
 from doctor.rules.catalogue.doubles import keep_double
 from doctor.rules.errors import Declined
 from doctor.rules.folding import WIDE_OR_NARROW_FLOATS, constant_value, is_foldable
-from doctor.rules.rule import FAILS, UNKNOWN, WASTE, Match, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, WASTE, WRONG, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor, is_static
 
 DATA_DEPENDENT_SHAPE = Rule(
@@ -108,6 +108,24 @@ def split_by_slices(n: Node, g: Builder) -> list[Tensor]:
     axis = n.axis(0)
     ends = np.cumsum([0, *(part.dim(axis) for part in n.outputs)]).tolist()
     return [g.Slice(n.x, [start], [end], [axis], [1]) for start, end in pairwise(ends)]
+
+
+UNREAD_SPLIT_PART = Rule(
+    "unread-split-part",
+    WRONG,
+    Phase.LOWER,
+    on="Split",
+    summary="A part of a Split that nothing reads would be written over other tensors",
+    why="Aidge's memory plan gives it no room, so it goes to the start of the arena.",
+    example="float[3,5] x, int64[2] s = {4,1} -> a, b = Split<axis=1>(x, s) y = Tanh(a)",
+)
+UNREAD_SPLIT_PART.treatment("slices")(split_by_slices)
+
+
+@UNREAD_SPLIT_PART.detects
+def has_an_unread_part(n: Node) -> bool:
+    is_kernel = n.op in n.target.kernels and n.raw not in n.g.own_kernels
+    return is_kernel and not all(part.consumers or part.is_output for part in n.outputs)
 
 
 def _portable_shape(n: Node) -> list[int] | None:

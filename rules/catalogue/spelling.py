@@ -71,6 +71,8 @@ def _has(tensor: Tensor | None, wanted: Any) -> bool:
 
 @UNUSUAL_SPELLING.detects
 def is_spelled_otherwise(n: Node) -> bool:
+    if n.op == "Slice" and not all(slice_ranges(n).values()):
+        return False  # an empty one has no plain spelling
     inputs, attributes = _plain_spelling(n)
     return (
         not all(_has(n.optional(index), wanted) for index, wanted in enumerate(inputs, 1))

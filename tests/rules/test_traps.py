@@ -33,6 +33,8 @@ TRAPS = {
         y = InstanceNormalization(x, S, S)""",
     "Cast to integers after a Transpose": """float[1,3,5,7] x ->
         t = Transpose<perm=[0,2,3,1]>(x) y = Cast<to=6>(t)""",
+    "second output of a norm": """float[2,4] x, float[4] G ->
+        n, s = SimplifiedLayerNormalization(x, G) y = Mul(n, s)""",
     "scalar input": "float x, float c = {2} -> m = Mul(x, c) y = Elu(m)",
     "Pad of ones before a Conv": f"""{CONV}, int64[8] p = {{0,0,1,1,0,0,1,1}}, float v = {{1}} ->
         a = Pad(x, p, v) y = Conv(a, W)""",
