@@ -59,9 +59,8 @@ def optional_path(argument: str, value: Any) -> str | None:
     if value is None:
         return None
     path = os.fspath(value) if isinstance(value, str | os.PathLike) else None
-    return (
-        path if isinstance(path, str) and "\0" not in path else _refuse(argument, "a path", value)
-    )
+    is_usable = isinstance(path, str) and "\0" not in path
+    return path if is_usable else _refuse(argument, "a path", value)
 
 
 def _by_name(argument: str, value: Any, example: str) -> dict[str, Any]:
@@ -75,12 +74,8 @@ def _by_name(argument: str, value: Any, example: str) -> dict[str, Any]:
 
 
 def _shape(name: str, value: Any) -> tuple[int, ...]:
-    is_scalar_array = getattr(value, "ndim", 1) == 0
-    if (
-        not isinstance(value, Iterable)
-        or isinstance(value, str | bytes | Mapping)
-        or is_scalar_array
-    ):
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    if not is_list or getattr(value, "ndim", 1) == 0:
         _refuse(f"shapes[{name!r}]", "a list of sizes", value)
     return tuple(map(_size, value))
 

@@ -66,9 +66,7 @@ def fix(
     request = Request(
         options=options,
         until=Until(until),
-        tolerance=None
-        if tolerance is None
-        else arguments.number("tolerance", tolerance, "a number"),
+        tolerance=_tolerance(tolerance),
         inputs=Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs,
         simplify=arguments.flag("simplify", simplify),
         max_attempts=arguments.count("max_attempts", max_attempts, "a whole number"),
@@ -80,10 +78,8 @@ def fix(
         max_ram=_budget("max_ram", max_ram),
         max_flash=_budget("max_flash", max_flash),
     )
-    output, target = (
-        arguments.optional_path("output", output),
-        arguments.optional_path("target", target),
-    )
+    output = arguments.optional_path("output", output)
+    target = arguments.optional_path("target", target)
     folder = default_folder(model) if output is None else Path(output)
     # Aidge starts first, so that its imports overlap ours.
     python = arguments.optional_path("aidge_python", aidge_python)
@@ -94,6 +90,10 @@ def fix(
 
     with user_errors():
         return run_job(model, folder, request, choose_target(target, aidge, python), aidge)
+
+
+def _tolerance(value: object) -> float | None:
+    return None if value is None else arguments.number("tolerance", value, "a number")
 
 
 def _budget(argument: str, value: object) -> int | None:

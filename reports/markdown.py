@@ -92,9 +92,8 @@ def _errors(check: Verification) -> str:
 
 def _facts(report: Report) -> list[str]:
     facts = []
-    if (check := report.verification) and (
-        agreement := top1_agreement(check.binary or check.fixed_model)
-    ):
+    check = report.verification
+    if agreement := check and top1_agreement(check.binary or check.fixed_model):
         facts.append(f"**Classes:** {agreement}")
     if report.culprit:
         nodes = name_list(report.culprit.nodes, quote=_code)

@@ -158,11 +158,8 @@ def _checked(report: Report) -> Iterator[str]:
     for subject, outputs in (("fixed.onnx", check.fixed_model), (binary, check.binary)):
         if outputs:
             worst = worst_output(outputs)
-            where = (
-                f" on {shorten(worst.name, 60)}{worst.part}"
-                if len(outputs) > 1 or worst.part
-                else ""
-            )
+            is_located = len(outputs) > 1 or worst.part
+            where = f" on {shorten(worst.name, 60)}{worst.part}" if is_located else ""
             yield (
                 f"{subject}: error {error_figure(worst.error)}{where}, "
                 f"{'within' if worst.passed else 'OVER'} the tolerance of {worst.tolerance:g}"

@@ -37,11 +37,8 @@ class Inference:
         carries_sizes = any(v.const_value is None and self.symbolic_value(v) for v in inputs)
         if not all(map(is_static, inputs)) or not self._infer_static(node) or carries_sizes:
             self._infer_symbolic(node)
-        if (
-            node.domain == ""
-            and node.op_type.endswith("Pool")
-            and node.attributes.get_int("ceil_mode")
-        ):
+        is_pool = node.domain == "" and node.op_type.endswith("Pool")
+        if is_pool and node.attributes.get_int("ceil_mode"):
             _drop_window_in_padding(node)
 
     def symbolic_value(self, value: ir.Value) -> list[Any] | None:

@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from doctor.rules.catalogue.shapes import DATA_DEPENDENT_SHAPE, DYNAMIC_SPLIT
 from doctor.rules.rule import Match
+from doctor.rules.views import Node
 from doctor.rules.workspace import Workspace
 
 
@@ -28,9 +29,7 @@ def find(space: Workspace) -> list[Chain]:
         sources = [p for v in variable if (p := v.producer()) not in constant]
         if not sources:
             constant.add(node)
-        elif (node.domain == "" and node.op_type in ("Shape", "Size")) or arithmetic.issuperset(
-            sources
-        ):
+        elif Node(node, space.g).op in ("Shape", "Size") or arithmetic.issuperset(sources):
             arithmetic.add(node)
         ends_here = node not in arithmetic or any(v.is_graph_output() for v in node.outputs)
         if ends_here and (node in arithmetic or not arithmetic.isdisjoint(sources)):

@@ -29,6 +29,7 @@ from doctor.rules.workspace import Workspace
 
 _LONGEST_CHAIN = 100
 _NOBODYS_BUG = (RulesError, MemoryError, OSError)
+_NONSENSE = (ShapeConflict, ValueError, LookupError, TypeError, ir.serde.SerdeError)
 _LATE = (Phase.GUARD, Phase.WHOLE_MODEL)
 
 
@@ -143,13 +144,7 @@ class Sweeper:
         if n.raw not in self.refusals and all(value.type is None for value in n.raw.outputs):
             try:
                 self.space.g.inference.infer(n.raw)
-            except (
-                ShapeConflict,
-                ValueError,
-                LookupError,
-                TypeError,
-                ir.serde.SerdeError,
-            ) as error:
+            except _NONSENSE as error:
                 raise self._broken(n, str(error)[:200]) from None
         for value in n.raw.outputs:
             if is_static(value) and byte_size(value) > limits.TENSOR_BYTES:

@@ -86,10 +86,8 @@ def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:
         return Verdict.VERIFIED, f"{agrees}, as long as {limits}" if limits else agrees
     if trial.gap:
         is_checked = trial.model_check is not None and not trial.gap.startswith(INCONCLUSIVE)
-        return (
-            Verdict.UNVERIFIED,
-            trial.gap if is_checked else f"the rewrite was not checked: {trial.gap}",
-        )
+        start = "" if is_checked else "the rewrite was not checked: "
+        return Verdict.UNVERIFIED, start + trial.gap
     return Verdict.UNVERIFIED, f"stopped by --until {until}; fixed.onnx agrees with the original"
 
 

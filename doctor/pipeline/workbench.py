@@ -208,17 +208,15 @@ class Workbench:
 
     def _check_aidges_flags(self, trial: Trial) -> None:
         """`portable` speaks of Aidge's own build, which has -ffast-math."""
-        is_portable = (
-            trial.export and trial.export.portable_recipe and not trial.repair.not_portable
-        )
-        if not is_portable or not trial.verifier or not trial.repair.needs_ieee_arithmetic:
+        if not trial.export or not trial.export.portable_recipe or trial.repair.not_portable:
+            return
+        if not trial.verifier or not trial.repair.needs_ieee_arithmetic:
             return
         log.info("compiling with Aidge's own flags")
         try:
             with built_with_aidges_flags(trial.folder / CPP_FOLDER, self.request.board) as program:
-                trial.fails_under_fast_math = (
-                    trial.verifier.check_program(program).failed is not None
-                )
+                check = trial.verifier.check_program(program)
+            trial.fails_under_fast_math = check.failed is not None
         except (BuildFailed, RunFailed) as error:
             raise_if_interrupted(error)
             trial.fails_under_fast_math = True

@@ -83,21 +83,18 @@ class _Writer:
         self._stem = stem
 
     def add(self, op: str, *inputs: str | np.ndarray, **settings: object) -> str:
-        names = [
-            item
-            if isinstance(item, str)
-            else self.add("Constant", value=numpy_helper.from_array(item))
-            for item in inputs
-        ]
+        names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
         name = f"{self._stem}/restated_{len(self.nodes)}"
         self.nodes.append(helper.make_node(op, names, [name], **settings))  # type: ignore[arg-type]
         return name
 
+    def constant(self, value: np.ndarray) -> str:
+        return self.add("Constant", value=numpy_helper.from_array(value))
+
     def unsigned(self, signed: str) -> str:
         wide = self.add("Cast", signed, to=TensorProto.INT32)
-        return self.add(
-            "Cast", self.add("Add", wide, np.array(128, np.int32)), to=TensorProto.UINT8
-        )
+        shifted = self.add("Add", wide, np.array(128, np.int32))
+        return self.add("Cast", shifted, to=TensorProto.UINT8)
 
 
 def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
@@ -129,7 +126,7 @@ def _with_unsigned(node: onnx.NodeProto, operand: int, zero: int | None) -> list
     if inputs[zero]:
         inputs[zero] = writer.unsigned(inputs[zero])
     else:
-        inputs[zero] = writer.add("Identity", np.array(128, np.uint8))
+        inputs[zero] = writer.constant(np.array(128, np.uint8))
     changed = onnx.NodeProto()
     changed.CopyFrom(node)
     changed.input[:] = inputs

@@ -50,7 +50,7 @@ class _Tracer:
         self.nodes = list(all_nodes(model))
         self._producers = {name: node for node in self.nodes for name in node.output}
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._traces: dict[tuple[str, int], bool] = {}
+        self._ways: dict[tuple[str, int], str] = {}
 
     def thresholds_of(self, node: onnx.NodeProto) -> Iterator[tuple[str, np.ndarray]]:
         op = operator(node)
@@ -62,10 +62,8 @@ class _Tracer:
             yield from ((node.input[0], np.asarray(whole)) for whole in _WHOLE_NUMBERS)
         elif op in ("Div", "Mod") and (divisor := self._constant(node.input[1])) is not None:
             if op == "Mod" or divisor.dtype.kind != "f":
-                yield from (
-                    (node.input[0], divisor.astype(np.result_type(divisor, np.int64)) * k)
-                    for k in _MULTIPLES
-                )
+                wide = divisor.astype(np.result_type(divisor, np.int64))
+                yield from ((node.input[0], wide * k) for k in _MULTIPLES)
         elif op == "Gather" and (table := self._stored.get(node.input[0])) and table.dims:
             size = table.dims[attributes(node).get("axis", 0) % len(table.dims)]
             yield from ((node.input[1], np.asarray(index)) for index in (size - 2, 1 - size, 0))
@@ -74,10 +72,8 @@ class _Tracer:
             yield from ((name, limit) for name in node.input for limit in limits)
         for each in node.attribute:
             if each.name in _IN_ATTRIBUTES or (op, each.name) == ("ThresholdedRelu", "alpha"):
-                yield from (
-                    (node.input[0], np.asarray(v))
-                    for v in np.ravel(attributes(node).get(each.name, ()))
-                )
+                listed = np.ravel(attributes(node)[each.name])
+                yield from ((node.input[0], np.asarray(limit)) for limit in listed)
 
     def trace(
         self, tensor: str, values: np.ndarray, inputs: Collection[str], steps: int = _LONGEST_TRACE
@@ -85,36 +81,28 @@ class _Tracer:
         """The inputs and their values that would give this tensor these values."""
         if tensor in inputs:
             yield tensor, values
-        elif self._leads_to_an_input(tensor, inputs, steps):
-            node = self._producers[tensor]
-            source = next(
-                n for n in self._sources(node) if self._leads_to_an_input(n, inputs, steps - 1)
-            )
+        elif source := self._way_to_an_input(tensor, inputs, steps):
             with suppress(ValueError):  # shapes that do not broadcast
-                yield from self.trace(
-                    source, np.asarray(self._undone(node, source, values)), inputs, steps - 1
-                )
+                earlier = np.asarray(self._undone(self._producers[tensor], source, values))
+                yield from self.trace(source, earlier, inputs, steps - 1)
 
-    def _leads_to_an_input(self, tensor: str, inputs: Collection[str], steps: int) -> bool:
-        if tensor in inputs:
-            return True
-        if (tensor, steps) not in self._traces:
+    def _way_to_an_input(self, tensor: str, inputs: Collection[str], steps: int) -> str:
+        """The operand to follow back from this tensor. Empty if none leads to an input."""
+        if (tensor, steps) not in self._ways:
             node = self._producers.get(tensor) if steps else None
             sources = self._sources(node) if node else []
-            self._traces[tensor, steps] = any(
-                self._leads_to_an_input(s, inputs, steps - 1) for s in sources
+            ways = (
+                s for s in sources if s in inputs or self._way_to_an_input(s, inputs, steps - 1)
             )
-        return self._traces[tensor, steps]
+            self._ways[tensor, steps] = next(ways, "")
+        return self._ways[tensor, steps]
 
     def _sources(self, node: onnx.NodeProto) -> list[str]:
         """The operands whose values can be worked out from the result."""
         op = operator(node)
         if op in ("Add", "Sub", "Mul", "Div"):
-            return [
-                a
-                for a, b in zip(node.input, node.input[::-1], strict=True)
-                if self._constant(b) is not None
-            ]
+            pairs = zip(node.input, node.input[::-1], strict=True)
+            return [operand for operand, other in pairs if self._constant(other) is not None]
         if op in ("Concat", "Max", "Min", "Where"):
             return list(node.input[op == "Where" :])
         return list(node.input[:1]) if op in (*_KEEPING_VALUES, "Neg", "Scaler") else []
@@ -128,9 +116,7 @@ class _Tracer:
             return -y
         if op == "Scaler":
             given = attributes(node)
-            return np.asarray(
-                y / np.asarray(given.get("scale", 1)) + np.asarray(given.get("offset", 0))
-            )
+            return np.asarray(y / given.get("scale", 1) + given.get("offset", 0))
         is_first = node.input[0] == source
         c = self._constant(node.input[is_first])
         assert c is not None
@@ -152,10 +138,8 @@ class _Tracer:
         if node and operator(node) == "Constant":
             stored = next(iter(attributes(node).values()), None)
         if isinstance(stored, onnx.TensorProto):
-            is_at_hand = (
-                stored.data_location != stored.EXTERNAL
-                and np.prod(stored.dims) <= _LARGEST_CONSTANT
-            )
+            is_small = np.prod(stored.dims) <= _LARGEST_CONSTANT
+            is_at_hand = is_small and stored.data_location != stored.EXTERNAL
             stored = numpy_helper.to_array(stored) if is_at_hand else None
         values = np.asarray(stored)
         return values if values.dtype.kind in "fiu" and values.size else None
@@ -170,11 +154,10 @@ def _splits(node: onnx.NodeProto) -> Iterator[np.ndarray]:
     if not limits.size or limits.shape != features.shape:
         return
     modes = given["nodes_modes"]
-    splits = (
-        np.flatnonzero([mode != b"LEAF" for mode in modes])
-        if isinstance(modes, list)
-        else np.arange(limits.size)
+    is_split = (
+        [mode != b"LEAF" for mode in modes] if isinstance(modes, list) else [True] * limits.size
     )
+    splits = np.flatnonzero(is_split)
     random = np.random.default_rng(0)
     for _ in range(_DRAWS_FROM_A_FOREST):
         row, order = np.zeros(features.max() + 1), random.permutation(splits)

@@ -38,8 +38,9 @@ inline Taps taps_at(float unit, Size length, Sampling sampling, Outside outside,
     // Volatile keeps the compiler from regrouping this, which would move ties between two pixels.
     const volatile float shifted = unit + 1;
     const volatile float scaled = shifted * (align_corners ? length - 1 : length);
+    const float anywhere = align_corners ? scaled / 2 : (scaled - 1) / 2;
     // Unlike std::clamp, these also bring a NaN into the range of an integer.
-    const float at = std::fmin(std::fmax(align_corners ? scaled / 2 : (scaled - 1) / 2, -1e9f), 1e9f);
+    const float at = std::fmin(std::fmax(anywhere, -1e9f), 1e9f);
     Taps taps = {sampling == Sampling::nearest ? 1 : sampling == Sampling::linear ? 2 : 4, {}, {1}};
     const float first = taps.count == 1 ? std::nearbyint(at) : std::floor(at) - (taps.count == 4);
     for (int i = 0; i < taps.count; ++i) {

@@ -19,8 +19,8 @@ template <typename T> struct Total {
 
     bool fits() const
     {
-        const double half_range = double(std::numeric_limits<T>::max());
-        return std::is_floating_point_v<T> || std::fabs(estimate - double(wrapped)) < half_range / 2;
+        const double far = double(std::numeric_limits<T>::max()) / 2;
+        return std::is_floating_point_v<T> || std::fabs(estimate - double(wrapped)) < far;
     }
 
     T value() const { return fits() ? wrapped : saturated<T>(estimate); }
@@ -83,7 +83,8 @@ template <typename T> using Min = Extreme<T, false>;
 
 // `starts` walks the axes that are kept, and `terms` those that are reduced.
 template <template <typename> class Reduction, typename X, typename T>
-void reduce(const Shape &kept, const View<X> &starts, const Shape &reduced, const View<X> &terms, T *y)
+void reduce(const Shape &kept, const View<X> &starts, const Shape &reduced, const View<X> &terms,
+            T *y)
 {
     for (Size i = 0; i < kept.size(); ++i) {
         const X *x = starts.data + starts.offset(kept, kept.rank, i);
@@ -146,11 +147,11 @@ void matmul(const Shape &batch, Size rows, Size depth, Size columns, const View<
     for (Size matrix = 0; matrix < batch.size(); ++matrix) {
         const T *left = a.data + a.offset(batch, batch.rank, matrix);
         const T *right = b.data + b.offset(batch, batch.rank, matrix);
-        for (Size row = 0; row < rows; ++row, y += columns) {
+        for (Size row = 0; row < rows; ++row, left += depth, y += columns) {
             std::fill_n(y, columns, T(0));
             for (Size k = 0; k < depth; ++k)
                 for (Size column = 0; column < columns; ++column)
-                    y[column] = sum(y[column], product(left[row * depth + k], right[k * columns + column]));
+                    y[column] = sum(y[column], product(left[k], right[k * columns + column]));
         }
     }
 }

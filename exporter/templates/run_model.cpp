@@ -211,7 +211,8 @@ double largest_value(const Tensor &tensor, const Reference &reference, size_t sa
 }
 
 // The worst difference over its scale. An element whose scale is infinite has no right answer.
-double error_of(const Tensor &tensor, const char *produced, const Reference &reference, size_t sample)
+double error_of(const Tensor &tensor, const char *produced, const Reference &reference,
+                size_t sample)
 {
     const double largest = largest_value(tensor, reference, sample);
     double worst = 0;
@@ -327,7 +328,8 @@ int main(int argc, char **argv)
         if (i < first_output && inputs[i])
             data[i] = read_samples(inputs[i], model.tensors[i], samples);
         if (expected[i])
-            references[i] = read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
+            references[i] =
+                read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
     }
     samples = samples ? samples : 1;
     for (size_t i = 0; i < end; ++i) {

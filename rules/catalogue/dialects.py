@@ -61,7 +61,7 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
         case "SimplifiedLayerNormalization":
             axes = range(n.axis(-1), n.x.rank)
             spread = g.Sqrt((n.x * n.x).reduce("Mean", axes) + n.attr("epsilon", 1e-5))
-            return [n.x / spread * n[1], 1 / spread][: len(n.outputs)]
+            return [n.x / spread * n[1], *([1 / spread] if n.outputs[1:] else [])]
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
             return _skip_norm(n)
     return list(g.restate(n))

@@ -149,9 +149,9 @@ def _is_marked(x: Tensor) -> bool:
     """Whether it holds the ones and zeros of a Hardmax, or whole numbers."""
     while (source := x.producer) and source.op in ("Reshape", "Gather"):
         x = source.x
-    return source is not None and (
-        source.op == "Hardmax" or (source.op == "Cast" and not source.x.is_float)
-    )
+    if source is None:
+        return False
+    return source.op == "Hardmax" or (source.op == "Cast" and not source.x.is_float)
 
 
 @ARG_MAX_UNWRITTEN.treatment("hardmax")
@@ -181,9 +181,8 @@ def pools_a_mask(n: Node) -> bool:
     if n.x.rank != 4 or n.x.range.infinite is not Risk.MODEL or n.x.range.low > -np.inf:
         return False
     window = Window.of(n)
-    return (
-        n.target.has_non_finite_values and window.kernel != window.sizes and window.strides[1] < 3
-    )
+    runtime_keeps_it = window.kernel != window.sizes and window.strides[1] < 3
+    return runtime_keeps_it and n.target.has_non_finite_values
 
 
 POOL_LOSES_INFINITY.treatment("max-of-gathers")(max_of_gathers)

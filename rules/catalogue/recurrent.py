@@ -135,9 +135,8 @@ def _steps(n: Node) -> int:
 @MISSING_RECURRENT_KERNEL.treatment("unroll", exact=False)
 def unroll_if_short(n: Node, g: Builder) -> list[Tensor | None]:
     """Writes out every step with dense layers."""
-    layers = (
-        Node(node, g) for node in n.raw.graph or () if Node(node, g).op in _DEFAULT_ACTIVATIONS
-    )
+    nodes = (Node(node, g) for node in n.raw.graph or ())
+    layers = (node for node in nodes if node.op in _DEFAULT_ACTIVATIONS)
     if any(total > limits.RECURRENT_STEPS for total in accumulate(map(_steps, layers))):
         raise Declined(f"the model has more than {limits.RECURRENT_STEPS} recurrent steps")
     if g.not_portable and _steps(n) > _FEW_STEPS:

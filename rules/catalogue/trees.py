@@ -148,9 +148,8 @@ def _holds(comparison: str, features: Tensor, thresholds: Array) -> Tensor:
     below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
     above = np.where(nearest < thresholds, np.nextafter(nearest, np.inf), nearest)
     if comparison == "Differs":
-        return features.g.Or(
-            features.compare("Less", above), features.compare("Greater", below)
-        ).to_float()
+        sides = features.compare("Less", above), features.compare("Greater", below)
+        return features.g.Or(*sides).to_float()
     limits = {"Less": above, "GreaterOrEqual": above, "Equal": nearest}.get(comparison, below)
     return features.compare(comparison, limits).to_float()
 
