@@ -10,7 +10,8 @@ from doctor.rules import conditions
 from doctor.verification.dataflow import Dataflow, operator
 from doctor.verification.stepping import Compute, Values
 
-_ORDERING = "ArgMax ArgMin TopK Hardmax ReduceMax ReduceMin MaxPool GlobalMaxPool".split()
+_ORDERING = """ArgMax ArgMin TopK Hardmax ReduceMax ReduceMin ReduceLogSumExp MaxPool
+    GlobalMaxPool""".split()
 _SUMMED_IN_DOUBLE = "ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare".split()
 _BLENDING = (
     *("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "LRN", "Resize", "Upsample"),

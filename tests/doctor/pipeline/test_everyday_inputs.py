@@ -167,6 +167,11 @@ RANGES = {
         [[500, 500]],
         [500 + np.log(2)],
     ),
+    "log-sum-exp of infinities": (
+        "float[2,2] x, int64[1] a = {1} -> y = ReduceLogSumExp(x, a)",
+        [[-INF, -INF, INF, 1]],
+        [-INF, INF],
+    ),
     "log-softmax of far values": ("float[1,2] x -> y = LogSoftmax(x)", [[-300, 0]], [-300, 0]),
     "floor of a large value": ("float[2] x -> y = Floor(x)", [[3e9, -0.5]], [3e9, -1]),
     "lookup in the branch not taken": (
