@@ -32,13 +32,13 @@ def gather_at_several_sizes(oracle: Oracle, tolerance: float) -> Evidence:
 
 
 def _sized(ports: Sequence[Port], batch: int, extent: int) -> tuple[Port, ...]:
-    """A name has one size everywhere. A name that ever leads a shape counts as the batch."""
-    leading = {port.dims[0] for port in ports if port.dims} - {""}
+    """A name has one size everywhere. One that ever leads several axes counts as the batch."""
+    leading = {port.dims[0] for port in ports if len(port.dims) > 1}
 
     def size(dim: int | str, axis: int) -> int:
         if isinstance(dim, int):
             return dim
-        return batch if axis == 0 or dim in leading else extent
+        return batch if dim in leading and (dim or axis == 0) else extent
 
     return tuple(
         replace(port, dims=tuple(size(dim, axis) for axis, dim in enumerate(port.dims)))

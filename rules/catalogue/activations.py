@@ -107,7 +107,7 @@ def by_formula(n: Node, g: Builder) -> Tensor:
         case "Softplus":
             return softplus(x)
         case "Softsign":
-            return x / (g.Abs(x) + 1)
+            return x * (1 / (g.Abs(x) + 1))  # rounded as in ONNX Runtime
         case "Mish":
             return x * g.Tanh(softplus(x))
         case "Gelu":

@@ -170,6 +170,11 @@ def test_dynamic_dimensions_are_tried_at_several_sizes(make_model):
     assert len({shape[0] for shape in shapes}) == len({shape[2] for shape in shapes}) == 3
 
 
+def test_audio_is_tried_at_the_lengths_of_a_sound_not_of_a_batch(make_model):
+    model = make_model("(float[T] x) => (float[T] y) { y = Sin(x) }")
+    assert min(c.inputs[0].size for c in gather_at_several_sizes(reference(model), 1e-3).cases) > 3
+
+
 @pytest.mark.parametrize(("shape", "count"), [((1, 6), 1), ((6,), 1), ((5, 6), 5), ((5, 1, 6), 5)])
 def test_the_users_array_holds_one_sample_or_many(shape, count):
     samples = user_samples({"": np.ones(shape)}, [Port("x", (1, 6), FLOAT)])
