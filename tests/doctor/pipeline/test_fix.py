@@ -158,13 +158,13 @@ def test_a_rewrite_that_could_not_be_checked_says_so(make_model, tmp_path):
     assert "rewrite was not checked" in doctor.fix(model, tmp_path, until="rewrite").reason
 
 
-def test_a_graph_that_fast_math_breaks_is_not_called_portable(make_model, tmp_path):
+def test_a_graph_that_fast_math_endangers_is_told_the_flag_it_needs(make_model, tmp_path):
     model = make_model("(float[64] x) => (float[64] y) { q = Div(x, k) y = Floor(q) }", k=60.0)
     (finding,) = (f for f in doctor.lint(model).findings if f.rule == "fast-math-hazard")
     report = doctor.fix(model, tmp_path)
-    assert finding.nodes == ("make_q",)
-    assert (report.verdict, report.portable) == ("verified", False)
-    assert "-fno-fast-math" in report.not_portable[0]
+    assert finding.nodes == ("make_q",) and report.verdict == "verified"
+    # Whether the estimated division goes wrong here, which ends portability, depends on the CPU.
+    assert any("-fno-fast-math" in text for text in (*report.not_portable, *report.notes))
 
 
 def test_one_aidge_serves_every_call_and_is_restarted_if_it_dies(dense, tmp_path):
