@@ -145,4 +145,6 @@ def as_tensor(output: Any) -> np.ndarray:
     """ZipMap gives one dictionary a row; its values in class order stand for it."""
     if isinstance(output, list) and output and isinstance(output[0], dict):
         return np.array([list(row.values()) for row in output], np.float32)
+    if isinstance(output, list) and len({part.shape for part in output}) > 1:
+        raise RuntimeRefused("an output is a list of tensors of different shapes")
     return np.asarray(output)

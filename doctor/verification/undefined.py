@@ -43,9 +43,9 @@ class Watch:
         self, node: onnx.NodeProto, given: list[np.ndarray], made: list[np.ndarray]
     ) -> bool:
         op, x, y = operator(node), given[0], made[0]
-        has_overflowed = y.dtype == np.float16 and np.isinf(y).any()
-        if has_overflowed and all(np.isfinite(each).all() for each in given):
-            return True  # the program has float32's range
+        overflows_early = y.dtype == np.float16 or op == "ReduceLogSumExp"
+        if overflows_early and np.isinf(y).any() and all(np.isfinite(each).all() for each in given):
+            return True  # the program has the true value
         if op in ("Cast", "CastLike") and x.dtype.kind == "f" and y.dtype.kind in "iu":
             return bool((np.trunc(x) != y).any())
         if op in _ORDERING and x.dtype.kind == "f":
