@@ -26,6 +26,8 @@ from doctor.rules.target import load_target
 NODES = 100
 LARGEST_REPRODUCER = 5
 SHARE_TO_REPAIR = 0.8
+NOT_REPRODUCED = "not reproduced"
+"""Another rule, or the optimiser, happened to keep the fault from striking."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,6 @@ def measure(rule: str, folder: Path, nodes: int = NODES) -> Result:
 
     A fault that concerns the graph's own inputs or outputs needs that end left bare.
     """
-    verdict = "not reproduced"
     for example, share_behind in itertools.product(find_rule(rule).examples(), (0.5, 0, 1)):
         model = bury(example, share_behind, nodes)
         named = {n for f in doctor.lint(model, select=[rule]).findings for n in f.nodes}
@@ -115,7 +116,7 @@ def measure(rule: str, folder: Path, nodes: int = NODES) -> Result:
         cure = repaired.attempts[-1].tried if repaired.attempts else "no change"
         cure = cure if repaired.verdict == "verified" else ""
         return Result(rule, report.verdict, culprit, not named.isdisjoint(culprit), size, cure)
-    return Result(rule, verdict)
+    return Result(rule, NOT_REPRODUCED)
 
 
 def main() -> int:
@@ -126,6 +127,9 @@ def main() -> int:
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             result = measure(rule, Path(folder))
+        if result.verdict == NOT_REPRODUCED:
+            print(f"{rule}: {NOT_REPRODUCED}", flush=True)
+            continue
         results.append(result)
         print(
             f"{rule}: {'found' if result.is_found else 'NOT FOUND'}, {result.verdict} at "
