@@ -97,9 +97,10 @@ def _pattern_input(n: Node) -> tuple[int, Match] | None:
         if gate := _sole_source(tensor, "HardSigmoid"):
             if other != gate.x:
                 return index, Match(consequence=WRONG if other.is_constant else UNKNOWN)
-        elif shift := _sole_source(tensor, "Sub Add"):
+        elif (shift := tensor.producer) and shift.op in ("Sub", "Add"):
             source = "Cast" if shift.op == "Sub" else "Erf"
-            if any(_sole_source(t, source) for t in shift.inputs) and _is_in_pattern(n, shift):
+            is_chain = any(_sole_source(t, source) for t in shift.inputs)
+            if is_chain and _sole_source(tensor, shift.op) and _is_in_pattern(n, shift):
                 return index, Match(consequence=UNKNOWN)
     return None
 
