@@ -232,8 +232,9 @@ class _Fencer:
             _, channels, *size = image.shape
             weights, bias = np.zeros((1, channels, 1, 1), np.float32), np.ones(1, np.float32)
             pixel = self._g.Conv(image, weights, bias, kernel_shape=[1, 1], strides=size)
-            never = pixel.compare("Less", np.zeros([1] * 4)).to_float()
-            self._seed = never + np.ones([1] * 4)  # the Conv alone makes NaN of an infinite pixel
+            # An infinite pixel makes NaN of that. A bool would hide it too, but misalign the arena.
+            finite = pixel.cast(ir.DataType.INT32).cast(ir.DataType.FLOAT)
+            self._seed = finite * np.zeros([1] * 4) + np.ones([1] * 4)
         assert self._seed is not None
         return self._seed
 

@@ -9,7 +9,7 @@ from doctor.rules.builder import Builder
 from doctor.rules.catalogue.doubles import keep_double
 from doctor.rules.errors import Declined
 from doctor.rules.folding import WIDE_OR_NARROW_FLOATS, constant_value, is_foldable
-from doctor.rules.rule import FAILS, UNKNOWN, WASTE, WRONG, Match, Phase, Rule
+from doctor.rules.rule import FAILS, UNKNOWN, WASTE, Match, Phase, Rule
 from doctor.rules.views import Node, Tensor, is_static
 
 DATA_DEPENDENT_SHAPE = Rule(
@@ -112,10 +112,10 @@ def split_by_slices(n: Node, g: Builder) -> list[Tensor]:
 
 UNREAD_SPLIT_PART = Rule(
     "unread-split-part",
-    WRONG,
+    UNKNOWN,
     Phase.LOWER,
     on="Split",
-    summary="A part of a Split that nothing reads would be written over other tensors",
+    summary="A part of a Split that nothing reads could be written over other tensors",
     why="Aidge's memory plan gives it no room, so it goes to the start of the arena.",
     example="float[3,5] x, int64[2] s = {4,1} -> a, b = Split<axis=1>(x, s) y = Tanh(a)",
 )

@@ -122,6 +122,13 @@ IEEE = {
         [[-1, -2, 3, -1]],
         [0, 3],
     ),
+    "infinite pixel before a layout fence": (
+        """float[1,2,1,2] x, float[2,2,1,1] w = {1,0,0,1}, int64[2] r = {2,2},
+            int64[4] s = {1,2,1,2}, float a = {-5}, float b = {5} -> c = Clip(x, a, b)
+            f = Reshape(c, r) t = Transpose(f) i = Reshape(t, s) y = Conv(i, w)""",
+        [[INF, 1, 2, 3]],
+        [5, 2, 1, 3],
+    ),
     "denormal": (
         "float[2] x, float o = {0} -> y = Greater(x, o)",
         [[1e-42, 0]],
