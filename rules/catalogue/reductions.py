@@ -120,7 +120,9 @@ RUNNING_MEAN = Rule(
 
 @RUNNING_MEAN.detects
 def needs_a_true_sum(n: Node) -> bool:
-    may_be_infinite = n.x.range.infinite and n.target.has_non_finite_values
+    is_unbounded_product = n.x.made_by("Mul Pow", shared=True) and n.x.range.high > LARGEST_FLOAT
+    may_overflow = bool(n.x.range.infinite or is_unbounded_product)  # as a variance's squares can
+    may_be_infinite = may_overflow and n.target.has_non_finite_values
     return n.x.is_float and (may_be_infinite or is_decided_on(n.y))
 
 

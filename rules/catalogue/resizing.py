@@ -119,14 +119,26 @@ def _apply(x: Tensor, weights: Array, axis: int) -> Tensor:
     count = max(int(np.count_nonzero(weights, axis=1).max()), 1)
     if count > _MOST_GATHERS:
         return x.g.MatMul(x.move_axis(axis, -1), weights.T).move_axis(-1, axis)
-    sources = np.argsort(weights == 0, axis=1, kind="stable")[:, :count]
+    sources, factors = _taps(weights, count)
     terms = []
-    for source, factor in zip(sources.T, np.take_along_axis(weights, sources, 1).T, strict=True):
+    for source, factor in zip(sources.T, factors.T, strict=True):
         term = x.take(source, axis)
         terms.append(
             term if np.all(factor == 1) else term * x.g.constant(factor).along(axis, x.rank)
         )
     return sum(terms[1:], terms[0])
+
+
+def _taps(weights: Array, count: int) -> tuple[Array, Array]:
+    """For each result, `count` inputs and their weights.
+
+    A result that needs fewer repeats its first, as a weight of 0 would still let a NaN in.
+    """
+    sources = np.argsort(weights == 0, axis=1, kind="stable")[:, :count]
+    is_spare = np.take_along_axis(weights, sources, 1) == 0
+    sources = np.where(is_spare, sources[:, :1], sources)
+    repeats = (sources[:, :, None] == sources[:, None, :]).sum(2, dtype=weights.dtype)
+    return sources, np.take_along_axis(weights, sources, 1) / repeats
 
 
 MISSING_AFFINE_GRID_KERNEL = Rule(

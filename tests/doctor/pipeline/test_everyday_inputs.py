@@ -129,6 +129,17 @@ IEEE = {
         [[INF, 1, 2, 3]],
         [5, 2, 1, 3],
     ),
+    "missing pixel in a resize": (
+        """float[2,1,1,2] x, int64[4] s = {2,1,1,4} -> y = Resize<mode="linear">(x, , , s)""",
+        [[NAN, 4, 8, INF]],
+        [NAN, NAN, NAN, 4, 8, INF, INF, INF],
+    ),
+    "variance that overflows": (
+        """int64[1,1,4] x, float[1] s = {2}, float[1] b = {7}, float k = {16} -> f = Cast<to=1>(x)
+            m = Mul(f, k) y = InstanceNormalization(m, s, b)""",
+        [[2**62, -(2**62), 0, 0]],
+        [7, 7, 7, 7],
+    ),
     "denormal": (
         "float[2] x, float o = {0} -> y = Greater(x, o)",
         [[1e-42, 0]],
@@ -211,7 +222,8 @@ def test_program_and_fixed_model_give_the_right_value(text, values, right, tmp_p
     ((compiled,),) = program.run([list(feeds.values())])
     (rewritten,) = onnxruntime.InferenceSession(tmp_path / "fixed.onnx").run(None, feeds)
     for produced in (compiled, rewritten):
-        expected = pytest.approx(right, rel=1e-5) if produced.dtype.kind == "f" else right
+        is_float = produced.dtype.kind == "f"
+        expected = pytest.approx(right, rel=1e-5, nan_ok=True) if is_float else right
         assert produced.ravel().tolist() == expected
 
 
