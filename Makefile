@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
+LINKS = doctor/rules doctor/exporter doctor/reports
 
 .PHONY: demo test style typecheck setup
 
@@ -16,15 +17,14 @@ style: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy cannot follow setuptools' package-dir, so the four folders are linked into one tree.
 typecheck: setup
-	tree=$$(mktemp -d) && mkdir $$tree/doctor && \
-	ln -s $(CURDIR)/doctor/* $(addprefix $(CURDIR)/,rules exporter reports) $$tree/doctor/ && \
-	(cd $$tree && $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml \
-		--cache-dir $(CURDIR)/.mypy_cache doctor); \
-	status=$$?; rm -r $$tree; exit $$status
+	$(BIN)/mypy
 
-setup: $(VENV)/installed
+setup: $(VENV)/installed $(LINKS)
+
+# Editors and mypy cannot follow setuptools' package-dir. These links show them the one package.
+$(LINKS):
+	ln -s ../$(notdir $@) $@
 
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
