@@ -27,7 +27,7 @@ from doctor.pipeline.source import Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach
 from doctor.pipeline.workbench import Workbench
 from doctor.rules.options import Options
-from doctor.rules.target import load_target
+from doctor.rules.targets.target import load_target
 from doctor.verification.verifier import Verifier
 
 Outputs = list[list[np.ndarray]]

@@ -10,9 +10,9 @@ from doctor import arguments
 from doctor.boundary import as_doctor_errors
 from doctor.files import load_model
 from doctor.reports.report import LintReport
-from doctor.rules.engine import repair
-from doctor.rules.registry import find_rule
-from doctor.rules.target import DEFAULT_TARGET, load_target
+from doctor.rules.engine.registry import find_rule
+from doctor.rules.repair import repair
+from doctor.rules.targets.target import DEFAULT_TARGET, load_target
 
 
 def lint(

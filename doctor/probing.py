@@ -12,11 +12,11 @@ from doctor.errors import DoctorError
 from doctor.exporter import Aidge, ExportSettings, MissingTool, SettingsError
 from doctor.progress import log
 from doctor.repair_loop.examiner import Deadline, Examiner, Feeds
+from doctor.rules.engine.registry import all_rules
+from doctor.rules.engine.rule import Rule
 from doctor.rules.errors import unknown_name
-from doctor.rules.forms import known_good
-from doctor.rules.registry import all_rules
-from doctor.rules.rule import Rule
-from doctor.rules.target import Target
+from doctor.rules.targets.known_good import known_good
+from doctor.rules.targets.target import Target
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.evidence import NoReference, gather
 from doctor.verification.reference import Reference

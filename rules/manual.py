@@ -3,10 +3,10 @@
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.engine import repair
+from doctor.rules.engine.rule import Rule
 from doctor.rules.records import RuleDoc
-from doctor.rules.rule import Rule
-from doctor.rules.target import DEFAULT_TARGET, built_in_targets
+from doctor.rules.repair import repair
+from doctor.rules.targets.target import DEFAULT_TARGET, built_in_targets
 
 _LONGEST_CONSTANT = 8
 

@@ -7,7 +7,7 @@ import doctor
 from benchmarks.mutation import fates
 from benchmarks.second_check import second_check
 from doctor.exporter import Aidge
-from doctor.rules.examples import build_example
+from doctor.rules.graph.notation import build_example
 
 CLASSIFIER = """uint8[1,3,6,6] x, float[4,3,3,3] W, float[4] B, float[64,5] V, float[5] C ->
     f = Cast<to=1>(x) c = Conv(f, W, B) r = Relu(c) l = Flatten(r) y = Gemm(l, V, C)"""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from doctor.logs.evidence import Evidence
 from doctor.logs.explanation import LogFinding
+from doctor.rules.engine.registry import all_rules, find_rule
 from doctor.rules.records import Consequence
-from doctor.rules.registry import all_rules, find_rule
-from doctor.rules.target import Target
+from doctor.rules.targets.target import Target
 
 NO_OTHER_RULE = "unsupported-operator"
 UNDECIDED = "the log alone does not tell the cause"

@@ -18,7 +18,7 @@ from doctor.logs.root_causes import shape_chain, trace_back
 from doctor.logs.user_model import UserModel
 from doctor.logs.waiting import waiting_findings
 from doctor.rules.records import Consequence
-from doctor.rules.target import DEFAULT_TARGET, Target, load_target, target_for_version
+from doctor.rules.targets.target import DEFAULT_TARGET, Target, load_target, target_for_version
 
 SERVICE_TARGET = "aidge-0.9-field"
 _EXCERPT = 6

@@ -10,9 +10,9 @@ from doctor.files import load_model
 from doctor.logs.aidge_names import imported_names, type_in_generated_name
 from doctor.logs.evidence import Evidence
 from doctor.logs.explanation import LogFinding
-from doctor.rules.engine import repair
 from doctor.rules.records import Consequence, Finding
-from doctor.rules.target import Target
+from doctor.rules.repair import repair
+from doctor.rules.targets.target import Target
 
 # The importer suffixes a node with several outputs, and prefixes the parts of one it expands.
 _DECORATION = re.compile(r"(?:_[A-Za-z0-9]+_)?(.+?)(?:_\d+)?")

@@ -11,7 +11,7 @@ from doctor.logs.messages import Message
 from doctor.logs.overview import Overview
 from doctor.logs.root_causes import sizes_given_as_inputs
 from doctor.rules.records import Consequence
-from doctor.rules.target import Target
+from doctor.rules.targets.target import Target
 
 
 def waiting_findings(

@@ -19,7 +19,7 @@ from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
 from doctor.reports.report import Report
-from doctor.rules.target import Target
+from doctor.rules.targets.target import Target
 from doctor.verification.evidence import Origin
 
 _STORED_SAMPLES = 3

@@ -12,7 +12,7 @@ from doctor.errors import DoctorError, one_line
 from doctor.exporter import processes
 from doctor.files import load_model
 from doctor.progress import log
-from doctor.rules.loading import WORKING_OPSET
+from doctor.rules.engine.loading import WORKING_OPSET
 
 _UPGRADE = f"""import sys, onnx.version_converter as v, onnx
 onnx.save(v.convert_version(onnx.load(sys.argv[1]), {WORKING_OPSET}), sys.argv[2])"""

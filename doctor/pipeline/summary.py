@@ -18,7 +18,7 @@ from doctor.reports.report import (
     Verdict,
     Verification,
 )
-from doctor.rules.catalogue.fast_math import REMEDY
+from doctor.rules.catalogue.guard.fast_math import REMEDY
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
 

@@ -33,11 +33,12 @@ from doctor.pipeline.trial import (
     Trial,
 )
 from doctor.progress import log
-from doctor.rules.engine import Repair, reference_model, repair
 from doctor.rules.errors import RulesError
-from doctor.rules.target import Target
+from doctor.rules.repair import Repair, repair
+from doctor.rules.targets.target import Target
 from doctor.verification.comparison import Comparison
 from doctor.verification.evidence import NoReference, Response
+from doctor.verification.original import reference_model
 from doctor.verification.reference import STREAM_FRAMES, Reference
 from doctor.verification.runtime import RuntimeRefused
 from doctor.verification.tensors import value_ports

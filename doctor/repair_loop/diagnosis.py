@@ -16,10 +16,10 @@ from doctor.repair_loop.examiner import Deadline, Examiner, Specimen, Symptom, d
 from doctor.repair_loop.localise import SMALL_ENOUGH, Search
 from doctor.repair_loop.rule_faults import first_wrong_nodes
 from doctor.reports.report import Culprit
-from doctor.rules.engine import repair
 from doctor.rules.errors import RulesError
 from doctor.rules.options import Options
 from doctor.rules.records import Fix
+from doctor.rules.repair import repair
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
 from doctor.verification.tensors import input_ports

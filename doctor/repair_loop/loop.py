@@ -14,8 +14,8 @@ from doctor.repair_loop.examiner import Deadline, OutOfTime
 from doctor.repair_loop.ideas import Idea, ideas
 from doctor.repair_loop.reproducer import write_reproducer
 from doctor.reports.report import Attempt, Culprit
-from doctor.rules.engine import Repair
 from doctor.rules.errors import RulesError
+from doctor.rules.repair import Repair
 
 
 @dataclass

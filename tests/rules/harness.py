@@ -5,11 +5,12 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from doctor.rules.engine import reference_model, repair
-from doctor.rules.examples import build_example
+from doctor.rules.graph.notation import build_example
 from doctor.rules.options import Options
-from doctor.rules.target import load_target
+from doctor.rules.repair import repair
+from doctor.rules.targets.target import load_target
 from doctor.verification.measure import differences
+from doctor.verification.original import reference_model
 from doctor.verification.restating import safe_for_the_runtime
 
 TARGET = load_target()

@@ -7,10 +7,10 @@ import pytest
 
 import doctor
 from doctor.exporter import OWN_KERNELS, Aidge, ExporterError, ExportSettings, build
-from doctor.rules.examples import build_example
-from doctor.rules.registry import all_rules, find_rule
-from doctor.rules.rule import Phase
-from doctor.rules.target import built_in_targets
+from doctor.rules.engine.registry import all_rules, find_rule
+from doctor.rules.engine.rule import Phase
+from doctor.rules.graph.notation import build_example
+from doctor.rules.targets.target import built_in_targets
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.tensors import info_for
 from tests.rules import harness

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from doctor.rules.errors import OptionError
-from doctor.rules.examples import build_example
+from doctor.rules.graph.notation import build_example
 from tests.rules.harness import check_rewrite, error, operators, proto, repaired, session
 
 FLATTEN = """float[batch_size,20,8,8] x, int64 i = {0}, int64[1] a = {0}, int64[1] rest = {-1} ->

@@ -6,12 +6,12 @@ import onnx
 import pytest
 
 from doctor.rules import limits
+from doctor.rules.engine.loading import open_workspace
+from doctor.rules.engine.rule import WASTE, Phase, Rule
+from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.errors import LimitError, OptionError, RuleFault, RuleLoopError
-from doctor.rules.examples import build_example
-from doctor.rules.loading import open_workspace
+from doctor.rules.graph.notation import build_example
 from doctor.rules.options import Choice, Options
-from doctor.rules.rule import WASTE, Phase, Rule
-from doctor.rules.sweep import Sweeper
 from tests.rules.harness import TARGET, check_rewrite, operators, repaired
 
 RELU6 = """float[1,8] x, float[8,8] W, float[8] B, float a = {0}, float b = {6} ->

@@ -11,12 +11,12 @@ from benchmarks.random_graphs import random_model
 from benchmarks.second_check import traced_session
 from doctor.exporter import TensorSpec
 from doctor.rules import conditions
-from doctor.rules.engine import repair
-from doctor.rules.examples import build_example
-from doctor.rules.loading import open_workspace
+from doctor.rules.engine.loading import open_workspace
+from doctor.rules.graph.notation import build_example
+from doctor.rules.graph.views import Tensor
 from doctor.rules.options import Options
-from doctor.rules.target import load_target
-from doctor.rules.views import Tensor
+from doctor.rules.repair import repair
+from doctor.rules.targets.target import load_target
 from tests.rules.harness import TARGET, numpy_type, repaired
 
 

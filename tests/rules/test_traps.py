@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from doctor.rules.examples import build_example
+from doctor.rules.graph.notation import build_example
 from tests.rules.harness import check_rewrite, operators, repaired, rules_found
 
 CONV = "float[1,3,5,7] x, float[4,3,3,3] W, float[4] B"

@@ -6,7 +6,7 @@ import pytest
 
 import doctor
 from doctor.exporter import build
-from doctor.rules.examples import build_example
+from doctor.rules.graph.notation import build_example
 
 INF, NAN, LOWEST = np.inf, np.nan, np.finfo(np.float32).min
 STAMP = 1_700_000_123

@@ -1,0 +1,80 @@
+"""The model that says what the right answers are: the user's own, changed as little as can be."""
+
+import onnx
+from onnx import TensorProto, helper
+
+from doctor.rules.engine.provenance import inner_nodes
+from doctor.rules.options import Options
+
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+
+
+def reference_model(model: onnx.ModelProto, options: Options) -> tuple[onnx.ModelProto, list[str]]:
+    """The model itself or a changed copy, and notes that say how it was changed."""
+    float_pads, notes = _float_pads(model), []
+    if not float_pads and not options.outputs:
+        return model, []
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    if float_pads:
+        _cast_pads(copy.graph, float_pads)
+        notes.append(
+            "ONNX Runtime rejects a Pad whose sizes are floats, so the reference is the original "
+            "with those sizes cast to integers and nothing else changed."
+        )
+    if options.outputs:
+        _cut(copy.graph, options.outputs)
+    return copy, notes
+
+
+def _is_pad(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Pad" and node.domain in ("", "ai.onnx") and len(node.input) > 1
+
+
+def _float_pads(model: onnx.ModelProto) -> set[str]:
+    graph = model.graph
+    pads = {node.input[1] for node in graph.node if _is_pad(node)}
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    if pads - types.keys():
+        types |= _inferred_types(model)
+    return {name for name in pads if types.get(name) in _FLOATS}
+
+
+def _inferred_types(model: onnx.ModelProto) -> dict[str, int]:
+    """Infers on a copy that has the weights' types and none of their data."""
+    graph = model.graph
+    weights = [
+        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer
+    ]
+    bare = helper.make_graph(graph.node, "types", [*graph.input, *weights], [])
+    inferred = onnx.shape_inference.infer_shapes(
+        helper.make_model(bare, opset_imports=model.opset_import, functions=model.functions)
+    )
+    return {value.name: value.type.tensor_type.elem_type for value in inferred.graph.value_info}
+
+
+def _cast_pads(graph: onnx.GraphProto, names: set[str]) -> None:
+    for index, node in reversed(list(enumerate(graph.node))):
+        if _is_pad(node) and node.input[1] in names:
+            source, whole = node.input[1], f"{node.output[0]}/pads_as_int64"
+            node.input[1] = whole
+            graph.node.insert(
+                index, helper.make_node("Cast", [source], [whole], to=TensorProto.INT64)
+            )
+
+
+def _cut(graph: onnx.GraphProto, names: tuple[str, ...]) -> None:
+    """Nodes past the cut go too: they may be the ones that ONNX Runtime cannot run."""
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    needed, wanted = set(), list(names)
+    while wanted:
+        if (index := producers.get(wanted.pop())) is not None and index not in needed:
+            needed.add(index)
+            wanted += filter(
+                None, (x for node in inner_nodes(graph.node[index]) for x in node.input)
+            )
+    for index in reversed(range(len(graph.node))):
+        if index not in needed:
+            del graph.node[index]
+    del graph.output[:]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))

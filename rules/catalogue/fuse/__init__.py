@@ -1,0 +1,1 @@
+"""Takes out work that the model need not do."""

@@ -1,0 +1,1 @@
+"""Rewrites what the exporter lacks or gets wrong. A file holds a family of operators."""

@@ -1,0 +1,162 @@
+"""The forms of Conv that Aidge lacks or misreads."""
+
+import numpy as np
+
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules.graph.geometry import Window
+from doctor.rules.graph.views import Node, Tensor
+
+AUTO_PAD_MISREAD = Rule(
+    "auto-pad-misread",
+    WRONG,
+    Phase.LOWER,
+    on="Conv MaxPool AveragePool",
+    summary="Automatic padding would come out at the wrong size or end",
+    why="""Aidge works out SAME padding without looking at the input's size, which matters as soon
+        as there is a stride, and for pools puts an odd cell at the wrong end.""",
+    example=[
+        """float[1,3,5,7] x, float[4,3,3,3] W ->
+            y = Conv<auto_pad="SAME_UPPER", strides=[2,2], kernel_shape=[3,3]>(x, W)""",
+        'float[1,3,5,7] x -> y = MaxPool<auto_pad="SAME_UPPER", kernel_shape=[2,2]>(x)',
+    ],
+    fault=True,
+)
+
+
+@AUTO_PAD_MISREAD.detects
+def pads_automatically(n: Node) -> bool | Match:
+    if not n.attr("auto_pad", "").startswith("SAME"):
+        return False
+    window = Window.of(n)
+    is_simple = max(window.strides + window.dilations) == 1
+    is_harmless = is_simple and (n.op == "Conv" or window.before == window.after)
+    return Match(is_reported=not is_harmless)
+
+
+@AUTO_PAD_MISREAD.treatment("explicit-pads")
+def explicit_pads(n: Node, g: Builder) -> list[Tensor]:
+    """Gives the padding in numbers."""
+    return g.like(n, auto_pad=None, pads=Window.of(n).pads)
+
+
+def add_bias_last(n: Node, g: Builder) -> Tensor:
+    """Adds the bias after the convolution."""
+    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
+
+
+COMPUTED_WEIGHTS = Rule(
+    "computed-weights",
+    UNKNOWN,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution's weights or bias are computed while the model runs",
+    why="Aidge rearranges weights for its kernels when it exports, so they must be constant.",
+    example="""float[1,2,4,6] x, int64[4] s = {4,2,2,3} -> w = Reshape(x, s)
+        y = Conv<kernel_shape=[2,3]>(x, w)""",
+)
+
+
+@COMPUTED_WEIGHTS.detects
+def has_computed_weights(n: Node) -> bool:
+    return not all(tensor.is_constant for tensor in n.inputs[1:])
+
+
+@COMPUTED_WEIGHTS.treatment("matrix-product", exact=False)
+def convolve_by_matmul(n: Node, g: Builder) -> Tensor:
+    """Gathers each window into a column and multiplies by the weights."""
+    if n[1].is_constant:
+        return add_bias_last(n, g)
+    window, x, groups = Window.of(n), n.x, n.attr("group", 1)
+    rank = len(window.sizes)
+    check_table(int(np.prod([x.dim(1), *window.results, *window.kernel])))
+    x = g.Pad(x, [0, 0, *window.before, 0, 0, *window.after]) if any(window.pads) else x
+    for axis in window.axes:
+        x = x.take(window.taps(axis).T.ravel() + window.before[axis], axis + 2)
+    pairs = [size for axis in window.axes for size in (window.kernel[axis], window.results[axis])]
+    order = [0, 1, *range(2, 2 * rank + 2, 2), *range(3, 2 * rank + 2, 2)]
+    columns = x.reshape(*x.shape[:2], *pairs).transpose(*order)
+    columns = columns.reshape(x.dim(0), groups, -1, int(np.prod(window.results)))
+    result = g.MatMul(n[1].reshape(1, groups, -1, columns.dim(2)), columns).reshape(*n.y.shape)
+    return result + (n[2].along(1, n.y.rank) if n.optional(2) else 0)
+
+
+CONVOLUTION_RANK = Rule(
+    "convolution-rank",
+    FAILS,
+    Phase.LOWER,
+    on="Conv",
+    summary="Aidge has no kernel for a 3D convolution, or for a depthwise one in 1D",
+    why="Both are a 2D convolution once the axes are arranged for it.",
+    example=[
+        "float[1,6,9] x, float[6,1,3] W -> y = Conv<group=6, pads=[1,1]>(x, W)",
+        """float[2,4,5,6] x, int64[5] s = {1,2,4,5,6}, float[3,2,2,3,2] W, float[3] B ->
+            r = Reshape(x, s) y = Conv<pads=[1,0,1,1,1,0], strides=[2,1,2]>(r, W, B)""",
+    ],
+    symptom=r"\[\w*Conv(DepthWise1D|3D)\]",
+)
+
+
+@CONVOLUTION_RANK.detects
+def has_unsupported_rank(n: Node) -> bool:
+    return n.x.rank == 5 or (n.x.rank == 3 and n.attr("group", 1) > 1)
+
+
+@CONVOLUTION_RANK.treatment("as-2d", exact=False)
+def convolve_in_2d(n: Node, g: Builder) -> Tensor:
+    """Adds an axis to a 1D convolution. In 3D, the depth of each window joins the channels."""
+    window, x, weights = Window.of(n), n.x, n[1]
+    if x.rank == 3:
+        x, weights = (t.reshape(*t.shape[:2], 1, t.dim(2)) for t in (x, weights))
+        return g.like(n, x, weights, **window.attributes(None, 0))[0].reshape(*n.y.shape)
+    batch, channels, _, height, width = x.shape
+    depth, taps = window.results[0], window.kernel[0]
+    if window.before[0] or window.after[0]:
+        x = g.Pad(x, [0, 0, window.before[0], 0, 0, 0, 0, window.after[0], 0, 0])
+    x = x.take(window.taps(0).ravel() + window.before[0], 2)
+    x = x.reshape(batch, channels, depth, taps, height, width).move_axis(2, 1)
+    x = x.reshape(batch * depth, channels * taps, height, width)
+    weights = weights.reshape(weights.dim(0), -1, *weights.shape[3:])
+    result = g.like(n, x, weights, **window.attributes(1, 2))[0]
+    return result.reshape(batch, depth, *result.shape[1:]).move_axis(1, 2)
+
+
+GROUPED_CONVOLUTION = Rule(
+    "grouped-convolution",
+    FAILS,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution has groups, or several filters for each channel",
+    why="Aidge knows only one group, or one group and one filter for each channel.",
+    example=[
+        """float[1,6,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv<group=2, pads=[1,1,1,1]>(x, W,
+            B)""",
+        "float[1,3,5,7] x, float[6,1,3,3] W -> y = Conv<group=3>(x, W)",
+    ],
+    symptom=r"\[Conv\] as a Generic|input size .* for ConvDepthWise|token-based.*ConvDw",
+)
+
+
+@GROUPED_CONVOLUTION.detects
+def has_groups(n: Node) -> bool:
+    groups = n.attr("group", 1)
+    return groups > 1 and not groups == n.x.dim(1) == n.y.dim(1)
+
+
+@GROUPED_CONVOLUTION.treatment("repeat-channels")
+def repeat_channels(n: Node, g: Builder) -> list[Tensor]:
+    """Repeats each channel once for each of its filters, which makes the convolution depthwise."""
+    channels, filters = n.x.dim(1), n.y.dim(1)
+    if n.attr("group") != channels:
+        raise Declined("a group has several channels")
+    return g.like(n, n.x.take(np.arange(filters) // (filters // channels), 1), group=filters)
+
+
+@GROUPED_CONVOLUTION.treatment("split")
+def one_convolution_per_group(n: Node, g: Builder) -> Tensor:
+    """Splits the channels, convolves each group, and joins the results."""
+    groups = n.attr("group")
+    biases = n[2].chunks(groups, 0) if n.optional(2) else [None] * groups
+    parts = zip(n.x.chunks(groups, 1), n[1].chunks(groups, 0), biases, strict=True)
+    return g.concat([g.like(n, *part, group=1)[0] for part in parts], 1)

@@ -1,0 +1,90 @@
+"""Of the ways to write one operation, picks the one that Aidge is known to read rightly."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.catalogue.lower.movement import slice_ranges
+from doctor.rules.catalogue.lower.reductions import reduced_axes
+from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.views import Node, Tensor
+
+_Spelling = tuple[list[Any], dict[str, Any]]
+
+UNUSUAL_SPELLING = Rule(
+    "unusual-spelling",
+    UNKNOWN,
+    Phase.LOWER,
+    on="""ReduceSum ReduceMean ReduceMax ReduceMin Slice Gather Split Concat Softmax Hardmax ArgMax
+        Transpose Expand Conv ConvTranspose MaxPool AveragePool Resize""",
+    summary="Axes or sizes are negative, implied or left to a default",
+    why="Aidge's importer has its own defaults, and its kernels take only plain indices.",
+    example="float[3,8] x, int64[2] i = {-1,2} -> g = Gather<axis=-1>(x, i) y = Transpose(g)",
+    silent=True,
+)
+
+
+def _plain_spelling(n: Node) -> _Spelling:
+    """The inputs after the first, and the attributes, that the node should have."""
+    match n.op:
+        case "Slice":
+            taken = sorted(slice_ranges(n).items())
+            columns = zip(
+                *((r[0], r[-1] + 1, axis, r.step if len(r) > 1 else 1) for axis, r in taken),
+                strict=True,
+            )
+            return [list(column) for column in columns], {}
+        case "Gather":
+            indices = [n[1].array.astype(np.int64) % n.x.dim(n.axis(0))] if n[1].is_constant else []
+            return indices, {"axis": n.axis(0)}
+        case "Split":
+            return [[part.dim(n.axis(0)) for part in n.outputs]], {
+                "axis": n.axis(0),
+                "num_outputs": None,
+            }
+        case "Concat" | "Softmax" | "Hardmax":
+            return [], {"axis": n.axis(-1)}
+        case "ArgMax":
+            return [], {"axis": n.axis(0), "keepdims": n.attr("keepdims", 1)}
+        case "Transpose":
+            return [], {"perm": n.attr("perm", list(range(n.x.rank))[::-1])}
+        case "Expand":
+            return [list(n.y.shape)], {}
+        case "Conv" | "ConvTranspose":
+            return [], {"kernel_shape": list(n[1].shape[2:])}
+        case "MaxPool" | "AveragePool":
+            return [], {"storage_order": None, "dilations": None} if max(
+                n.attr("dilations", [1])
+            ) == 1 else {}
+        case "Resize":
+            return [None, None, list(n.y.shape)] if n.optional(1) else [], {}
+    return [reduced_axes(n)], {"keepdims": n.attr("keepdims", 1), "noop_with_empty_axes": None}
+
+
+def _has(tensor: Tensor | None, wanted: Any) -> bool:
+    if tensor is None or wanted is None:
+        return tensor is wanted
+    return tensor.type == ir.DataType.INT64 and np.array_equal(tensor.array, wanted)
+
+
+@UNUSUAL_SPELLING.detects
+def is_spelled_otherwise(n: Node) -> bool:
+    if n.op == "Slice" and not all(slice_ranges(n).values()):
+        return False  # an empty one has no plain spelling
+    inputs, attributes = _plain_spelling(n)
+    return (
+        not all(_has(n.optional(index), wanted) for index, wanted in enumerate(inputs, 1))
+        or any(n.attr(name) != wanted for name, wanted in attributes.items())
+        or (n.op == "Expand" and n.x.rank != n.y.rank)
+    )
+
+
+@UNUSUAL_SPELLING.treatment("spell-out")
+def spell_out(n: Node, g: Builder) -> list[Tensor]:
+    """Gives them in full, counted from the start."""
+    inputs, attributes = _plain_spelling(n)
+    if n.op.startswith("Reduce") and not inputs[0]:
+        return [n.x]
+    return g.like(n, n.x.with_rank(n.y.rank) if n.op == "Expand" else n.x, *inputs, **attributes)

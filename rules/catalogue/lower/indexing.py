@@ -1,0 +1,71 @@
+"""Gathers and scatters other than the plain Gather."""
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites.own_kernel import use_own_kernel
+
+MISSING_INDEXING_KERNEL = Rule(
+    "missing-indexing-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress OneHot",
+    summary="Aidge has no kernel for this way of indexing",
+    why="""With constant indices, where each result comes from is known beforehand, and one Gather
+        does the work. PyTorch writes `x[..., 0:2] = y` as such a ScatterND.""",
+    example=[
+        """float[4,5] x, int64[2,1] i = {3,1}, int64[2] j = {0,2} ->
+            u = Gather(x, j) t = Tanh(u) y = ScatterND(x, i, t)""",
+        "float[4,5] x, int64[3,2] i = {3,1,0,-1,2,2} -> y = GatherND(x, i)",
+        "float[2,5] x, int64[2,3] i = {3,1,0,-1,2,2} -> y = GatherElements<axis=1>(x, i)",
+        "float[4,5] x -> i = ArgMax<axis=1>(x) t = Tanh(x) y = GatherElements<axis=1>(t, i)",
+        "int64[2,3] x, int64 d = {4}, float[2] v = {-1,2} -> y = OneHot<axis=1>(x, d, v)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_INDEXING_KERNEL.treatment("compare", on="OneHot")
+def one_hot_by_comparison(n: Node, g: Builder) -> Tensor:
+    """Compares the index with every position."""
+    axis, depth = n.attr("axis", -1) % n.y.rank, n[1].ints[0]
+    index = n.x.cast(ir.DataType.INT64).to_float()
+    index = (index + (index < 0) * depth).reshape(*n.x.shape[:axis], 1, *n.x.shape[axis:])
+    positions = g.constant(np.arange(depth, dtype=np.float32)).along(axis, n.y.rank)
+    is_hot, (off, on) = g.Equal(index, positions), n[2].chunks(2, 0)
+    if n[2].is_constant and n[2].array.tolist() == [0, 1]:
+        return is_hot.to_float().as_whole(n.y.type)
+    return on.where(is_hot, off)
+
+
+_LARGEST_TABLE = 1 << 14
+_MOVING = "GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress"
+
+
+@MISSING_INDEXING_KERNEL.treatment("index-table", on=_MOVING)
+def by_index_table(n: Node, g: Builder) -> Tensor:
+    """Works out where each result comes from, and gathers it."""
+    if not n[1].is_constant:
+        raise Declined("its indices are computed while the model runs")
+    if n.attr("reduction", "none") != "none":
+        raise Declined("it combines values rather than moving them")
+    sources = n.inputs[::2]
+    if n.op in n.target.own_kernels and n.y.size > max(_LARGEST_TABLE, 4 * n[1].size):
+        raise Declined("its table would grow with the tensor")
+    check_table(sum(source.size for source in sources))
+    numbered, start = n.inputs, 0
+    for index, source in enumerate(sources):
+        numbered[2 * index] = g.constant(
+            np.arange(start, start + source.size).reshape(source.shape)
+        )
+        start += source.size
+    table = g.like(n, *numbered)[0].array
+    flat = g.concat([source.reshape(1, -1) for source in sources], 1)
+    return flat.take(table.ravel(), 1).reshape(*table.shape)
+
+
+MISSING_INDEXING_KERNEL.treatment("own-kernel", on=_MOVING)(use_own_kernel)

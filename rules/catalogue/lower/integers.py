@@ -1,0 +1,153 @@
+"""Tensors that are not float, and tensors that have no axes."""
+
+from functools import reduce
+
+import onnx_ir as ir
+
+from doctor.rules import conditions
+from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
+from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Keep, Match, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.intervals import Interval
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites import whole_numbers
+from doctor.rules.rewrites.own_kernel import use_own_kernel
+
+INTEGER_TENSOR = Rule(
+    "integer-tensor",
+    WRONG,
+    Phase.LOWER,
+    on=" ".join([*whole_numbers.OPERATORS, "BitwiseAnd BitwiseOr BitwiseXor"]),
+    summary="An operator works on integers or bools",
+    why="""Aidge declares every tensor that a Cast did not make as float, so the bits are misread,
+        or the code does not compile. Float holds whole numbers only up to 16,777,216.""",
+    example=[
+        "int64[3,8] x, int64[2] s = {4,6}, int64 k = {3} -> r = Reshape(x, s) y = Mul(r, k)",
+        "int32[3,8] x, int32 k = {-3}, int32 m = {5} -> s = Sub(x, m) y = Div(s, k)",
+        """float[3,8] x, float a = {0.5}, float b = {-0.5} -> p = Less(x, a) q = Greater(x, b)
+            r = And(p, q) s = Not(r) t = Xor(s, p) y = Or(t, r)""",
+        "uint8[3,8] x, uint8 k = {200} -> s = Add(x, k) y = Cast<to=1>(s)",
+        "int32[3,8] x, int32 k = {1000} -> y = Mod(x, k)",
+        """int64[8] x, int64[2] s = {2,4}, int64[4] p = {0,1,0,2} -> r = Reshape(x, s)
+            y = Pad(r, p)""",
+    ],
+    symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
+)
+
+
+@INTEGER_TENSOR.detects
+def has_other_types(n: Node) -> bool:
+    if n.raw in n.g.shape_arithmetic:  # what is left of it under --keep-dynamic is for ONNX alone
+        return False
+    if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
+        return False
+    return not all(n[index].is_float for index in whole_numbers.data_slots(n))
+
+
+@INTEGER_TENSOR.treatment("in-float")
+def compute_in_float(n: Node, g: Builder) -> list[Tensor]:
+    """Computes in float, where the ranges of the values prove that this is exact."""
+    whole_numbers.check_type(n)
+    if not whole_numbers.is_exact_in_float(n):
+        raise Declined("its values may be too large for a float")
+    return whole_numbers.in_float(n)
+
+
+@INTEGER_TENSOR.treatment("own-kernel")
+def compute_in_own_kernel(n: Node, g: Builder) -> Keep | Tensor:
+    """Uses doctor's own C++ kernel for that type. An unmodified Aidge cannot export the result."""
+    whole_numbers.check_type(n)
+    if n.op == "MaxPool":
+        raise Declined("doctor's kernel is for floats")
+    kept = use_own_kernel(n, g)
+    if n.op in ("Max", "Min") and len(n.inputs) != 2:
+        return reduce(lambda a, b: g.op(n.op, a, b), n.inputs)
+    if n.op not in ("Div", "Mod") or (divisor := _safe_divisor(n)) == n[1]:
+        return kept
+    (result,) = g.like(n, n.x, divisor)
+    g.run_in_own_kernel(g.pending[-1])
+    return result
+
+
+def _safe_divisor(n: Node) -> Tensor:
+    """1 where ONNX Runtime would stop or crash on fixed.onnx, as in a branch that is not taken."""
+    a, b, kind = n.x, n[1], n.x.type
+    divisor = b + b.compare("Equal", 0).cast(kind) if 0 in b.range else b
+    lowest = Interval.of_type(kind).low
+    if n.op == "Div" and lowest < 0 and -1 in b.range and lowest in a.range:
+        overflows = n.g.And(a.compare("Equal", lowest), b.compare("Equal", -1))
+        return divisor + overflows.cast(kind) * 2
+    return divisor
+
+
+@INTEGER_TENSOR.treatment("copies", on="Pad Resize")
+def move_by_copying(n: Node, g: Builder) -> Tensor:
+    """Writes it with Gather and Concat, which doctor has kernels for."""
+    if not n.target.own_kernels:
+        raise Declined("the target takes no kernels of doctor's")
+    return pad_axis_by_axis(n, g) if n.op == "Pad" else resize_axis_by_axis(n, g)
+
+
+@INTEGER_TENSOR.treatment("in-float-if-small", on=" ".join(whole_numbers.OPERATORS), exact=False)
+def compute_small_values_in_float(n: Node, g: Builder) -> list[Tensor]:
+    """For a target that takes no kernels of doctor's. The verdict states the range that holds."""
+    whole_numbers.check_type(n)
+    if n.target.own_kernels:
+        raise Declined("it would be wrong for large values")
+    g.assume(conditions.SMALL_INTEGERS)
+    return whole_numbers.in_float(n)
+
+
+UNSUPPORTED_TYPE = Rule(
+    "unsupported-type",
+    FAILS,
+    Phase.LOWER,
+    on="Cast",
+    summary="A tensor is text, or has a type of fewer than 8 bits or an 8-bit float type",
+    why="The generated C++ has no such types. As weights they are fine: those become float32.",
+    example="float[3,8] x -> y = Cast<to=8>(x)",
+)
+
+
+@UNSUPPORTED_TYPE.detects
+def casts_from_or_to_no_c_type(n: Node) -> bool | Match:
+    kinds = [kind for kind in (n.x.type, n.y.type) if kind.numpy().kind not in "iub"]
+    missing = [kind.name.lower() for kind in kinds if kind != ir.DataType.FLOAT]
+    return bool(missing) and Match(f"its type is {missing[0]}")
+
+
+SCALAR_TENSOR = Rule(
+    "scalar-tensor",
+    UNKNOWN,
+    Phase.LOWER,
+    on="*",
+    summary="A computed tensor has no axes",
+    why="Many of Aidge's kernels assume at least one axis.",
+    example="float[3,8] x -> m = ReduceMean<keepdims=0>(x) t = Tanh(m) y = Sub(x, t)",
+)
+
+
+@SCALAR_TENSOR.detects
+def has_scalar(n: Node) -> bool | Match:
+    if n.op in ("Reshape", "Cast") or n.op not in n.target.kernels or n.is_pinned:
+        return False
+    return n.y.rank == 0 or any(not t.is_constant and t.rank == 0 for t in n.inputs)
+
+
+@SCALAR_TENSOR.treatment("one-axis")
+def compute_with_one_axis(n: Node, g: Builder) -> Tensor:
+    """Computes with an axis of size 1."""
+    if n.op == "MatMul":
+        return g.MatMul(n.x.reshape(1, -1), n[1].reshape(-1, 1)).reshape()
+    if n.op == "Gather":
+        return g.like(n, n.x, n[1].with_rank(1))[0].reshape(*n.y.shape)
+    if n.op.startswith(("Reduce", "Arg")):
+        return g.like(n, n.x.with_rank(1), keepdims=1)[0].reshape()
+    if n.op in ("Squeeze", "Unsqueeze", "Transpose", "Tile"):
+        return n.x.reshape(*n.y.shape)
+    if n.op in ("Clip", "Pad"):
+        raise Declined("its parameters must be scalars")
+    inputs = [t and (t.with_rank(1) if not t.is_constant or n.y.rank == 0 else t) for t in n.slots]
+    return g.like(n, *inputs)[0].reshape(*n.y.shape)

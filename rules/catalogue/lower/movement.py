@@ -1,0 +1,127 @@
+"""Operators that only move or cut data."""
+
+import numpy as np
+
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.evaluation import slice_range
+from doctor.rules.graph.views import Node, Tensor
+
+MISSING_FLATTEN_KERNEL = Rule(
+    "missing-flatten-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Flatten",
+    summary="Aidge has no kernel for Flatten",
+    why="It removes a Flatten that a Gemm follows, and can export no other.",
+    example="float[1,3,5,7] x -> r = Relu(x) y = Flatten(r)",
+    symptom=r"Incompatible matrices sizes: \[\d+(, \d+){3}\] vs \[1, 1, ",
+    lacks_kernel=True,
+)
+
+
+@MISSING_FLATTEN_KERNEL.detects
+def stays_in_the_graph(n: Node) -> Match:
+    before_gemm = not n.y.is_output and all(user.op == "Gemm" for user in n.y.consumers)
+    return Match(consequence=UNKNOWN if before_gemm and n.attr("axis", 1) == 1 else FAILS)
+
+
+@MISSING_FLATTEN_KERNEL.treatment("reshape")
+def flatten_by_reshape(n: Node, g: Builder) -> Tensor:
+    """Uses a Reshape."""
+    return n.x.reshape(*n.y.shape)
+
+
+REVERSED_SLICE = Rule(
+    "reversed-slice",
+    FAILS,
+    Phase.LOWER,
+    on="Slice",
+    summary="A Slice has a negative step",
+    why="Aidge's shape inference rejects it, and its kernel only goes forwards.",
+    example="""float[3,8] x, int64[1] s = {-1}, int64[1] e = {-99}, int64[1] a = {1} ->
+        y = Slice(x, s, e, a, s)""",
+    symptom=r"Slice: Step \(-\d+\) is negative",
+)
+
+
+def slice_ranges(n: Node) -> dict[int, range]:
+    """The indices taken from each axis that the Slice names."""
+    starts = n[1].ints
+    axes = n[3].ints if n.optional(3) else range(len(starts))
+    steps = n[4].ints if n.optional(4) else [1] * len(starts)
+    bounds = zip(axes, starts, n[2].ints, steps, strict=True)
+    return {axis % n.x.rank: slice_range(n.x.dim(axis), *rest) for axis, *rest in bounds}
+
+
+def slice_by_gather(n: Node) -> Tensor:
+    x = n.x
+    for axis, indices in sorted(
+        slice_ranges(n).items(), key=lambda item: len(item[1]) / x.dim(item[0])
+    ):
+        x = x.take(indices, axis)
+    return x
+
+
+@REVERSED_SLICE.detects
+def goes_backwards(n: Node) -> bool:
+    return min(n[4].ints) < 0
+
+
+@REVERSED_SLICE.treatment("gather")
+def reverse_by_gather(n: Node, g: Builder) -> Tensor:
+    """Gathers the same cells."""
+    return slice_by_gather(n)
+
+
+MISSING_REARRANGING_KERNEL = Rule(
+    "missing-rearranging-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="DepthToSpace SpaceToDepth Trilu EyeLike CenterCropPad",
+    summary="Aidge has no kernel for this way of rearranging a tensor",
+    why="Reshape, Transpose, Pad and a mask can do the same.",
+    example=[
+        'float[1,8,3,5] x -> y = DepthToSpace<blocksize=2, mode="CRD">(x)',
+        "float[1,8,3,5] x -> y = DepthToSpace<blocksize=2>(x)",
+        "float[1,3,4,6] x -> y = SpaceToDepth<blocksize=2>(x)",
+        "float[4,5] x, int64 k = {1} -> y = Trilu<upper=0>(x, k)",
+        "float[4,5] x, int64 k -> y = Trilu(x, k)",
+        "float[4,5] x, int64[2] s = {7,2} -> y = CenterCropPad(x, s)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_REARRANGING_KERNEL.treatment("decompose")
+def rearrange(n: Node, g: Builder) -> Tensor:
+    """Uses the operators that Aidge has."""
+    x = n.x
+    if n.op == "Trilu":
+        return _triangle(n)
+    if n.op == "EyeLike":
+        return g.constant(np.eye(x.dim(0), x.dim(1), n.attr("k", 0), dtype=n.y.type.numpy()))
+    if n.op == "CenterCropPad":
+        growth = [after - before for before, after in zip(x.shape, n.y.shape, strict=True)]
+        starts = [int(amount / 2) for amount in growth]
+        return g.Pad(
+            x, starts + [amount - start for amount, start in zip(growth, starts, strict=True)]
+        )
+    (batch, _, height, width), b = x.shape, n.attr("blocksize")
+    is_depth_first = n.attr("mode", "DCR") == "DCR"
+    if n.op == "SpaceToDepth":
+        blocks = x.reshape(batch, -1, height // b, b, width // b, b)
+        order = (0, 3, 5, 1, 2, 4) if is_depth_first else (0, 1, 3, 5, 2, 4)
+    elif is_depth_first:
+        blocks, order = x.reshape(batch, b, b, -1, height, width), (0, 3, 4, 1, 5, 2)
+    else:
+        blocks, order = x.reshape(batch, -1, b, b, height, width), (0, 1, 4, 2, 5, 3)
+    return blocks.transpose(*order).reshape(*n.y.shape)
+
+
+def _triangle(n: Node) -> Tensor:
+    g, (height, width) = n.g, n.x.shape[-2:]
+    shift = n[1].to_float().reshape(1, 1) if n.optional(1) else g.constant(np.float32(0))
+    diagonal = shift + np.arange(height).reshape(-1, 1)
+    comparison = "LessOrEqual" if n.attr("upper", 1) else "GreaterOrEqual"
+    return n.x.where(diagonal.compare(comparison, np.arange(width).reshape(1, -1)), 0)

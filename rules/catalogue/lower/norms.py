@@ -1,0 +1,165 @@
+"""Normalisation layers."""
+
+import math
+
+import numpy as np
+
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites.formulas import normalised, one_if_zero
+
+_LARGE_MAP = 1 << 14
+"""Over more cells the order of a float32 sum shows in the result, so ONNX Runtime's is kept."""
+
+MISSING_LRN_KERNEL = Rule(
+    "missing-lrn-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="LRN",
+    summary="Aidge has no kernel for LRN",
+    why="AlexNet and GoogLeNet normalise each channel by the squares of its neighbours.",
+    example="float[1,6,5,7] x -> y = LRN<size=3, alpha=0.5, beta=0.75, bias=2.0>(x)",
+    lacks_kernel=True,
+)
+
+
+def _band(n: Node) -> np.ndarray:
+    """For each channel, the channels that it sums, some of which may not exist."""
+    size = n.attr("size")
+    return np.arange(n.x.dim(1))[:, None] + np.arange(size) - (size - 1) // 2
+
+
+def _divided(n: Node, sums: Tensor) -> Tensor:
+    return n.x * sums ** -n.attr("beta", 0.75)
+
+
+@MISSING_LRN_KERNEL.treatment("banded-convolution", exact=False)
+def lrn_by_convolution(n: Node, g: Builder) -> Tensor:
+    """A sum over nearby channels is a 1x1 convolution with a banded matrix."""
+    channels = n.x.dim(1)
+    check_table(channels * channels)
+    band = (
+        (_band(n)[:, :, None] == np.arange(channels)).any(1)
+        * n.attr("alpha", 1e-4)
+        / n.attr("size")
+    )
+    weights = band.reshape(channels, channels, *[1] * (n.x.rank - 2))
+    return _divided(n, g.Conv(n.x * n.x, weights, np.full(channels, n.attr("bias", 1.0))))
+
+
+INSTANCE_NORM_CRASH = Rule(
+    "instance-norm-crash",
+    FAILS,
+    Phase.LOWER,
+    on="InstanceNormalization",
+    summary="InstanceNormalization next to another layer crashes the exporter",
+    why="Aidge dies of a segmentation fault in about two exports out of three.",
+    example="""float[1,6,5,7] x, float[6,6,1,1] W, float[6] S, float[6] B -> c = Conv(x, W)
+        i = InstanceNormalization(c, S, B) y = Conv(i, W)""",
+    symptom=r"^SIGSEGV",
+)
+
+
+@INSTANCE_NORM_CRASH.detects
+def has_neighbours(n: Node) -> Match:
+    return Match(consequence=FAILS if n.x.producer or n.y.consumers else UNKNOWN)
+
+
+@INSTANCE_NORM_CRASH.treatment("decompose", exact=False)
+def instance_norm(n: Node, g: Builder) -> Tensor:
+    """Computes the mean and variance with plain operators."""
+    x, epsilon = n.x, n.attr("epsilon", 1e-5)
+    if (cells := math.prod(x.shape[2:])) <= _LARGE_MAP:
+        return _per_channel(n, normalised(x, range(2, x.rank), epsilon))
+    rows = x.reshape(*x.shape[:2], cells)
+    deviation = rows - rows.reduce("Sum", [2]) / cells
+    spread = g.Sqrt((deviation * deviation).reduce("Sum", [2]) / cells + epsilon)
+    return _per_channel(n, deviation / spread).reshape(*x.shape)
+
+
+def _per_channel(n: Node, x: Tensor) -> Tensor:
+    return x * n[1].along(1, x.rank) + n[2].along(1, x.rank)
+
+
+MISSING_NORM_KERNEL = Rule(
+    "missing-norm-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="GroupNormalization RMSNormalization LpNormalization MeanVarianceNormalization",
+    summary="Aidge has no kernel for this normalisation",
+    why="Each is a few means and some arithmetic.",
+    example=[
+        """opset 21: float[1,6,5,7] x, float[6] S, float[6] B ->
+            y = GroupNormalization<num_groups=2>(x, S, B)""",
+        "opset 23: float[1,3,8] x, float[8] S -> y = RMSNormalization(x, S)",
+        "float[3,8] x -> y = LpNormalization<p=1, axis=0>(x)",
+        "float[2,3,5,7] x -> y = MeanVarianceNormalization(x)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_NORM_KERNEL.treatment("decompose", exact=False)
+def other_norm(n: Node, g: Builder) -> Tensor:
+    """Uses the operators that Aidge has."""
+    x, epsilon = n.x, n.attr("epsilon", 1e-5)
+    if n.op == "RMSNormalization":
+        return normalised(x, range(n.axis(-1), x.rank), epsilon, centred=False) * n[1]
+    if n.op == "LpNormalization":
+        norm = x.reduce(f"L{n.attr('p', 2)}", [n.axis(-1)])
+        return x / one_if_zero(norm)
+    if n.op == "MeanVarianceNormalization":
+        return normalised(x, n.attr("axes", [0, 2, 3]), 1e-18)
+    groups = normalised(x.reshape(x.dim(0), n.attr("num_groups"), -1), [2], epsilon)
+    if n[1].size != x.dim(1):  # opset 18 scales each group
+        return _per_channel(n, groups).reshape(*x.shape)
+    return _per_channel(n, groups.reshape(*x.shape))
+
+
+NORM_FORM = Rule(
+    "norm-form",
+    UNKNOWN,
+    Phase.LOWER,
+    on="BatchNormalization LayerNormalization",
+    summary="A BatchNormalization or LayerNormalization is not in the form that Aidge's kernel has",
+    why="""The first needs an image and constant statistics. The second needs the last axis alone,
+        and a constant scale and bias.""",
+    example=[
+        """float[1,6,9] x, float[6] S, float[6] B, float[6] M, float[6] PV ->
+            y = BatchNormalization(x, S, B, M, PV)""",
+        "float[2,3,8] x, float[3,8] S -> y = LayerNormalization<axis=1>(x, S)",
+    ],
+    symptom=r"\[(Batch|Layer)Norm\w*\]",
+)
+
+
+@NORM_FORM.detects
+def is_beyond_the_kernel(n: Node) -> bool | Match:
+    if n.attr("training_mode"):
+        return Match(consequence=FAILS)
+    if n.op not in n.target.kernels or (n.op == "BatchNormalization" and n.x.rank in (3, 5)):
+        return Match(consequence=FAILS)
+    if len(n.outputs) > 1 or not all(tensor.is_constant for tensor in n.inputs[1:]):
+        return True
+    if n.op == "BatchNormalization":
+        return n.x.rank != 4
+    is_last_axis = n.axis(-1) == n.x.rank - 1 and len(n.inputs) == 3
+    return not (is_last_axis and n[1].shape == n[2].shape == n.x.shape[-1:])
+
+
+@NORM_FORM.treatment("decompose", exact=False)
+def norm_by_arithmetic(n: Node, g: Builder) -> list[Tensor]:
+    """Computes it with plain operators."""
+    x, epsilon = n.x, n.attr("epsilon", 1e-5)
+    if n.op == "LayerNormalization":
+        axes = range(n.axis(-1), x.rank)
+        mean = x.reduce("Mean", axes)
+        deviation = x - mean
+        inverse = 1 / g.Sqrt((deviation * deviation).reduce("Mean", axes) + epsilon)
+        return [deviation * inverse * n[1] + (n.optional(2) or 0), mean, inverse]
+    if n.attr("training_mode") or any(map(n.uses_output, range(1, 5))):
+        raise Declined("it is in training mode")
+    scale = n[1] / g.Sqrt(n[4] + epsilon)
+    return [x * scale.along(1, x.rank) + (n[2] - n[3] * scale).along(1, x.rank)]

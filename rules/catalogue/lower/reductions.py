@@ -1,0 +1,161 @@
+"""Reductions that Aidge has no kernel for, or computes in a way that can go wrong."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.intervals import LARGEST_FLOAT
+from doctor.rules.graph.ranges import terms
+from doctor.rules.graph.readers import is_decided_on
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites.formulas import exp
+
+_ROW = "float[3,7] x, int64[1] a = {1}"
+_STACK_ELEMENTS = 2048
+_MAIN_STACK_ELEMENTS = 1 << 21
+"""What a program's main thread usually has room for."""
+
+MISSING_REDUCTION_KERNEL = Rule(
+    "missing-reduction-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="""ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReduceProd ArgMin CumSum
+        CumProd Mean""",
+    summary="Aidge has no kernel for this reduction",
+    why="Each follows from sums, products or a maximum.",
+    example=[
+        f"{_ROW} -> y = ReduceProd(x, a)",
+        f"{_ROW} -> y = ReduceLogSumExp<keepdims=0>(x, a)",
+        f"""{_ROW} -> p = ReduceL1(x, a) q = ReduceL2(x, a) r = ReduceSumSquare(x, a)
+            b = Abs(x) s = ReduceLogSum(b, a) y = Mean(p, q, r, s)""",
+        f"{_ROW} -> y = ArgMin<axis=1>(x)",
+        "float[3,7] x, int64 a = {0} -> y = CumSum<exclusive=1, reverse=1>(x, a)",
+    ],
+    lacks_kernel=True,
+)
+
+
+def reduced_axes(n: Node) -> list[int]:
+    listed = sorted({axis % n.x.rank for axis in n[1].ints}) if n.optional(1) else []
+    return listed if listed or n.attr("noop_with_empty_axes") else list(range(n.x.rank))
+
+
+@MISSING_REDUCTION_KERNEL.detects
+def may_be_expanded_by_aidge(n: Node) -> Match:
+    return Match(consequence=UNKNOWN if n.op in ("ReduceL1", "ReduceL2") else FAILS)
+
+
+@MISSING_REDUCTION_KERNEL.treatment("decompose", exact=False)
+def decompose(n: Node, g: Builder) -> Tensor:
+    """Uses the operators that Aidge has."""
+    if n.op == "ArgMin":
+        return g.ArgMax(-n.x, **n.raw.attributes)
+    if n.op == "Mean":
+        return sum(n.inputs[1:], n.x) / len(n.inputs)
+    if n.op == "CumSum":
+        return _running(n, Tensor.__add__, 0)
+    if n.op == "CumProd":
+        return _running(n, Tensor.__mul__, 1)
+    return _reduce(n.op.removeprefix("Reduce"), n.x, reduced_axes(n)).reshape(*n.y.shape)
+
+
+def _reduce(kind: str, x: Tensor, axes: list[int]) -> Tensor:
+    g = x.g
+    match kind:
+        case "L1":
+            return g.Abs(x).reduce("Sum", axes)
+        case "L2":
+            return g.Sqrt((x * x).reduce("Sum", axes))
+        case "SumSquare":
+            return (x * x).reduce("Sum", axes)
+        case "LogSum":
+            return g.Log(x.reduce("Sum", axes))
+        case "LogSumExp":
+            top = x.reduce("Max", axes)
+            if x.range.infinite and g.target.has_non_finite_values:  # inf - inf would be NaN
+                top = top.clamp(-LARGEST_FLOAT, LARGEST_FLOAT)
+            return g.Log(exp(x - top).reduce("Sum", axes)) + top
+    for axis in axes:
+        while (size := x.dim(axis)) > 1:
+            first, second, *odd = x.split([size // 2] * 2 + [1] * (size % 2), axis)
+            x = g.concat([first * second, *odd], axis)
+    return x
+
+
+def _running(n: Node, combine: Callable[[Tensor, Tensor], Tensor], neutral: int) -> Tensor:
+    """Each round combines every element with the one twice as far back as in the last."""
+    x, axis = n.x, n[1].ints[0] % n.x.rank
+    size, is_reversed = x.dim(axis), n.attr("reverse")
+
+    def part(of: Tensor, start: int, end: int) -> Tensor:
+        start, end = (size - end, size - start) if is_reversed else (start, end)
+        return n.g.Slice(of, [start], [end], [axis], [1])
+
+    def joined(earlier: Tensor, later: Tensor) -> Tensor:
+        return n.g.concat([later, earlier] if is_reversed else [earlier, later], axis)
+
+    if n.attr("exclusive"):
+        first = n.g.constant(np.full(part(x, 0, 1).shape, neutral, x.type.numpy()))
+        x = joined(first, part(x, 0, size - 1)) if size > 1 else first
+    for distance in (2**power for power in range((size - 1).bit_length())):
+        later = combine(part(x, distance, size), part(x, 0, size - distance))
+        x = joined(part(x, 0, distance), later)
+    return x
+
+
+RUNNING_MEAN = Rule(
+    "running-mean",
+    UNKNOWN,
+    Phase.LOWER,
+    on="ReduceMean",
+    summary="A mean would be inexact for whole numbers, and NaN for an infinity",
+    why="""Aidge updates the mean with each value in turn. Half of a mask is then not quite 0.5,
+        which matters to a comparison.""",
+    example=f"{_ROW}, float h = {{0.5}} -> m = ReduceMean(x, a) y = Greater(m, h)",
+    silent=True,
+)
+
+
+@RUNNING_MEAN.detects
+def needs_a_true_sum(n: Node) -> bool:
+    is_unbounded_product = n.x.made_by("Mul Pow", shared=True) and n.x.range.high > LARGEST_FLOAT
+    may_overflow = bool(n.x.range.infinite or is_unbounded_product)  # as a variance's squares can
+    may_be_infinite = may_overflow and n.target.has_non_finite_values
+    return n.x.is_float and (may_be_infinite or is_decided_on(n.y))
+
+
+@RUNNING_MEAN.treatment("sum")
+def mean_by_sum(n: Node, g: Builder) -> Tensor:
+    """Sums, and then divides."""
+    return n.x.reduce("Sum", reduced_axes(n)).reshape(*n.y.shape) / terms(n)
+
+
+REDUCTION_ON_STACK = Rule(
+    "reduction-on-stack",
+    UNKNOWN,
+    Phase.GUARD,
+    on="ReduceSum ReduceMean ReduceMax ReduceMin",
+    summary="A reduction over several axes could overflow the stack",
+    why="What is left after the first axis is kept there, and that can be the whole tensor.",
+    example="float[1,6000] x -> y = ReduceMax(x)",
+)
+
+
+@REDUCTION_ON_STACK.detects
+def has_large_remainder(n: Node) -> bool | Match:
+    axes = reduced_axes(n)
+    remainder = n.x.size // n.x.dim(axes[0]) if len(axes) > 1 else 0
+    if remainder <= _STACK_ELEMENTS:
+        return False
+    return Match(consequence=FAILS if remainder >= _MAIN_STACK_ELEMENTS else UNKNOWN)
+
+
+@REDUCTION_ON_STACK.treatment("axis-by-axis")
+def reduce_axis_by_axis(n: Node, g: Builder) -> Tensor:
+    """Reduces one axis at a time, which Aidge does in its arena."""
+    x = n.x
+    for axis in reversed(reduced_axes(n)):
+        x = x.reduce(n.op.removeprefix("Reduce"), [axis]) if x.dim(axis) > 1 else x
+    return x.reshape(*n.y.shape)

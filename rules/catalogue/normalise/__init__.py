@@ -1,0 +1,1 @@
+"""Brings every dialect to plain operators of one opset, before they have shapes."""

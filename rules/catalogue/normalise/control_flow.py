@@ -1,0 +1,166 @@
+"""If, Loop and Scan become straight-line code."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules import limits
+from doctor.rules.catalogue.shapes.constants import hoist
+from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.views import Node, Tensor, is_static
+
+_COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
+    GreaterOrEqual""".split()
+
+BRANCH = Rule(
+    "branch",
+    FAILS,
+    Phase.NORMALISE,
+    on="If",
+    summary="The model has an If",
+    why="Aidge exports no subgraphs, even when the condition is a constant.",
+    example=[
+        """float[3,8] x, bool c = {1} -> y = If(c) <
+            then_branch = a () => (float[3,8] r) { r = Relu(x) },
+            else_branch = b () => (float[3,8] t) { t = Tanh(x) }>""",
+        """float[3,8] x, float z = {0} -> s = ReduceSum<keepdims=0>(x) c = Greater(s, z) y = If(c) <
+            then_branch = a () => (float[3,8] r) { r = Relu(x) },
+            else_branch = b () => (float[3,8] t) { t = Tanh(x) }>""",
+    ],
+    symptom=r"\[If\]",
+    advice="fix the input that decides it with --const",
+)
+
+
+@BRANCH.treatment("inline")
+def inline_taken_branch(n: Node, g: Builder) -> list[Tensor]:
+    """Keeps only the branch that a constant condition takes."""
+    if not n.x.is_constant:
+        raise Declined("its condition depends on the data")
+    return g.inline(n.attr("then_branch" if n.x.array.any() else "else_branch"), [])
+
+
+@BRANCH.treatment("select")
+def compute_both_branches(n: Node, g: Builder) -> list[Tensor]:
+    """Computes both branches and picks one result."""
+    first, second = n.attr("then_branch"), n.attr("else_branch")
+    pairs = zip(first.outputs, second.outputs, strict=True)
+    if not all(is_static(a) and is_static(b) and a.shape == b.shape for a, b in pairs):
+        raise Declined("its branches do not declare the same fixed shapes")
+    results = zip(g.inline(first, []), g.inline(second, []), strict=True)
+    return [g.Where(n.x.reshape(), a, b) for a, b in results]
+
+
+LOOP = Rule(
+    "loop",
+    FAILS,
+    Phase.NORMALISE,
+    on="Loop Scan",
+    summary="The model has a Loop or a Scan",
+    why=f"""Aidge exports no subgraphs. One with a fixed number of trips, up to
+        {limits.LOOP_TRIPS:,}, is unrolled.""",
+    example=[
+        """float[3,8] x, int64 trips = {3}, bool go = {1} -> y1, y2 = Loop(trips, go, x) <
+            body = b (int64 i, bool c, float[3,8] v) => (bool d, float[3,8] w, float[3,8] each) {
+                d = Identity(c) t = Tanh(v) w = Add(t, x) each = Relu(w) }>""",
+        """float[3,8] x, int64 most = {99}, bool go = {1}, int64 last = {2} ->
+            y = Loop(most, go, x) <
+            body = b (int64 i, bool c, float[3,8] v) => (bool d, float[3,8] w) {
+                d = Less(i, last) t = Tanh(v) w = Add(t, x) }>""",
+        """float[4,3] x, float[3] S -> y1, y2 = Scan(S, x) <num_scan_inputs=1,
+            scan_input_directions=[1], scan_output_axes=[1],
+            body = b (float[3] sum, float[3] item) => (float[3] total, float[3] each) {
+                total = Add(sum, item) each = Tanh(total) }>""",
+    ],
+    symptom=r"\[(Loop|Scan)\]",
+)
+
+
+@LOOP.treatment("unroll", on="Loop")
+def unroll_loop(n: Node, g: Builder) -> list[Tensor]:
+    """Repeats the body once for each trip."""
+    body, state = n.attr("body"), n.inputs[sum(t is not None for t in n.slots[:2]) :]
+    collected = []
+    for trip in range(_trips(n, body, state)):
+        _, *results = g.inline(body, [*_counters(g, trip), *state])
+        state, items = results[: len(state)], results[len(state) :]
+        collected.append(items)
+    if not collected and len(n.outputs) > len(state):
+        raise Declined("it never runs, so what it collects is empty")
+    return [*state, *(_stack(g, items, 0) for items in zip(*collected, strict=True))]
+
+
+@LOOP.treatment("unroll", on="Scan")
+def unroll_scan(n: Node, g: Builder) -> list[Tensor]:
+    """Repeats the body once for each trip."""
+    if n.opset < 9:
+        raise Declined("it is the batched Scan of opset 8")
+    count = n.attr("num_scan_inputs")
+    state, scanned = n.inputs[:-count], n.inputs[-count:]
+    axes, backwards = (n.attr(f"scan_input_{name}", [0] * count) for name in ("axes", "directions"))
+    trips, collected = _checked(scanned[0].dim(axes[0])), []
+    for trip in range(trips):
+        items = [
+            g.Gather(x, np.int64(trips - 1 - trip if backward else trip), axis=axis)
+            for x, axis, backward in zip(scanned, axes, backwards, strict=True)
+        ]
+        results = g.inline(n.attr("body"), [*state, *items])
+        state = results[: len(state)]
+        collected.append(results[len(state) :])
+    zeros = [0] * (len(n.outputs) - len(state))
+    axes, backwards = (n.attr(f"scan_output_{name}", zeros) for name in ("axes", "directions"))
+    series = zip(zip(*collected, strict=True), axes, backwards, strict=True)
+    return [*state, *(_stack(g, s[::-1] if backward else s, axis) for s, axis, backward in series)]
+
+
+def _stack(g: Builder, items: Sequence[Tensor], axis: int) -> Tensor:
+    return g.concat([g.Unsqueeze(item, [axis]) for item in items], axis)
+
+
+def _counters(g: Builder, trip: int) -> list[Tensor]:
+    return [g.constant(np.int64(trip)), g.constant(np.bool_(True))]
+
+
+def _checked(trips: int) -> int:
+    if trips > limits.LOOP_TRIPS:
+        raise Declined(f"it runs more than {limits.LOOP_TRIPS:,} times")
+    return trips
+
+
+def _trips(n: Node, body: ir.Graph, state: Sequence[Tensor | None]) -> int:
+    """Runs as much of the body as is constant, until the condition fails."""
+    most, condition = n.optional(0), n.optional(1)
+    if most is not None and not most.is_constant:
+        raise Declined("its number of trips depends on the data")
+    limit = most.ints[0] if most is not None else limits.LOOP_TRIPS + 1
+    if condition is None:
+        return _checked(limit)
+    for trip in range(min(limit, limits.LOOP_TRIPS + 1)):
+        if condition is None or not condition.is_constant:
+            raise Declined("when it stops depends on the data")
+        if not condition.array.any():
+            return trip
+        condition, *results = _constant_results(n.g, body, [*_counters(n.g, trip), *state])
+        state = results[: len(state)]
+    return _checked(limit)
+
+
+def _constant_results(
+    g: Builder, body: ir.Graph, arguments: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    known = {v: a for v, a in zip(body.inputs, arguments, strict=True) if a and a.is_constant}
+
+    def lookup(value: ir.Value) -> Tensor | None:
+        is_outer_constant = value.const_value is not None and value not in body.inputs
+        return Tensor(value, g) if is_outer_constant else known.get(value)
+
+    for node in body:
+        inputs = [lookup(value) for value in node.inputs if value is not None]
+        if (inner := Node(node, g)).op == "Constant":
+            known[node.outputs[0]] = hoist(inner, g)
+        elif inner.op in _COUNTING and all(inputs):
+            known[node.outputs[0]] = g.op(inner.op, *inputs, **node.attributes)
+    return [lookup(value) for value in body.outputs]

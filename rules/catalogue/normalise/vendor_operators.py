@@ -1,0 +1,134 @@
+"""Operators outside the standard: ONNX Runtime's fused ones, and those that ONNX retired."""
+
+import numpy as np
+
+from doctor.rules.engine.rule import FAILS, Phase, Rule, in_domain
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites.formulas import gelu, normalised
+
+RUNTIME_OPERATOR = Rule(
+    "runtime-operator",
+    FAILS,
+    Phase.NORMALISE,
+    on="LayerNormalization SimplifiedLayerNormalization "
+    + in_domain(
+        "com.microsoft",
+        """FusedConv FusedGemm FusedMatMul TransposeMatMul Gelu BiasGelu FastGelu QuickGelu
+        SkipLayerNormalization SkipSimplifiedLayerNormalization QuantizeLinear DequantizeLinear
+        GridSample Trilu GatherND""",
+    ),
+    summary="The model was saved after ONNX Runtime had optimised it",
+    why="ONNX Runtime fuses nodes into operators of its own, which no other tool knows.",
+    example=[
+        """float[1,3,5,7] x, float[4,3,3,3] W, float[4] B -> y = com.microsoft.FusedConv<
+            activation="LeakyRelu", activation_params=[0.1]>(x, W, B)""",
+        """float[3,8] x, float[4,8] W, float[4] B ->
+            m = com.microsoft.FusedMatMul<transB=1, alpha=0.5>(x, W) g = com.microsoft.Gelu(m)
+            b = com.microsoft.BiasGelu(g, B) f = com.microsoft.FastGelu(b, B)
+            y = com.microsoft.QuickGelu<alpha=1.5>(f)""",
+        """float[1,3,8] x, float[8] G, float[8] B -> t = Tanh(x)
+            y = com.microsoft.SkipLayerNormalization<epsilon=0.001>(x, t, G, B)""",
+    ],
+    symptom=r"\[(Fused\w+|\w+Gelu|(Skip|Simplified)\w+|TransposeMatMul)\]",
+    advice="use the model as it was before ONNX Runtime optimised it",
+)
+
+
+@RUNTIME_OPERATOR.detects
+def is_from_the_runtime(n: Node) -> bool:
+    return n.op != "LayerNormalization" or n.opset < 17
+
+
+@RUNTIME_OPERATOR.treatment("unfuse", exact=False)
+def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
+    """Writes it with standard operators."""
+    attributes = {k: v for k, v in n.raw.attributes.items() if not k.startswith("activation")}
+    match n.kind:
+        case "FusedConv":
+            result = g.Conv(*n.slots[:3], **attributes)
+            return [_activate(n, result + (n.optional(3) or 0), n.attr("activation_params", []))]
+        case "FusedGemm":
+            given = [n.attr(f"activation_{name}") for name in ("alpha", "beta")]
+            return [_activate(n, g.Gemm(*n.slots, **attributes), given)]
+        case "FusedMatMul" | "TransposeMatMul":
+            return [g.MatMul(_operand(n, 0, "A"), _operand(n, 1, "B")) * n.attr("alpha", 1.0)]
+        case "Gelu" | "BiasGelu" | "FastGelu":
+            return [gelu(n.x + (n.optional(1) or 0), approximate=n.kind == "FastGelu")]
+        case "QuickGelu":
+            return [n.x * g.Sigmoid(n.x * n.attr("alpha", 1.702))]
+        case "SimplifiedLayerNormalization":
+            axes = range(n.axis(-1), n.x.rank)
+            spread = g.Sqrt((n.x * n.x).reduce("Mean", axes) + n.attr("epsilon", 1e-5))
+            return [n.x / spread * n[1], *([1 / spread] if n.outputs[1:] else [])]
+        case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
+            return _skip_norm(n)
+    return list(g.restate(n))
+
+
+def _activate(n: Node, x: Tensor, parameters: list[float]) -> Tensor:
+    name = n.attr("activation")
+    if name == "Clip":
+        return n.g.Clip(x, *map(np.float32, parameters))
+    return n.g.op(name, x, **dict(zip(("alpha", "beta"), parameters, strict=False))) if name else x
+
+
+def _operand(n: Node, index: int, letter: str) -> Tensor:
+    x = n[index].move_axis(0, -2) if n.attr(f"transBatch{letter}") else n[index]
+    return x.move_axis(-1, -2) if n.attr(f"trans{letter}") and x.rank > 1 else x
+
+
+def _skip_norm(n: Node) -> list[Tensor | None]:
+    if n.uses_output(1) or n.uses_output(2):
+        raise Declined("its statistics are used")
+    centred = n.kind == "SkipLayerNormalization"
+    total = n.x + n[1] + (n.optional(4 if centred else 3) or 0)
+    result = normalised(total, [-1], n.attr("epsilon", 1e-12), centred) * n[2]
+    return [result + ((centred and n.optional(3)) or 0), None, None, total]
+
+
+RETIRED_OPERATOR = Rule(
+    "retired-operator",
+    FAILS,
+    Phase.NORMALISE,
+    on="ImageScaler Affine Scale Crop ScaledTanh ParametricSoftplus DynamicSlice ThresholdedRelu",
+    summary="The model uses an experimental operator that ONNX has dropped",
+    why="Models converted from Core ML and Caffe2 around 2018 have them.",
+    example=[
+        """opset 8: float[1,3,6,7] x -> s = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0]>(x)
+            a = Affine<alpha=0.5, beta=-1.0>(s) c = Crop<border=[1,2,1,1]>(a)
+            y = ScaledTanh<alpha=2.0, beta=0.5>(c)""",
+    ],
+    symptom=r"\[(ImageScaler|Affine|Scale|Crop|ScaledTanh|Parametric\w+|DynamicSlice)\]",
+)
+
+
+@RETIRED_OPERATOR.detects
+def is_retired(n: Node) -> bool:
+    return n.op != "ThresholdedRelu" or n.opset < 10
+
+
+@RETIRED_OPERATOR.treatment("standard", exact=False)
+def as_standard(n: Node, g: Builder) -> Tensor:
+    """Writes it with standard operators."""
+    x, alpha, beta = n.x, n.attr("alpha", 1.0), n.attr("beta", 0.0)
+    match n.op:
+        case "ImageScaler":
+            bias = np.asarray(n.attr("bias", [0.0]), np.float32).reshape(1, -1, 1, 1)
+            return x * n.attr("scale", 1.0) + bias
+        case "Affine":
+            return x * alpha + beta
+        case "Scale":
+            return x * n.attr("scale", 1.0)
+        case "ScaledTanh":
+            return g.Tanh(x * beta) * alpha
+        case "ParametricSoftplus":
+            return g.Softplus(x * beta) * alpha
+        case "ThresholdedRelu":
+            return g.ThresholdedRelu(x, alpha=alpha)
+        case "DynamicSlice":
+            return g.Slice(*n.slots)
+    left, top, right, bottom = n.attr("border")
+    height, width = n.attr("scale") or (x.dim(2) - top - bottom, x.dim(3) - left - right)
+    return g.Slice(x, [top, left], [top + height, left + width], [2, 3])

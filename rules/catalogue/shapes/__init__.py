@@ -1,0 +1,1 @@
+"""Makes every size a number, and folds all that is constant."""

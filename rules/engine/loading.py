@@ -1,0 +1,213 @@
+"""Turns the user's ModelProto into a workspace: checked, sorted, flat and without stale shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from doctor.rules import limits
+from doctor.rules.catalogue.whole_model import dead_nodes as whole_model
+from doctor.rules.catalogue.whole_model.names import colliding_values
+from doctor.rules.engine.provenance import inner_nodes, user_nodes
+from doctor.rules.engine.workspace import Trace, Workspace
+from doctor.rules.errors import InvalidModelError, LimitError, unknown_name
+from doctor.rules.graph.folding import constant_value
+from doctor.rules.options import Options
+from doctor.rules.targets.target import Target
+
+OLDEST_OPSET = 7
+WORKING_OPSET = 18
+"""Older models are upgraded to it, so that rules know one spelling of each operator."""
+_ORIGIN = "doctor.origin"
+
+
+def open_workspace(
+    proto: onnx.ModelProto, target: Target, options: Options, base_dir: Path | None
+) -> Workspace:
+    _check_size(proto)
+    users = user_nodes(proto.graph)
+    model = _deserialise(proto, base_dir)
+    graph = model.graph
+    for node, user in zip(graph, users, strict=True):
+        node.metadata_props.clear()
+        node.metadata_props[_ORIGIN] = user.id
+    given = set(graph)
+    calls = tuple(n.metadata_props[_ORIGIN] for n in graph if n.op_identifier() in model.functions)
+    _cut(graph, options.outputs)
+    _flatten_and_sort(model)
+    _set_versions(model)
+    space = Workspace(model, users, target, options)
+    for node in graph.all_nodes():
+        origin = node.metadata_props.pop(_ORIGIN, None) or node.name or node.op_type
+        space.traces[node] = Trace((origin,), as_given=node in given)
+    if calls:
+        space.report(whole_model.LOCAL_FUNCTION, calls)
+        space.record(whole_model.LOCAL_FUNCTION, "inline", "Functions are inlined", calls)
+    _report_colliding_names(space)
+    _forget_annotations(space, given)
+    return space
+
+
+def _check_size(proto: onnx.ModelProto) -> None:
+    functions = {(f.domain, f.name): f for f in proto.functions}
+    sizes: dict[tuple[str, str], int] = {}
+
+    def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        if depth > limits.NESTING:
+            raise LimitError(f"subgraphs or functions are nested more than {limits.NESTING} deep")
+        total = 0
+        for node in nodes:
+            key = (node.domain, node.op_type)
+            if key in functions and key not in sizes:
+                sizes[key] = count(functions[key].node, depth + 1)
+            total += sizes.get(key, 1)
+            total += sum(count(a.g.node, depth + 1) for a in node.attribute if a.HasField("g"))
+        return total
+
+    if (total := count(proto.graph.node, 0)) > limits.NODES:
+        raise LimitError(f"the model has {total:,} nodes; the limit is {limits.NODES:,}")
+    if not proto.graph.output:
+        raise InvalidModelError("the model has no outputs")
+    if proto.graph.sparse_initializer:
+        raise InvalidModelError("the model has sparse weights, which doctor cannot read")
+
+
+def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
+    defined = {v.name for v in (*proto.graph.input, *proto.graph.initializer)} | {""}
+    defined.update(name for node in proto.graph.node for name in node.output)
+    for node in proto.graph.node:
+        if missing := [name for name in node.input if name not in defined]:
+            label = node.name or node.op_type
+            raise InvalidModelError(f"node {label!r} reads {missing[0]!r}, which nothing makes")
+        if not all(inner.output for inner in inner_nodes(node)):
+            raise InvalidModelError(f"node {node.name or node.op_type!r} has no output")
+    if missing := [v.name for v in proto.graph.output if v.name not in defined or not v.name]:
+        raise InvalidModelError(f"nothing makes the output {missing[0]!r}")
+    try:
+        model = ir.serde.deserialize_model(_without_map_types(proto))
+    except (ir.serde.SerdeError, ValueError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InvalidModelError(f"the model is not valid: {str(cause).splitlines()[0]}") from None
+    if base_dir is not None:
+        ir.external_data.set_base_dir(model.graph, base_dir)
+    return model
+
+
+def _without_map_types(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """onnx-ir cannot read the type that ZipMap returns."""
+    if not any(node.op_type == "ZipMap" for node in proto.graph.node):
+        return proto
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    for value in (*copy.graph.output, *copy.graph.value_info):
+        if value.type.sequence_type.elem_type.HasField("map_type"):
+            value.ClearField("type")
+    return copy
+
+
+def _cut(graph: ir.Graph, names: tuple[str, ...]) -> None:
+    if not names:
+        return
+    values = {value.name or "": value for node in graph for value in node.outputs if value.name}
+    for name in names:
+        if name not in values:
+            raise unknown_name("computed tensor", name, values)
+    graph.outputs.clear()
+    graph.outputs.extend(values[name] for name in dict.fromkeys(names))
+
+
+def _flatten_and_sort(model: ir.Model) -> None:
+    try:
+        if model.functions:
+            InlinePass()(model)
+            model.functions.clear()
+        if not _is_sorted(model.graph):
+            model.graph.sort()
+    except (ValueError, ir.passes.PassError) as error:
+        raise InvalidModelError(f"the model is not valid: {str(error).splitlines()[0]}") from None
+
+
+def _is_sorted(graph: ir.Graph) -> bool:
+    seen: set[ir.Node | None] = {None}
+    for node in graph.all_nodes():
+        if any(value is not None and value.producer() not in seen for value in node.inputs):
+            return False
+        seen.add(node)
+    return True
+
+
+def _set_versions(model: ir.Model) -> None:
+    imports = model.opset_imports
+    given: Mapping[str, int] = {
+        k.replace("ai.onnx", "") if k == "ai.onnx" else k: v for k, v in imports.items()
+    }
+    opset, newest = given.get("", WORKING_OPSET), onnx.defs.onnx_opset_version()
+    if opset > newest:
+        raise InvalidModelError(
+            f"the model uses opset {opset}, and the installed onnx knows up to {newest}; "
+            "export it with an older opset"
+        )
+    is_too_old = opset < OLDEST_OPSET and any(_has_changed_since(n, opset) for n in model.graph)
+    if is_too_old or opset < 1:
+        raise InvalidModelError(
+            f"the model uses opset {opset}, and ONNX Runtime runs {OLDEST_OPSET} and later; "
+            "export it with a newer opset"
+        )
+    for node in model.graph.all_nodes():
+        node.version = given.get(node.domain, opset if node.domain == "" else 1)
+    imports.pop("ai.onnx", None)
+    imports[""] = max(opset, WORKING_OPSET)
+    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", imports[""])], True)
+    model.ir_version = max(needed, min(model.ir_version, 10))
+
+
+def _has_changed_since(node: ir.Node, opset: int) -> bool:
+    if node.domain or not onnx.defs.has(node.op_type, OLDEST_OPSET):
+        return False
+    return onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset
+
+
+def _report_colliding_names(space: Workspace) -> None:
+    rule = whole_model.COLLIDING_NAMES
+    for group in colliding_values(space.graph) if space.is_on(rule) else ():
+        touching = [value.producer() or next(iter(value.consumers()), None) for value in group]
+        nodes = tuple(dict.fromkeys(space.origins(n)[0] for n in touching if n is not None))
+        if sum(
+            v.is_graph_output() or (v.is_graph_input() and v.const_value is None) for v in group
+        ) < len(group):
+            space.report(rule, nodes)
+            names = " and ".join(repr(value.name) for value in group)
+            space.record(rule, "rename", f"{names} would get one name", nodes)
+
+
+def _forget_annotations(space: Workspace, given: set[ir.Node]) -> None:
+    """Stored shapes may be stale, so all are inferred again. Weights become free constants."""
+    graph = space.graph
+    inputs = [value for value in graph.inputs if value.const_value is None]
+    graph.inputs.clear()
+    graph.inputs.extend(inputs)
+    space.originals.update({value: value.name or "" for value in inputs})
+    for name, value in list(graph.initializers.items()):
+        assert value.const_value is not None
+        constant = constant_value(value.const_value)
+        space.originals[constant] = name
+        space.stored_bytes += value.const_value.nbytes
+        space.had_other_floats |= constant.dtype != value.const_value.dtype
+        value.replace_all_uses_with(constant, replace_graph_outputs=True)
+    graph.initializers.clear()
+    for node in graph:
+        if (
+            node.op_type == "Constant"
+            and (tensor := node.attributes.get_tensor("value")) is not None
+        ):
+            space.stored_bytes += tensor.nbytes
+        for value in node.outputs:
+            value.type, value.shape = None, None
+            if value.name and (node in given or value.is_graph_output()):
+                space.originals[value] = value.name

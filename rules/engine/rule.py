@@ -1,0 +1,139 @@
+"""What a rule is: one problem, how to detect it, and its treatments, best first."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, TypeVar
+
+from doctor.rules.records import Consequence
+
+if TYPE_CHECKING:
+    import onnx
+
+    from doctor.rules.graph.builder import Builder
+    from doctor.rules.graph.views import Node, Tensor
+    from doctor.rules.targets.target import Target
+
+WRONG, FAILS, UNKNOWN, WASTE = Consequence
+
+
+class Phase(Enum):
+    WHOLE_MODEL = auto()
+    """Not matched node by node: a step of the engine applies it."""
+    NORMALISE = auto()
+    """Runs before the node's own outputs have a shape."""
+    SHAPES = auto()
+    FUSE = auto()
+    LOWER = auto()
+    GUARD = auto()
+    """Runs last. What it adds is pinned, so that no clean-up takes it out again."""
+
+
+class Keep(Enum):
+    """What a treatment returns when the node stays."""
+
+    OWN_KERNEL = auto()
+
+
+@dataclass(frozen=True)
+class Match:
+    """What a detector returns when a plain True says too little."""
+
+    detail: str = ""
+    consequence: Consequence | None = None
+    is_reported: bool = True
+    """False to repair a form without a finding, as it is harmless or reported elsewhere."""
+
+
+Detector = Callable[["Node"], "bool | Match"]
+Rewrite = Callable[["Node", "Builder"], "Tensor | Sequence[Tensor | None] | Keep"]
+D = TypeVar("D", bound=Detector)
+R = TypeVar("R", bound=Rewrite)
+
+
+def in_domain(domain: str, operators: str) -> str:
+    return " ".join(f"{domain}.{op}" for op in operators.split())
+
+
+@dataclass(frozen=True)
+class Treatment:
+    name: str
+    description: str
+    rewrite: Rewrite
+    ops: frozenset[str]
+    exact: bool
+
+    def covers(self, op: str) -> bool:
+        return not self.ops or op in self.ops
+
+
+@dataclass(eq=False)
+class Rule:
+    name: str
+    consequence: Consequence
+    phase: Phase
+    summary: str
+    why: str
+    on: str = ""
+    """The operators to look at, separated by spaces; `*` for all. Others' have their domain."""
+    example: str | Sequence[str] = ()
+    """Tiny models that show the problem, in the notation of `examples.py`."""
+    symptom: str = ""
+    """A regular expression for the lines that the problem causes in Aidge's log."""
+    lacks_kernel: bool = False
+    """The rule holds for each of its operators that the target has no kernel for."""
+    fault: bool = False
+    """The rule holds only for targets that list it among their faults."""
+    silent: bool = False
+    """Housekeeping: its fixes are recorded, but there is nothing to warn the user of."""
+    is_required: bool = False
+    """Nothing can be exported without it, so `--ignore` refuses it."""
+    advice: str = ""
+    """What the user can do when no treatment applies."""
+    engine_treatments: Mapping[str, str] = field(default_factory=dict)
+    """The names and descriptions of repairs that a step of the engine makes."""
+    detector: Detector | None = None
+    treatments: list[Treatment] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.why = " ".join(self.why.split())
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(self.on.split())
+
+    def names(self, kind: str | None) -> bool:
+        """Whether it is about this operator in any domain, as a log does not tell the domain."""
+        return any(op.rpartition(".")[2] == kind for op in self.ops)
+
+    def holds_for(self, target: Target, op: str | None = None) -> bool:
+        if self.name in target.exempt:
+            return False
+        if self.lacks_kernel:
+            return any(o not in target.kernels for o in ([op] if op else self.ops))
+        return not self.fault or self.name in target.faults
+
+    def detects(self, detector: D) -> D:
+        """Narrows the rule to the nodes that the decorated function accepts."""
+        self.detector = detector
+        return detector
+
+    def treatment(self, name: str, on: str = "", exact: bool = True) -> Callable[[R], R]:
+        """Adds the decorated rewrite after those before it. Its docstring is shown to users."""
+
+        def register(rewrite: R) -> R:
+            description = " ".join((inspect.getdoc(rewrite) or "").split("\n\n")[0].split())
+            ops = frozenset(on.split())
+            self.treatments.append(Treatment(name, description, rewrite, ops, exact))
+            return rewrite
+
+        return register
+
+    def examples(self) -> list[onnx.ModelProto]:
+        from doctor.rules.graph.notation import build_example
+
+        texts = [self.example] if isinstance(self.example, str) else self.example
+        return [build_example(text) for text in texts]

@@ -1,0 +1,175 @@
+"""The graph under repair and its ledger. Every edit goes through here, so none goes unrecorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import onnx_ir as ir
+
+from doctor.rules import limits
+from doctor.rules.engine.provenance import UserNode
+from doctor.rules.engine.rule import Match, Rule
+from doctor.rules.errors import LimitError
+from doctor.rules.graph.builder import Builder, detach
+from doctor.rules.graph.views import PIN, Node, Tensor
+from doctor.rules.options import Options
+from doctor.rules.records import Consequence, Finding, Fix, NodeSketch
+from doctor.rules.targets.target import Target
+
+_MOST_ORIGINS = 16
+
+
+@dataclass(frozen=True)
+class Trace:
+    origins: tuple[str, ...]
+    """The user's nodes that this one stands for."""
+    as_given: bool = False
+    overhead: bool = False
+
+
+class Workspace:
+    def __init__(
+        self, model: ir.Model, users: Sequence[UserNode], target: Target, options: Options
+    ) -> None:
+        self.model, self.graph = model, model.graph
+        self.target, self.options = target, options
+        self.g = Builder(target, model.opset_imports)
+        self.users = {user.id: user for user in users}
+        self.traces: dict[ir.Node, Trace] = {}
+        self.originals: dict[ir.Value, str] = {}
+        self.findings: dict[tuple[str, tuple[str, ...]], Finding] = {}
+        self.fixes: list[Fix] = []
+        self.notes: dict[str, None] = {}
+        self.conditions: dict[str, None] = {}
+        self.not_portable = self.g.not_portable
+        self.had_other_floats = False
+        self.stored_bytes = 0
+        """The size of the original's weights."""
+        self.declared_shapes: dict[ir.Value, ir.Shape] = {}
+        """The inputs' shapes as the model gave them."""
+        self._serial = 0
+
+    def is_on(self, rule: Rule) -> bool:
+        return rule.name not in self.options.ignore and rule.holds_for(self.target)
+
+    def nodes(self) -> list[Node]:
+        return [Node(node, self.g) for node in self.graph]
+
+    def origins(self, node: ir.Node) -> tuple[str, ...]:
+        return self.traces[node].origins
+
+    def finding(self, rule: Rule, nodes: tuple[str, ...], match: Match | None = None) -> Finding:
+        match = match or Match()
+        usual = match.consequence or rule.consequence
+        consequence = Consequence(self.target.consequences.get(rule.name, usual))
+        source = next((self.users[n].source for n in nodes if n in self.users), "")
+        return Finding(rule.name, consequence, nodes, rule.summary, match.detail, source)
+
+    def report(self, rule: Rule, nodes: tuple[str, ...], match: Match | None = None) -> None:
+        self.findings.setdefault((rule.name, nodes), self.finding(rule, nodes, match))
+
+    def report_if_given(self, rule: Rule, node: ir.Node, match: Match | None = None) -> None:
+        """What doctor's own nodes need is a fix, but no finding about the user's model."""
+        if self.traces[node].as_given and not rule.silent and (not match or match.is_reported):
+            self.report(rule, self.origins(node), match)
+
+    def block(self, rule: Rule, nodes: tuple[str, ...], detail: str, advice: str) -> None:
+        finding = self.finding(rule, nodes, Match(detail, Consequence.FAILS))
+        self.findings[rule.name, nodes] = replace(finding, blocker=True, advice=advice)
+
+    def record(
+        self, rule: Rule, treatment: str, reason: str, nodes: tuple[str, ...], exact: bool = True
+    ) -> None:
+        """Notes a change that replaces no node."""
+        self.fixes.append(Fix(rule.name, treatment, reason, nodes, exact=exact))
+
+    def replace(
+        self, node: ir.Node, results: Sequence[Tensor | None], fix: Fix, pinned: bool = False
+    ) -> list[ir.Node]:
+        """Puts the builder's pending nodes in place of `node`, and returns those that are used."""
+        before, trace = _sketch(node), self.traces[node]
+        added = self._insert(node, before=True, pinned=pinned)
+        for old, result in zip(node.outputs, results, strict=False):
+            if result is not None:
+                self._redirect(old, result.value)
+        sketches = {node: before}
+        self.remove_if_dead([node, *added], sketches)
+        fresh = set(added)
+        removed = [gone for gone in sketches if gone not in fresh]
+        added = [new for new in added if new.graph is not None]
+        origins = self._merge_origins(removed)
+        replaced_ops = {gone.op_type for gone in removed if not self.traces[gone].overhead}
+        for new in added:
+            is_overhead = new.op_type not in replaced_ops and new.op_type not in ("Conv", "Gemm")
+            same = new in self.g.restated
+            self.traces[new] = trace if same else Trace(origins, overhead=is_overhead)
+        gone = tuple(sketches[old] for old in reversed(removed))
+        self.fixes.append(
+            replace(fix, nodes=origins, removed=gone, added=tuple(map(_sketch, added)))
+        )
+        self._finish_edit()
+        return added
+
+    def insert(self, user: ir.Node | None, origins: tuple[str, ...], fix: Fix) -> list[ir.Node]:
+        """Adds the builder's pending nodes, pinned, before `user` or at the end of the graph."""
+        anchor = user if user is not None else (self.graph[-1] if len(self.graph) else None)
+        added = self._insert(anchor, before=user is not None, pinned=True)
+        for new in added:
+            self.traces[new] = Trace(origins, overhead=True)
+        self.fixes.append(replace(fix, nodes=origins, added=tuple(map(_sketch, added))))
+        self._finish_edit()
+        return added
+
+    def remove_if_dead(self, nodes: Iterable[ir.Node], removed: dict[ir.Node, NodeSketch]) -> None:
+        """Removes unused nodes, and then the producers that only they used."""
+        stack = list(nodes)[::-1]
+        while stack:
+            node = stack.pop()
+            if node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
+                continue
+            removed.setdefault(node, _sketch(node))
+            graph = node.graph
+            producers = [value.producer() for value in detach(node)]
+            stack += [p for p in producers if p is not None and p.graph in (graph, self.graph)]
+            graph.remove(node)
+
+    def _merge_origins(self, nodes: Sequence[ir.Node]) -> tuple[str, ...]:
+        merged = dict.fromkeys(origin for node in nodes for origin in self.origins(node))
+        return tuple(merged)[:_MOST_ORIGINS]
+
+    def _insert(self, anchor: ir.Node | None, before: bool, pinned: bool) -> list[ir.Node]:
+        added = self.g.pending
+        for new in added:
+            self._serial += 1
+            new.name = f"{new.op_type}_d{self._serial}"
+            for index, value in enumerate(new.outputs):
+                value.name = f"{new.name}_{index}"
+            if pinned:
+                new.doc_string = PIN
+        graph = self.graph if anchor is None or anchor.graph is None else anchor.graph
+        if anchor is not None and before:
+            graph.insert_before(anchor, added)
+        else:
+            graph.extend(added)
+        if len(self.graph) > limits.NODES:
+            raise LimitError(f"the repaired model would have more than {limits.NODES:,} nodes")
+        return list(added)
+
+    def _redirect(self, old: ir.Value, new: ir.Value) -> None:
+        if old in self.originals:
+            self.originals.setdefault(new, self.originals[old])
+        self.g.ranges.pass_on(old, new)
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+
+    def _finish_edit(self) -> None:
+        self.notes.update(dict.fromkeys(self.g.notes))
+        self.conditions.update(dict.fromkeys(self.g.conditions))
+        self.g.start_afresh()
+
+
+def _sketch(node: ir.Node) -> NodeSketch:
+    inputs = tuple(v.name or "" for v in node.inputs if v is not None and v.const_value is None)
+    return NodeSketch(
+        node.name or "", node.op_type, inputs, tuple(v.name or "" for v in node.outputs)
+    )

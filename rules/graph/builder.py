@@ -1,0 +1,176 @@
+"""Makes the nodes of a rewrite. Each gets its shape at once, and constant ones are folded."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules import limits
+from doctor.rules.errors import Declined
+from doctor.rules.graph.folding import Folder, constant_value, is_foldable
+from doctor.rules.graph.inference import Inference
+from doctor.rules.graph.ranges import Ranges
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.targets.target import Target
+
+
+class Builder:
+    """`g.Relu(x)` makes a node. Arrays, floats and lists of integers become constants."""
+
+    def __init__(self, target: Target, opsets: Mapping[str, int]) -> None:
+        self.target = target
+        self.opset = opsets[""]
+        self.inference = Inference(opsets)
+        self.folder = Folder(opsets)
+        self.ranges = Ranges(self)
+        self.answers: dict[object, dict[ir.Value, bool]] = defaultdict(dict)
+        """What `readers.py` has found out so far, for each of its questions."""
+        self.pending: list[ir.Node] = []
+        self.restated: list[ir.Node] = []
+        self.notes: list[str] = []
+        self.conditions: list[str] = []
+        self.depends_on_order = False
+        """True once a result rests on the order of some sums, which -ffast-math may change."""
+        self.made: set[ir.Node] = set()
+        """The nodes that a rewrite made, as opposed to the user's, which may be inlined."""
+        self.not_portable: dict[str, None] = {}
+        """Why an unmodified Aidge cannot export the model, so far."""
+        self.own_kernels: set[ir.Node] = set()
+        self.whole_numbers: dict[ir.Value, bool] = {}
+        self.doubles: dict[ir.Value, ir.Value] = {}
+        """Floats that stand in for a double, and that double."""
+        self.shape_arithmetic: dict[ir.Node, str] = {}
+        """Nodes that compute a shape, and the operator that the shape is for."""
+
+    def __getattr__(self, op: str) -> Callable[..., Tensor]:
+        if not op[0].isupper():
+            raise AttributeError(op)
+        return partial(self.op, op)
+
+    def op(self, op: str, /, *inputs: Any, **attributes: Any) -> Tensor:
+        return self.emit(op, inputs, attributes)[0]
+
+    def emit(
+        self, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any], outputs: int = 1
+    ) -> list[Tensor]:
+        values = [None if item is None else self.constant(item).value for item in inputs]
+        while values and values[-1] is None:
+            values.pop()
+        given = [_attribute(k, v) for k, v in attributes.items() if v is not None]
+        node = ir.Node("", op, values, given, num_outputs=outputs, version=self.opset)
+        self.pending.append(node)
+        self.made.add(node)
+        if all(value is None or value.type is not None for value in values):
+            self.inference.infer(node)
+            if is_foldable(node):
+                folded = self.folder.fold(node)
+                detach(self.pending.pop())
+                return [Tensor(value, self) for value in folded]
+        return [Tensor(value, self) for value in node.outputs]
+
+    def unfolded(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
+        """A node that stays in the graph although its inputs are constant."""
+        values = [self.constant(item).value for item in inputs]
+        given = [_attribute(name, value) for name, value in attributes.items()]
+        self.pending.append(node := ir.Node("", op, values, given, version=self.opset))
+        self.inference.infer(node)
+        return Tensor(node.outputs[0], self)
+
+    def constant(self, item: Any) -> Tensor:
+        if isinstance(item, Tensor):
+            return item
+        listed = isinstance(item, list | tuple | range) and not len(item)
+        return Tensor(constant_value(np.asarray(item, np.int64 if listed else None)), self)
+
+    def like(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
+        """The node again, with these leading inputs and attributes changed. None drops one."""
+        slots = [*inputs, *n.slots[len(inputs) :]]
+        return self.emit(n.kind, slots, {**n.raw.attributes, **changes}, len(n.raw.outputs))
+
+    def restate(self, n: Node, *inputs: Any, **changes: Any) -> list[Tensor]:
+        """As `like`, for a change of spelling only: later findings still count as the user's."""
+        before = len(self.pending)
+        result = self.like(n, *inputs, **changes)
+        self.restated += self.pending[before:]
+        return result
+
+    def concat(self, parts: Sequence[Any], axis: int) -> Tensor:
+        return self.constant(parts[0]) if len(parts) == 1 else self.Concat(*parts, axis=axis)
+
+    def inline(self, graph: ir.Graph, arguments: Sequence[Tensor | None]) -> list[Tensor]:
+        """Copies a subgraph's nodes as they are; the engine normalises them next."""
+        body = graph.clone(allow_outer_scope_values=True)
+        bound = {v: a.value if a else None for v, a in zip(body.inputs, arguments, strict=False)}
+        for value in body.initializers.values():
+            if value not in bound and value.const_value is not None:
+                bound[value] = constant_value(value.const_value)
+        for value, argument in bound.items():
+            for user, index in value.uses():
+                user.replace_input_with(index, argument)
+        results = [bound.get(value) or value for value in body.outputs]
+        nodes = list(body)
+        body.outputs.clear()
+        body.remove(nodes)
+        for value in (value for node in nodes for value in node.outputs):
+            value.type, value.shape = None, None
+        self.pending += nodes
+        if len(self.pending) > limits.NODES:
+            raise Declined(f"it would unroll to more than {limits.NODES:,} nodes")
+        return [Tensor(value, self) for value in results]
+
+    def note(self, caveat: str) -> None:
+        """Something that the user should know about the result of this rewrite."""
+        self.notes.append(caveat)
+
+    def assume(self, condition: str) -> None:
+        """The rewrite is right only under this condition, which the verdict then states."""
+        self.conditions.append(condition)
+
+    def run_in_own_kernel(self, node: ir.Node) -> None:
+        self.own_kernels.add(node)
+        self.not_portable[f"{node.op_type} runs in a kernel that doctor adds to Aidge"] = None
+
+    def discard(self) -> None:
+        for node in self.pending:
+            detach(node)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.pending, self.restated, self.notes, self.conditions = [], [], [], []
+
+
+def check_table(elements: int) -> None:
+    if elements > limits.TABLE_ELEMENTS:
+        raise Declined(f"it would take a table of {elements:,} numbers")
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [a.value for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
+
+
+def detach(node: ir.Node) -> list[ir.Value]:
+    """Ends the node's uses of other values, those inside its subgraphs too, and returns them."""
+    used = [value for value in node.inputs if value is not None]
+    for index in range(len(node.inputs)):
+        node.replace_input_with(index, None)
+    for graph in subgraphs(node):
+        for inner in graph:
+            used += detach(inner)
+    return used
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    if isinstance(value, ir.Attr):
+        return value
+    if isinstance(value, list | tuple | range) and all(
+        isinstance(v, int | np.integer) for v in value
+    ):
+        return ir.AttrInt64s(name, [int(item) for item in value])
+    return ir.convenience.convert_attribute(
+        name, value.item() if isinstance(value, np.generic) else value
+    )

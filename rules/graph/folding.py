@@ -1,0 +1,118 @@
+"""Computes nodes whose inputs are all constant. Large results stay lazy until they are saved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules import limits
+from doctor.rules.errors import LimitError
+from doctor.rules.graph.evaluation import evaluator
+from doctor.rules.graph.views import PIN, Array, is_static
+
+WIDE_OR_NARROW_FLOATS = {ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
+IN_FULL = "doctor.double"
+"""The key under which a constant that was double keeps all its digits."""
+_EAGER_ELEMENTS = 64
+_LAZY_DEPTH = 40
+_NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Sequence", "Optional", "SplitToSequence")
+
+
+def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
+    """A value that holds the data, with any kind of float as float32."""
+    tensor: ir.TensorProtocol
+    if isinstance(data, np.ndarray):
+        with np.errstate(over="ignore"):
+            tensor = ir.Tensor(
+                data.astype(np.float32, copy=False) if data.dtype.kind == "f" else data
+            )
+    else:
+        tensor = data
+    source = tensor
+    if tensor.dtype in WIDE_OR_NARROW_FLOATS:
+        tensor = ir.LazyTensor(
+            lambda: ir.Tensor(source.numpy().astype(np.float32)),
+            ir.DataType.FLOAT,
+            ir.Shape(source.shape.numpy()),
+        )
+    value = stored_as_it_is(tensor)
+    if source.dtype == ir.DataType.DOUBLE:
+        value.meta[IN_FULL] = source
+    return value
+
+
+def stored_as_it_is(tensor: ir.TensorProtocol) -> ir.Value:
+    return ir.Value(
+        type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()), const_value=tensor
+    )
+
+
+def is_foldable(node: ir.Node) -> bool:
+    return (
+        node.domain == ""
+        and not (node.doc_string or "").startswith(PIN)
+        and any(value is not None for value in node.inputs)
+        and all(value is None or value.const_value is not None for value in node.inputs)
+        and not node.op_type.startswith(_NEVER_FOLDED)
+        and node.op_type not in ("If", "Loop", "Scan")
+    )
+
+
+def byte_size(value: ir.Value) -> int:
+    assert value.dtype is not None and value.shape is not None
+    width = 8 if value.dtype == ir.DataType.STRING else value.dtype.itemsize
+    return int(math.prod(value.shape.numpy()) * width)
+
+
+class Folder:
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._opsets = opsets
+        self._growth = 0
+        self._depth: dict[ir.Value, int] = {}
+
+    def fold(self, node: ir.Node) -> list[ir.Value]:
+        inputs = [value for value in node.inputs if value is not None]
+        compute = evaluator(node, node.version or self._opsets[""])
+        sources = [None if value is None else value.const_value for value in node.inputs]
+
+        def run() -> list[Array]:
+            return compute([None if source is None else source.numpy() for source in sources])
+
+        if not all(map(is_static, node.outputs)):
+            return [constant_value(array) for array in run()]
+        self._charge(node, sum(map(byte_size, node.outputs)) - sum(map(byte_size, inputs)))
+        depth = 1 + max(self._depth.get(value, 0) for value in inputs)
+        largest = max(value.const_value.size for value in inputs if value.const_value is not None)
+        small = max(largest, *(byte_size(v) // 4 for v in node.outputs)) <= _EAGER_ELEMENTS
+        if (small and depth == 1) or depth > _LAZY_DEPTH:
+            return [constant_value(array) for array in run()]
+        # A single result is not kept: it is read once, when the model is saved.
+        results = cache(run) if len(node.outputs) > 1 or small else run
+
+        def lazy(index: int, value: ir.Value) -> ir.Value:
+            assert value.dtype is not None and value.shape is not None
+            dtype = ir.DataType.FLOAT if value.dtype in WIDE_OR_NARROW_FLOATS else value.dtype
+
+            def read() -> ir.Tensor:
+                return ir.Tensor(np.asarray(results()[index], dtype.numpy(), order="C"), dtype)
+
+            folded = constant_value(ir.LazyTensor(read, dtype, ir.Shape(value.shape.dims)))
+            self._depth[folded] = depth
+            return folded
+
+        return [lazy(index, value) for index, value in enumerate(node.outputs)]
+
+    def _charge(self, node: ir.Node, growth: int) -> None:
+        # Widening stored weights (int8 or float16 to float32) is bounded by the file's own size.
+        if node.op_type not in ("Cast", "DequantizeLinear"):
+            self._growth += max(growth, 0)
+        if self._growth > limits.FOLDING_GROWTH_BYTES:
+            raise LimitError(
+                f"computing the constant of node {node.name or node.op_type!r} would add "
+                f"{self._growth / limits.GIB:,.1f} GiB of weights; the limit is "
+                f"{limits.FOLDING_GROWTH_BYTES // limits.GIB} GiB"
+            )

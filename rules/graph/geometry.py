@@ -1,0 +1,77 @@
+"""The geometry that convolutions and pools share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from doctor.rules.graph.views import Array, Node
+
+
+@dataclass(frozen=True)
+class Window:
+    """One entry for each spatial axis. Padding is explicit, whatever `auto_pad` said."""
+
+    sizes: list[int]
+    results: list[int]
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+    before: list[int]
+    after: list[int]
+
+    @staticmethod
+    def of(n: Node) -> Window:
+        sizes, results = ([t.dim(axis) for axis in range(2, t.rank)] for t in (n.x, n.y))
+        rank, auto_pad = len(sizes), n.attr("auto_pad", "NOTSET")
+        kernel = n.attr("kernel_shape") or list(n[1].shape[2:])
+        strides, dilations = (n.attr(name) or [1] * rank for name in ("strides", "dilations"))
+        pads = (auto_pad == "NOTSET" and n.attr("pads")) or [0] * 2 * rank
+        window = Window(sizes, results, kernel, strides, dilations, pads[:rank], pads[rank:])
+        if auto_pad.startswith("SAME"):
+            for axis in range(rank):
+                total = max(window.reach(axis) - sizes[axis], 0)
+                window.before[axis] = (total + (auto_pad == "SAME_LOWER")) // 2
+                window.after[axis] = total - window.before[axis]
+        return window
+
+    @property
+    def axes(self) -> range:
+        return range(len(self.sizes))
+
+    @property
+    def pads(self) -> list[int]:
+        return self.before + self.after
+
+    @property
+    def needed_pads(self) -> list[int]:
+        """The padding that gives the same windows without `ceil_mode`."""
+        overhang = (self.reach(a) - self.sizes[a] - self.before[a] for a in self.axes)
+        return self.before + [max(amount, 0) for amount in overhang]
+
+    def span(self, axis: int) -> int:
+        return (self.kernel[axis] - 1) * self.dilations[axis] + 1
+
+    def reach(self, axis: int) -> int:
+        return (self.results[axis] - 1) * self.strides[axis] + self.span(axis)
+
+    def taps(self, axis: int) -> Array:
+        """For each result and kernel position, the input index. It may lie in the padding."""
+        starts = np.arange(self.results[axis]) * self.strides[axis] - self.before[axis]
+        return starts[:, None] + np.arange(self.kernel[axis]) * self.dilations[axis]
+
+    def attributes(self, *axes: int | None) -> dict[str, Any]:
+        """For an operator over just these axes. None stands for an added axis of size 1."""
+
+        def pick(values: list[int], neutral: int) -> list[int]:
+            return [neutral if axis is None else values[axis] for axis in axes]
+
+        return {
+            "kernel_shape": pick(self.kernel, 1),
+            "strides": pick(self.strides, 1),
+            "dilations": pick(self.dilations, 1) if max(self.dilations) > 1 else None,
+            "pads": pick(self.before, 0) + pick(self.after, 0),
+            "auto_pad": None,
+        }

@@ -1,0 +1,1 @@
+"""Formulas and treatments that several rules share. There is no rule here."""

@@ -1,0 +1,72 @@
+"""Formulas that several rules share."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from doctor.rules.graph.views import Tensor
+
+HUGE = 1e30
+"""Far beyond any value that a model computes, with room left to add a few."""
+_SAFE_DIVIDEND = 2**21
+
+
+def exp(x: Tensor) -> Tensor:
+    return x.g.Pow(np.float32(math.e), x)
+
+
+def softplus(x: Tensor) -> Tensor:
+    return x.g.Relu(x) + _log_of_one_plus(exp(-x.g.Abs(x)))
+
+
+def _log_of_one_plus(small: Tensor) -> Tensor:
+    """Adds back what rounding the sum lost, which below 1e-7 is everything."""
+    total = small + 1
+    return small.g.Log(total) + (small - (total - 1)) / total
+
+
+def gelu(x: Tensor, approximate: bool) -> Tensor:
+    g = x.g
+    if approximate:
+        return x * (g.Tanh((x * x * 0.044715 + 1) * x * math.sqrt(2 / math.pi)) * 0.5 + 0.5)
+    return x * (g.Erf(x * math.sqrt(0.5)) * 0.5 + 0.5)
+
+
+def sign(x: Tensor) -> Tensor:
+    step = (x > 0) - (x < 0)
+    return step + x.g.HardSigmoid(x) * 0.0 if x.range.nan else step  # the sign of NaN is NaN
+
+
+def floor(x: Tensor) -> Tensor:
+    nearest = x.g.Round(x)
+    return nearest - (nearest > x)
+
+
+def one_if_zero(divisor: Tensor) -> Tensor:
+    return divisor + divisor.g.Equal(divisor, np.float32(0)).to_float()
+
+
+def quotient(a: Tensor, b: Tensor) -> Tensor:
+    """Of whole numbers up to 2^24, towards zero.
+
+    Where there is room, a half keeps even the division of -ffast-math off the boundary.
+    """
+    g = a.g
+    margin = 0.5 if a.range.magnitude < _SAFE_DIVIDEND else 0
+    return floor((g.Abs(a) + margin) / g.Abs(b)) * sign(a) * sign(b)
+
+
+def computed_zero(x: Tensor) -> Tensor:
+    """A single 0 that depends on `x`, so that Aidge cannot fold what is made from it."""
+    first = x.to_float()
+    for axis in range(first.rank):
+        first = first.take([0], axis)
+    first = first.reshape(1)
+    return first > first if "Greater" in x.g.target.kernels else first * 0.0
+
+
+def normalised(x: Tensor, axes: Iterable[int], epsilon: float, centred: bool = True) -> Tensor:
+    axes = list(axes)
+    deviation = x - x.reduce("Mean", axes) if centred else x
+    return deviation / x.g.Sqrt((deviation * deviation).reduce("Mean", axes) + epsilon)

@@ -1,0 +1,17 @@
+"""The treatment that any rule may end with."""
+
+from doctor.rules.engine.rule import Keep
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.views import Node
+
+
+def use_own_kernel(n: Node, g: Builder) -> Keep:
+    """Adds doctor's own C++ kernel to the export. An unmodified Aidge cannot export the result."""
+    if n.op not in n.target.own_kernels or n.raw.domain:
+        raise Declined("doctor has no kernel for it")
+    if n.loses_shape:
+        raise Declined("the size of its result depends on the data")
+    if n.op == "GridSample" and n.x.rank != 4:
+        raise Declined("doctor's kernel is for 2D only")
+    return Keep.OWN_KERNEL

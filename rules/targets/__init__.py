@@ -1,0 +1,1 @@
+"""What each version of the exporter can and cannot do, as data."""
