@@ -7,8 +7,7 @@
 Importing this package loads neither numpy, onnx nor Aidge.
 """
 
-from doctor.exporter.aidge import Aidge
-from doctor.exporter.boards import BOARDS, HOST
+from doctor.exporter.aidge.client import Aidge
 from doctor.exporter.errors import (
     BuildFailed,
     ExporterError,
@@ -17,8 +16,7 @@ from doctor.exporter.errors import (
     RunFailed,
     SettingsError,
 )
-from doctor.exporter.own_kernels import OWN_KERNELS
-from doctor.exporter.program import Program, store_reference
+from doctor.exporter.kernels import OWN_KERNELS
 from doctor.exporter.records import (
     Export,
     ExportSettings,
@@ -28,13 +26,15 @@ from doctor.exporter.records import (
     TensorSize,
     TensorSpec,
 )
-from doctor.exporter.toolchain import (
+from doctor.exporter.toolchain.boards import BOARDS, HOST
+from doctor.exporter.toolchain.building import (
     build,
     built_aside,
     built_with_aidges_flags,
     compiler_version,
     time_layers,
 )
+from doctor.exporter.toolchain.program import Program, store_reference
 
 __all__ = [
     "BOARDS",

@@ -9,7 +9,7 @@ import onnx
 
 from doctor.boundary import as_doctor_errors
 from doctor.exporter import Aidge, SettingsError, store_reference
-from doctor.exporter.boards import find_board
+from doctor.exporter.toolchain.boards import find_board
 from doctor.files import REPORT_FILES, ResultFolder, data_files, load_model, write_report
 from doctor.pipeline.request import Request
 from doctor.pipeline.source import Pass, PassFailed, Source

@@ -45,7 +45,7 @@ def _import_aidge() -> Exporter:
     # Aidge imports matplotlib, a third of its start-up time, only for plots that are skipped here.
     for name in ("matplotlib", "matplotlib.pyplot"):
         sys.modules[name] = ModuleType(name)
-    from doctor.exporter.child.job import export
+    from doctor.exporter.aidge.child.job import export
 
     return export
 

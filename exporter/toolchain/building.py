@@ -18,13 +18,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doctor.exporter import float_flags, processes
-from doctor.exporter.boards import HOST, Board, find_board
+from doctor.exporter import processes
 from doctor.exporter.cache import cache_folder, discard, is_intact, seal
 from doctor.exporter.errors import BuildFailed, MissingTool
 from doctor.exporter.manifest import read_manifest
-from doctor.exporter.program import Program
 from doctor.exporter.records import LayerTime
+from doctor.exporter.toolchain import float_flags
+from doctor.exporter.toolchain.boards import HOST, Board, find_board
+from doctor.exporter.toolchain.program import Program
 
 if TYPE_CHECKING:
     from numpy import ndarray

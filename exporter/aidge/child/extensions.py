@@ -8,7 +8,7 @@ from typing import Any
 import aidge_core
 import onnx
 
-from doctor.exporter.child import marks
+from doctor.exporter.aidge.child import marks
 
 
 def aidge_type(name: str) -> Any:

@@ -13,9 +13,9 @@ import numpy as np
 from aidge_core.export_utils import aidge2c
 from aidge_core.mem_info import generate_optimized_memory_info
 
-from doctor.exporter.child import marks
-from doctor.exporter.child.ordering import FixedSchedule
-from doctor.exporter.child.recipes import Prepared
+from doctor.exporter.aidge.child import marks
+from doctor.exporter.aidge.child.ordering import FixedSchedule
+from doctor.exporter.aidge.child.recipes import Prepared
 
 WEIGHT_ALIGNMENT = 64
 GENERATOR: Any = import_module("aidge_core.export_utils.scheduler_export")

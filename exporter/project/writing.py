@@ -11,17 +11,17 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from doctor.exporter import float_flags
-from doctor.exporter.boards import BOARDS
-from doctor.exporter.broadcast_loops import without_tables
-from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
-from doctor.exporter.ports import Port, match_ports
+from doctor.exporter.project.broadcast_loops import without_tables
+from doctor.exporter.project.c_text import string_literal
+from doctor.exporter.project.ports import Port, match_ports
+from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import Export, ExportSettings, Layer, TensorSize
-from doctor.exporter.source_model import SourceModel
+from doctor.exporter.toolchain import float_flags
+from doctor.exporter.toolchain.boards import BOARDS
 
 TEMPLATES = Path(__file__).parent / "templates"
-KERNELS = Path(__file__).parent / "kernels"
+KERNELS = Path(__file__).parents[1] / "kernels"
 RENDERED = (
     "Makefile",
     "CMakeLists.txt",
@@ -84,7 +84,9 @@ def write_project(
     for path in COPIED:
         shutil.copyfile(TEMPLATES / Path(path).name, folder / path)
     if own_headers:
-        shutil.copytree(KERNELS, folder / "src/own", copy_function=shutil.copyfile)
+        (folder / "src/own").mkdir()
+        for header in KERNELS.glob("*.hpp"):
+            shutil.copyfile(header, folder / "src/own" / header.name)
     shutil.move(scratch / "weights.bin", folder / "src" / f"{settings.name}_weights.bin")
     if layers:
         shutil.move(scratch / "out/dnn/include", folder / "aidge")

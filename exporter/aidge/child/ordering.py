@@ -4,7 +4,7 @@ from typing import Any
 
 import aidge_core
 
-from doctor.exporter.child import marks
+from doctor.exporter.aidge.child import marks
 
 
 class FixedSchedule:

@@ -9,8 +9,8 @@ from aidge_core import InputCategory, dformat
 from aidge_core.export_utils import ExportNodeCpp, code_generation
 from aidge_export_cpp import CPP_ROOT, ExportLibCpp
 
-from doctor.exporter.child import marks
-from doctor.exporter.child.extensions import aidge_type, set_types
+from doctor.exporter.aidge.child import marks
+from doctor.exporter.aidge.child.extensions import aidge_type, set_types
 
 TYPE = "OwnKernel"
 _kernels: dict[int, dict[str, Any]] = {}  # by position in the ONNX graph

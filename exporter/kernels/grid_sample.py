@@ -2,7 +2,7 @@
 
 import math
 
-from doctor.exporter.own_kernels.node import Describe, Node, call, shape_of
+from doctor.exporter.kernels.node import Describe, Node, call, shape_of
 
 
 def _grid_sample(node: Node) -> str:

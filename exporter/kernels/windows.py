@@ -2,7 +2,7 @@
 
 import math
 
-from doctor.exporter.own_kernels.node import Describe, Node, call
+from doctor.exporter.kernels.node import Describe, Node, call
 
 
 def _windows(node: Node, kernel: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -5,12 +5,12 @@ from pathlib import Path
 from types import ModuleType
 
 if __name__ == "__main__":
-    # Empty stand-ins for the two parent packages make this folder importable by its own name.
-    for name, places in (("doctor", []), ("doctor.exporter", [str(Path(__file__).parents[1])])):
+    # Empty stand-ins for the parent packages make this folder importable by its own name.
+    for name in ("doctor", "doctor.exporter", "doctor.exporter.aidge"):
         sys.modules[name] = ModuleType(name)
-        sys.modules[name].__path__ = places
+        sys.modules[name].__path__ = [str(Path(__file__).parents[1])]
     sys.path[:] = [place for place in sys.path if Path(place) != Path(__file__).parent]
 
-    from doctor.exporter.child.server import serve
+    from doctor.exporter.aidge.child.server import serve
 
     serve()

@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from doctor.exporter.c_text import C_TYPES, identifiers
 from doctor.exporter.errors import ExportFailed
+from doctor.exporter.project.c_text import C_TYPES, identifiers
+from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import ExportSettings, TensorSpec
-from doctor.exporter.source_model import SourceModel
 
 # The axis that each of Aidge's layout tags moves to the end.
 MOVED_AXES = {"nwc": 1, "nhwc": 1, "ndhwc": 1, "hwc": 0}

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from doctor.exporter.c_text import C_TYPES
-from doctor.exporter.own_kernels import (
+from doctor.exporter.kernels import (
     elementwise,
     grid_sample,
     indexing,
@@ -12,7 +11,8 @@ from doctor.exporter.own_kernels import (
     reductions,
     windows,
 )
-from doctor.exporter.own_kernels.node import MAX_RANK, Node
+from doctor.exporter.kernels.node import MAX_RANK, Node
+from doctor.exporter.project.c_text import C_TYPES
 from doctor.exporter.records import TensorSpec
 
 __all__ = ["OWN_KERNELS", "KernelCall", "Node", "kernel_call"]

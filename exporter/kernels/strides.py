@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from doctor.exporter.own_kernels.node import MAX_RANK, Node, call, shape_of
+from doctor.exporter.kernels.node import MAX_RANK, Node, call, shape_of
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import aidge_onnx
 import numpy as np
 import onnx
 
-from doctor.exporter.child import emit, extensions, marks, own_nodes, recipes
-from doctor.exporter.child.template_cache import cache_templates
+from doctor.exporter.aidge.child import emit, extensions, marks, own_nodes, recipes
+from doctor.exporter.aidge.child.template_cache import cache_templates
 
 ONNX_LAYOUTS = {3: "ncw", 4: "nchw"}
 

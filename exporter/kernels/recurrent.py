@@ -2,7 +2,7 @@
 
 import math
 
-from doctor.exporter.own_kernels.node import Describe, Node, call
+from doctor.exporter.kernels.node import Describe, Node, call
 
 _DEFAULT_ACTIVATIONS = {"LSTM": "sigmoid tanh tanh", "GRU": "sigmoid tanh", "RNN": "tanh"}
 _SCRATCH_STATES = 4  # as in kernels/recurrent.hpp, beside two sets of gates

@@ -66,8 +66,8 @@ class Aidge:
 
         Raises ExportFailed, or SettingsError for a bad name, board, state or recipe.
         """
-        from doctor.exporter.project import write_project
-        from doctor.exporter.source_model import read_model
+        from doctor.exporter.project.source_model import read_model
+        from doctor.exporter.project.writing import write_project
 
         settings = settings or ExportSettings()
         if (version := self.version) is None:

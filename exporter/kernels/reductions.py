@@ -1,7 +1,7 @@
 """Operators that combine the elements along some axes."""
 
-from doctor.exporter.own_kernels.node import Describe, Node, around, call, shape_of
-from doctor.exporter.own_kernels.strides import View, broadcast, dense, merged
+from doctor.exporter.kernels.node import Describe, Node, around, call, shape_of
+from doctor.exporter.kernels.strides import View, broadcast, dense, merged
 
 _KINDS = "Sum Mean Max Min Prod L1 L2 SumSquare"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from doctor.exporter.boards import find_board
-from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
-from doctor.exporter.own_kernels import KernelCall, Node, kernel_call
+from doctor.exporter.kernels import KernelCall, Node, kernel_call
+from doctor.exporter.project.c_text import C_TYPES, check_name
 from doctor.exporter.records import ExportSettings, TensorSpec
+from doctor.exporter.toolchain.boards import find_board
 
 MOST_COLOURS = 4
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from doctor.exporter.own_kernels.node import Describe, Node
-from doctor.exporter.own_kernels.strides import View, broadcast, dense, mapped
+from doctor.exporter.kernels.node import Describe, Node
+from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
 
 _COPY = "[](auto a) { return a; }"
 

@@ -10,8 +10,8 @@ import aidge_export_cpp
 from aidge_core import dformat
 from aidge_export_cpp import ExportLibCpp
 
-from doctor.exporter.child import marks, own_nodes
-from doctor.exporter.child.extensions import is_optional
+from doctor.exporter.aidge.child import marks, own_nodes
+from doctor.exporter.aidge.child.extensions import is_optional
 
 HAS_EXPORT_CONFIG = hasattr(aidge_core.export_utils, "export")  # new in Aidge 0.10
 

@@ -2,7 +2,7 @@
 
 import math
 
-from doctor.exporter.own_kernels.node import Describe, Node, around, call, shape_of
+from doctor.exporter.kernels.node import Describe, Node, around, call, shape_of
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min")
 
