@@ -12,7 +12,7 @@ from random import Random
 from benchmarks.outcomes import outcome_of, show_tally
 from benchmarks.random_graphs import random_model
 from benchmarks.second_check import second_check
-from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS
+from doctor.request.requests import DEFAULT_MAX_ATTEMPTS
 
 
 def main() -> None:

@@ -21,11 +21,11 @@ from benchmarks.measuring import model_files
 from benchmarks.mutants import Mutant, plant
 from benchmarks.other_inputs import EDGES, ORDINARY, other_inputs
 from doctor.exporter import Aidge, Program, RunFailed, build
-from doctor.files import load_model
-from doctor.pipeline.request import Request
+from doctor.onnx_files import load_model
 from doctor.pipeline.source import Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach
 from doctor.pipeline.workbench import Workbench
+from doctor.request.requests import Request
 from doctor.rules.options import Options
 from doctor.rules.targets.target import load_target
 from doctor.verification.verifier import Verifier

@@ -16,8 +16,8 @@ import numpy as np
 import onnx
 
 from benchmarks.measuring import cost_of, model_files, tool
-from doctor.benchmarking import benchmark
-from doctor.files import read_report
+from doctor.commands.bench import benchmark
+from doctor.onnx_files import read_report
 
 _ROUNDS = 7
 _MILLISECONDS_A_ROUND = 200

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from doctor.errors import DoctorError
 
 if TYPE_CHECKING:
-    from doctor.fixing import fix
-    from doctor.linting import lint
+    from doctor.commands.fix import fix
+    from doctor.commands.lint import lint
     from doctor.logs import explain
     from doctor.reports.report import Report
 
@@ -19,8 +19,8 @@ __all__ = ["DoctorError", "Report", "explain", "fix", "lint"]
 _HOMES = {
     "Report": "doctor.reports.report",
     "explain": "doctor.logs",
-    "fix": "doctor.fixing",
-    "lint": "doctor.linting",
+    "fix": "doctor.commands.fix",
+    "lint": "doctor.commands.lint",
 }
 
 

@@ -11,7 +11,7 @@ import typer
 from doctor.cli import options
 
 if TYPE_CHECKING:
-    from doctor.benchmarking import Benchmark
+    from doctor.commands.bench import Benchmark
 
 _FORMAT_VERSION = 1
 _LAYERS_SHOWN = 8
@@ -34,8 +34,8 @@ def bench(
     quiet: options.Quiet = False,
 ) -> None:
     """Time the generated program on this machine, beside ONNX Runtime, layer by layer."""
-    from doctor.benchmarking import benchmark
     from doctor.cli.events import EventStyle, showing_events
+    from doctor.commands.bench import benchmark
 
     with showing_events(EventStyle(quiet=quiet)):
         result = benchmark(folder, repeat)

@@ -77,7 +77,7 @@ def _rule_page(subject: str) -> "RuleDoc | None":
 
 def _explain_logs(logs: list[str], model: Path | None, output_format: Format) -> int:
     from doctor.logs import explain as explain_log
-    from doctor.logs.rendering import to_json, to_text
+    from doctor.reports.explanation_formats import to_json, to_text
 
     explanations: list[Explanation] = []
     unreadable: dict[str, str] = {}
@@ -101,7 +101,7 @@ def _explain_logs(logs: list[str], model: Path | None, output_format: Format) ->
 
 
 def _read(log: str) -> str:
-    from doctor.logs.decoding import read_file, read_stream
+    from doctor.logs.text.decoding import read_file, read_stream
 
     if log != "-":
         return read_file(Path(log))

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from doctor.cli import options
-from doctor.pipeline.request import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Until
+from doctor.request.requests import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Until
 
 if TYPE_CHECKING:
-    from doctor.cli.batch import Task
     from doctor.cli.events import EventStyle
-    from doctor.settings import Settings
+    from doctor.commands.workers import Task
+    from doctor.request.settings import Settings
 
 _CHECKING, _REPAIR_LOOP, _CODE = "Verification", "Repair loop", "Generated code"
 
@@ -92,9 +92,9 @@ def fix(
     log_format: options.LogFormatChoice = options.LogFormat.TEXT,
 ) -> None:
     """Repair a model, export it to C++ with Aidge, and verify the compiled program."""
-    from doctor.cli.batch import Task, result_folders
     from doctor.cli.events import EventStyle
-    from doctor.settings import Settings, rule_names
+    from doctor.commands.workers import Task, result_folders
+    from doctor.request.settings import Settings, rule_names
 
     overrides = Settings(
         target=target,
@@ -131,7 +131,7 @@ def fix(
 
 
 def _model_arguments(model: Path, overrides: "Settings") -> Mapping[str, Any]:
-    from doctor.settings import find_project
+    from doctor.request.settings import find_project
 
     settings = find_project(model).settings_for(model).overridden_by(overrides)
     fields = ("target", "shapes", "dims", "constants", "outputs")
@@ -139,9 +139,9 @@ def _model_arguments(model: Path, overrides: "Settings") -> Mapping[str, Any]:
 
 
 def _fix_one(task: "Task", style: "EventStyle") -> int:
-    from doctor import fixing
-    from doctor.cli.batch import exit_status
     from doctor.cli.events import showing_events
+    from doctor.commands import fix as fixing
+    from doctor.commands.workers import exit_status
     from doctor.reports.terminal import fix_summary, wants_color
 
     with showing_events(style):
@@ -151,7 +151,7 @@ def _fix_one(task: "Task", style: "EventStyle") -> int:
 
 
 def _fix_many(tasks: "Sequence[Task]", jobs: int | None, style: "EventStyle") -> int:
-    from doctor.cli.batch import run_all
+    from doctor.commands.workers import run_all
     from doctor.reports.terminal import fix_table, wants_color
 
     results = run_all(tasks, jobs or os.cpu_count() or 1, style)

@@ -51,7 +51,7 @@ def lint(
     target: options.TargetName = None,
 ) -> None:
     """Say what the exporter would get wrong. Needs neither Aidge nor a compiler."""
-    from doctor.settings import Settings, rule_names
+    from doctor.request.settings import Settings, rule_names
 
     overrides = Settings(
         target=target,
@@ -62,7 +62,7 @@ def lint(
         constants=options.parse_constants(const),
         outputs=tuple(outputs or ()),
     )
-    from doctor.lint_batch import lint_all
+    from doctor.commands.lint_many import lint_all
 
     outcomes = lint_all(places, overrides, jobs)
     reports = [outcome for outcome in outcomes if isinstance(outcome, LintReport)]

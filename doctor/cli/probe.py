@@ -10,7 +10,7 @@ from doctor.cli import options
 from doctor.errors import DoctorError
 
 if TYPE_CHECKING:
-    from doctor.probing import Fact
+    from doctor.commands.probe import Fact
 
 _CHANGES = {
     ("fault", True): "new fault",
@@ -43,8 +43,8 @@ def probe(
     python = None if aidge_python is None else str(aidge_python)
     aidge = warm_aidge(python)
     with showing_events(EventStyle(verbose=verbose, quiet=quiet)):
-        from doctor import probing
-        from doctor.pipeline.job import user_errors
+        from doctor.commands import probe as probing
+        from doctor.commands.fix_job import user_errors
         from doctor.pipeline.targets import choose_target
 
         with user_errors():

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from doctor.errors import DoctorError
-from doctor.logs.decoding import decode, read_file
-from doctor.logs.explanation import Explanation, LogFinding
+from doctor.logs.text.decoding import decode, read_file
+from doctor.reports.explanation import Explanation, LogFinding
 
 __all__ = ["Explanation", "LogFinding", "explain"]
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from doctor.errors import one_line
-from doctor.logs import sampling
-from doctor.logs.attribution import rules_for, to_finding
-from doctor.logs.evidence import Evidence, missing_operators, stops, with_listed_names
-from doctor.logs.explanation import Explanation, LogFinding, Quote
-from doctor.logs.messages import Kind, Message, read_messages
-from doctor.logs.noise import set_aside
-from doctor.logs.overview import Overview, read_overview, stage_reached
-from doctor.logs.root_causes import shape_chain, trace_back
-from doctor.logs.user_model import UserModel
-from doctor.logs.waiting import waiting_findings
+from doctor.logs.causes.attribution import rules_for, to_finding
+from doctor.logs.causes.clues import Evidence, missing_operators, stops, with_listed_names
+from doctor.logs.causes.noise import set_aside
+from doctor.logs.causes.overview import Overview, read_overview, stage_reached
+from doctor.logs.causes.root_causes import shape_chain, trace_back
+from doctor.logs.causes.user_model import UserModel
+from doctor.logs.causes.waiting import waiting_findings
+from doctor.logs.text import sampling
+from doctor.logs.text.messages import Kind, Message, read_messages
+from doctor.reports.explanation import Explanation, LogFinding, Quote
 from doctor.rules.records import Consequence
 from doctor.rules.targets.target import DEFAULT_TARGET, Target, load_target, target_for_version
 

@@ -10,7 +10,7 @@ import onnx
 
 from doctor.errors import DoctorError, one_line
 from doctor.exporter import processes
-from doctor.files import load_model
+from doctor.onnx_files import load_model
 from doctor.progress import log
 from doctor.rules.engine.loading import WORKING_OPSET
 

@@ -17,10 +17,9 @@ from doctor.exporter import (
     build,
     built_with_aidges_flags,
 )
-from doctor.files import save_model
+from doctor.onnx_files import save_model
 from doctor.pipeline.figures import estimate_work
 from doctor.pipeline.interruptions import raise_if_interrupted
-from doctor.pipeline.request import Request, Until
 from doctor.pipeline.source import Source
 from doctor.pipeline.trial import (
     AIDGE_LOG,
@@ -33,6 +32,7 @@ from doctor.pipeline.trial import (
     Trial,
 )
 from doctor.progress import log
+from doctor.request.requests import Request, Until
 from doctor.rules.errors import RulesError
 from doctor.rules.repair import Repair, repair
 from doctor.rules.targets.target import Target

@@ -6,8 +6,8 @@ import pytest
 
 from doctor.errors import DoctorError
 from doctor.logs import explain
-from doctor.logs.aidge_names import onnx_type
-from doctor.logs.rendering import to_text
+from doctor.logs.causes.aidge_names import onnx_type
+from doctor.reports.explanation_formats import to_text
 from tests.doctor.logs import sample_logs as logs
 from tests.doctor.logs.sample_logs import join, raised, said
 

@@ -1,4 +1,4 @@
-"""The layout rule. `doctor.rules.catalogue.whole_model.layout.inherited` detects it; these treatments spare it a fence."""
+"""The layout rule. The files beside it detect it; these treatments spare it a fence."""
 
 from doctor.rules.catalogue.lower.movement import slice_by_gather
 from doctor.rules.engine.rule import WRONG, Phase, Rule

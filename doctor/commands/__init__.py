@@ -1,0 +1,1 @@
+"""What each command does, whether the command line or Python asked for it."""

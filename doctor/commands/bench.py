@@ -1,0 +1,126 @@
+"""Times a result folder's program on this machine, beside single-thread ONNX Runtime."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from doctor.errors import DoctorError, one_line
+from doctor.exporter import ExporterError, LayerTime, Program, built_aside, time_layers
+from doctor.onnx_files import read_report
+from doctor.pipeline.trial import CPP_FOLDER, FIXED_MODEL
+from doctor.progress import log
+from doctor.reports.report import NodeOrigin, Report
+from doctor.verification.runtime import RuntimeRefused, Session
+from doctor.verification.samples import generate
+from doctor.verification.tensors import Port, is_float
+
+_SECONDS_TO_AIM_FOR = 2
+_FEWEST_RUNS, _MOST_RUNS = 3, 1000
+
+
+@dataclass(frozen=True)
+class LayerShare:
+    kind: str
+    nodes: tuple[str, ...]
+    """The user's own names."""
+    added_by: str
+    """`doctor` or `aidge` for overhead; empty for the model's own work."""
+    mean_ms: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    board: str
+    """What the folder was made for. The times are this machine's in any case."""
+    runs: int
+    median_ms: float
+    min_ms: float
+    p95_ms: float
+    onnxruntime_median_ms: float | None
+    share_added_by_doctor: float
+    share_added_by_aidge: float
+    layers: tuple[LayerShare, ...]
+    """Slowest first."""
+
+
+def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
+    report = _read_report(folder)
+    try:
+        log.info("compiling")
+        # Built aside, so that the verified binary, which may be a board's, stays as it is.
+        with built_aside(folder / CPP_FOLDER) as program:
+            feeds = _sample(program)
+            sample = list(feeds.values())
+            log.info("timing the program")
+            repeat = repeat or _enough_runs(program.time(sample, 1).median_ms)
+            latency = program.time(sample, repeat)
+        log.info("timing each layer")
+        layers = _shares(time_layers(folder / CPP_FOLDER, sample, repeat), report.origins)
+    except ExporterError as error:
+        raise DoctorError(one_line(f"{folder}: {error}")) from error
+    return Benchmark(
+        model=report.model,
+        board=report.board,
+        runs=latency.runs,
+        median_ms=latency.median_ms,
+        min_ms=latency.min_ms,
+        p95_ms=latency.p95_ms,
+        onnxruntime_median_ms=_time_onnxruntime(folder / FIXED_MODEL, feeds, repeat),
+        share_added_by_doctor=sum(layer.share for layer in layers if layer.added_by == "doctor"),
+        share_added_by_aidge=sum(layer.share for layer in layers if layer.added_by == "aidge"),
+        layers=layers,
+    )
+
+
+def _read_report(folder: Path) -> Report:
+    report = read_report(folder)
+    if not (folder / CPP_FOLDER).is_dir():
+        raise DoctorError(
+            f"{folder} has no {CPP_FOLDER}/ to time: the verdict was {report.verdict}"
+        )
+    return report
+
+
+def _sample(program: Program) -> dict[str, np.ndarray]:
+    """Integer inputs are zero, the one value that is a valid index into anything."""
+    ports = [Port(spec.name, spec.shape, np.dtype(spec.dtype)) for spec in program.inputs]
+    pairs = zip(ports, next(generate(ports)).inputs, strict=True)
+    return {port.name: x if is_float(port.dtype) else np.zeros_like(x) for port, x in pairs}
+
+
+def _enough_runs(milliseconds: float) -> int:
+    runs = 1000 * _SECONDS_TO_AIM_FOR / max(milliseconds, 1e-3)
+    return int(np.clip(runs, _FEWEST_RUNS, _MOST_RUNS))
+
+
+def _shares(times: Sequence[LayerTime], origins: Sequence[NodeOrigin]) -> tuple[LayerShare, ...]:
+    known = {origin.name: origin for origin in origins}
+    total = sum(timed.mean_ms for timed in times) or 1
+    shares = []
+    for timed in sorted(times, key=lambda timed: -timed.mean_ms):
+        nodes = [known[name] for name in timed.layer.nodes if name in known]
+        added_by = "aidge" if not nodes else "doctor" if all(n.added for n in nodes) else ""
+        names = tuple(dict.fromkeys(name for node in nodes for name in node.nodes))
+        share = timed.mean_ms / total
+        shares.append(LayerShare(timed.layer.kind, names, added_by, timed.mean_ms, share))
+    return tuple(shares)
+
+
+def _time_onnxruntime(model: Path, feeds: Mapping[str, np.ndarray], repeat: int) -> float | None:
+    log.info("timing ONNX Runtime")
+    times = []
+    try:
+        session = Session(model, for_timing=True)
+        for _ in range(1 + repeat):
+            started = time.perf_counter()
+            session.run(feeds)
+            times.append(1000 * (time.perf_counter() - started))
+    except RuntimeRefused:
+        return None
+    return statistics.median(times[1:])  # the first run allocates

@@ -1,0 +1,84 @@
+"""From a model file to a published result folder."""
+
+import os
+import shutil
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import onnx
+
+from doctor.commands.boundary import as_doctor_errors
+from doctor.commands.fix_summary import summarise
+from doctor.exporter import Aidge, SettingsError, store_reference
+from doctor.exporter.toolchain.boards import find_board
+from doctor.onnx_files import REPORT_FILES, ResultFolder, data_files, load_model, write_report
+from doctor.pipeline.source import Pass, PassFailed, Source
+from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
+from doctor.pipeline.workbench import Workbench
+from doctor.progress import log, working_on
+from doctor.repair_loop.loop import improve
+from doctor.reports.report import Report
+from doctor.request.requests import Request
+from doctor.rules.targets.target import Target
+from doctor.verification.evidence import Origin
+
+_STORED_SAMPLES = 3
+_BYTES_FOR_EDGES = 1 << 20
+
+
+def user_errors() -> AbstractContextManager[None]:
+    return as_doctor_errors(SettingsError, PassFailed)
+
+
+def run_job(
+    model: str | os.PathLike[str] | onnx.ModelProto,
+    folder: Path,
+    request: Request,
+    target: Target,
+    aidge: Aidge | None,
+) -> Report:
+    find_board(request.board)
+    proto, model_folder = load_model(model)
+    file = None if isinstance(model, onnx.ModelProto) else Path(model)
+    label = str(file) if file else proto.graph.name or "model"
+    read = [file, request.inputs, *data_files(proto, model_folder)]
+    inputs = [path for path in read if isinstance(path, Path)]
+    with working_on(label), ResultFolder(folder, inputs) as result:
+        # Beside the results, so that the export that was verified is moved there, not copied.
+        scratch = result.staging / "scratch"
+        scratch.mkdir()
+        bench = Workbench(Source(proto, model_folder, file), request, target, aidge, scratch)
+        approach = Approach(first=Pass.SIMPLIFY if request.simplify else None)
+        outcome = improve(bench, bench.attempt(approach))
+        log.info("writing the report")
+        _store_reference(outcome.trial)
+        made = sorted(outcome.trial.folder.iterdir())
+        files = (*(path.name + "/" * path.is_dir() for path in made), *REPORT_FILES)
+        report = summarise(label, bench, outcome, files)
+        for path in made:
+            path.rename(result.staging / path.name)
+        shutil.rmtree(scratch)
+        write_report(report, result.staging)
+        result.publish()
+    return report
+
+
+def _store_reference(trial: Trial) -> None:
+    """For `make check`, which repeats the comparison on the board itself."""
+    check = trial.program_check or trial.model_check
+    if trial.export is None or check is None or not check.stable.cases:
+        return
+    compared = [case for case in check.stable.cases if case in check.scales]
+    cases = [case for case in compared if case.origin is not Origin.EDGE][:_STORED_SAMPLES]
+    each = sum(value.nbytes for value in (*compared[0].inputs, *compared[0].expected))
+    edges = [case for case in compared if case.origin is Origin.EDGE]
+    cases += edges[: _BYTES_FOR_EDGES // max(each, 1)]
+    if check.failed is not None and check.failed not in cases:
+        cases.append(check.failed)
+    store_reference(
+        trial.folder / CPP_FOLDER,
+        [case.inputs for case in cases],
+        [case.expected for case in cases],
+        check.stable.tolerance,
+        [check.scales[case] for case in cases],
+    )

@@ -1,0 +1,191 @@
+"""Turns the last trial into the report."""
+
+from pathlib import Path
+
+from doctor.exporter import Export
+from doctor.pipeline.figures import count_operators, multiply_accumulates
+from doctor.pipeline.targets import unmeasured_warning
+from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
+from doctor.pipeline.workbench import Workbench
+from doctor.repair_loop.loop import Outcome
+from doctor.reports.report import (
+    BudgetExcess,
+    NodeOrigin,
+    Report,
+    Resources,
+    TensorSize,
+    Verdict,
+    Verification,
+)
+from doctor.request.requests import Request, Until
+from doctor.rules.catalogue.guard.fast_math import REMEDY
+from doctor.rules.records import Fix
+from doctor.versions import installed_versions
+
+
+def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, ...]) -> Report:
+    trial, request = outcome.trial, bench.request
+    repair = trial.repair
+    verdict, reason = _verdict(trial, request.until)
+    not_portable = _not_portable(trial)
+    findings = repair.findings
+    if trial.approach.first:  # findings are about the graph as given
+        as_given = bench.rewrite(Approach()).findings
+        findings = [f for f in as_given if not f.blocker] + repair.blockers
+    aidge_version = bench.aidge.version if bench.aidge else None
+    notes = [unmeasured_warning(bench.target, aidge_version), *repair.notes, *bench.notes]
+    if not not_portable and repair.needs_ieee_arithmetic:
+        notes.append(f"fixed.onnx needs IEEE arithmetic. If you export it yourself, {REMEDY}.")
+    notes += [*trial.notes, *_sample_notes(trial), *outcome.notes]
+    nodes = [] if repair.blockers else list(repair.model.graph)
+    return Report(
+        model=label,
+        target=bench.target.name,
+        board=request.board,
+        until=request.until.value,
+        verdict=verdict,
+        reason=reason[:1].upper() + reason[1:] + "." * (not reason.endswith(".")),
+        portable=not not_portable,
+        not_portable=not_portable,
+        notes=tuple(dict.fromkeys(filter(None, notes))),
+        findings=tuple(findings),
+        fixes=(*_first_pass(trial.approach), *repair.fixes),
+        verification=_verification(trial, request),
+        attempts=tuple(outcome.attempts),
+        culprit=outcome.culprit,
+        operators_before=count_operators(node.op_type for node in bench.source.proto.graph.node),
+        operators_after=count_operators(node.op_type for node in nodes),
+        resources=None if repair.blockers else _resources(trial, request),
+        origins=tuple(
+            NodeOrigin(name, node.op_type, repair.origins.get(name, ()), name in repair.added)
+            for node in nodes
+            if (name := node.name)
+        ),
+        versions=_versions(trial, aidge_version),
+        files=files,
+    )
+
+
+def _first_pass(approach: Approach) -> list[Fix]:
+    if (step := approach.first) is None:
+        return []
+    reason = f"One pass of {step.tool} ran first. The fixes after it name the nodes that it left."
+    return [Fix(step.tool, step.name.lower(), reason, nodes=(), exact=False)]
+
+
+def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:
+    if blockers := trial.repair.blockers:
+        rules = ", ".join(dict.fromkeys(finding.rule for finding in blockers))
+        return Verdict.BLOCKED, f"the model has what doctor cannot repair: {rules}"
+    if trial.failure:
+        verdict = Verdict.BLOCKED if trial.failure.stage.is_refusal else Verdict.MISMATCH
+        return verdict, trial.failure.message
+    if trial.is_verified:
+        limits = " and ".join(trial.repair.conditions)
+        agrees = "the compiled program agrees with the original model"
+        return Verdict.VERIFIED, f"{agrees}, as long as {limits}" if limits else agrees
+    if trial.gap:
+        is_checked = trial.model_check is not None and not trial.gap.startswith(INCONCLUSIVE)
+        start = "" if is_checked else "the rewrite was not checked: "
+        return Verdict.UNVERIFIED, start + trial.gap
+    return Verdict.UNVERIFIED, f"stopped by --until {until}; fixed.onnx agrees with the original"
+
+
+def _not_portable(trial: Trial) -> tuple[str, ...]:
+    if trial.repair.not_portable:
+        return tuple(trial.repair.not_portable)
+    if trial.repair.blockers or trial.failure:
+        return ("it does not get through Aidge correctly",)
+    if trial.export is None:
+        return ("it was not exported, so this is not known",)
+    if not trial.export.portable_recipe:
+        return ("the export needed steps that Aidge's own recipe does not have",)
+    if trial.fails_under_fast_math:
+        return (f"it computes wrongly under the -ffast-math of Aidge's own build; {REMEDY}",)
+    return ()
+
+
+def _verification(trial: Trial, request: Request) -> Verification | None:
+    check = trial.program_check or trial.model_check
+    if check is None or trial.model_check is None:
+        return None
+    source = "generated" if request.inputs is None else "given in memory"
+    return Verification(
+        tolerance=check.stable.tolerance,
+        samples_used=len(check.stable.main_cases),
+        samples_set_aside=len(check.unstable) + len(check.undefined) + len(check.stable.refused),
+        edge_samples=len(check.stable.cases) - len(check.stable.main_cases),
+        inputs=str(request.inputs) if isinstance(request.inputs, Path) else source,
+        fixed_model=trial.model_check.outputs,
+        binary=trial.program_check.outputs if trial.program_check else (),
+        emulated=bool(trial.program and trial.program.emulated),
+    )
+
+
+def _sample_notes(trial: Trial) -> list[str]:
+    check = trial.program_check or trial.model_check
+    if check is None:
+        return []
+    notes = []
+    checks = list(filter(None, (trial.model_check, trial.program_check)))
+    if unstable := dict.fromkeys(case.label for each in checks for case in each.unstable):
+        notes.append(
+            "Rounding decides some results, in the original model too, so only the others were "
+            f"compared on: {'; '.join(unstable)}."
+        )
+    if undefined := dict.fromkeys(case.label for each in checks for case in each.undefined):
+        notes.append(
+            "An output has no right answer, as after a cast of NaN to an integer, so it was not "
+            f"compared on: {'; '.join(undefined)}."
+        )
+    worst = max((output.error or 0 for output in check.outputs), default=0)
+    if check.stable.tolerance / 2 < worst <= check.stable.tolerance:
+        notes.append("The error is more than half the tolerance, so other inputs may exceed it.")
+    if refused := check.stable.refused:
+        notes.append(f"{len(refused)} of your samples could not be compared. On {refused[0]}")
+    return notes
+
+
+def _resources(trial: Trial, request: Request) -> Resources:
+    operations = multiply_accumulates(trial.repair.model.graph)
+    export, program = trial.export, trial.program
+    if export is None:
+        return Resources(multiply_accumulates=operations)
+    ram = export.arena_bytes + export.buffer_bytes
+    flash = export.weight_bytes + program.code_bytes if program else None
+    budgets = (("ram", request.max_ram, ram), ("flash", request.max_flash, flash))
+    return Resources(
+        ram_bytes=ram,
+        flash_bytes=flash,
+        multiply_accumulates=operations,
+        largest_tensors=_largest_tensors(trial, export),
+        budgets_exceeded=tuple(
+            BudgetExcess(memory, limit, used)
+            for memory, limit, used in budgets
+            if limit is not None and used is not None and used > limit
+        ),
+    )
+
+
+def _largest_tensors(trial: Trial, export: Export) -> tuple[TensorSize, ...]:
+    """Under the user's own names, where they have one."""
+
+    def own_name(name: str) -> str:
+        origins = trial.repair.origins.get(name)
+        return origins[-1] if origins else trial.repair.tensors.get(name, name)
+
+    groups = (("ram", export.largest_tensors), ("flash", export.largest_weights))
+    return tuple(
+        TensorSize(own_name(tensor.name), tensor.bytes, memory)
+        for memory, tensors in groups
+        for tensor in tensors
+    )
+
+
+def _versions(trial: Trial, aidge_version: str | None) -> dict[str, str]:
+    versions = installed_versions("doctor", "onnx", "onnxruntime")
+    if aidge_version:
+        versions["aidge"] = aidge_version
+    if trial.program:
+        versions["compiler"] = trial.program.compiler
+    return versions

@@ -1,0 +1,1 @@
+"""From a log's messages to the rules that explain them."""

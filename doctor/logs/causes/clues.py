@@ -1,0 +1,128 @@
+"""What a log shows, before any rule is named: what stopped the run, and what would stop it next."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from doctor.logs.causes.aidge_names import onnx_type, type_in_generated_name
+from doctor.logs.causes.overview import Overview
+from doctor.logs.causes.phrases import MACHINE_PHRASES, MODEL_PHRASES, SIGNAL_WORDS
+from doctor.logs.text.messages import Kind, Message, signal_name
+
+_MOST_STOPS = 200
+_GENERIC = re.compile(r"Loaded node \[(.*)\] of type \[(\w+)\] as a GenericOperator")
+_UNADAPTED = re.compile(r"Unable to adapt node (\S*) \(of type (\w+)\)")
+_IMPORT_REFUSAL = re.compile(r"GenericOperator|not supported for operator")
+_NO_IMPORTER = "no native operator for"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    """The log's own words, for the rules' symptoms to match."""
+    quoted: tuple[Message, ...]
+    words: str = ""
+    """The same in plain words; empty when doctor does not know the message."""
+    op: str | None = None
+    nodes: tuple[str, ...] = ()
+    missing_kernel: bool = False
+    at_import: bool = False
+    rule: str | None = None
+    """Set where it took more than a pattern to tell the cause."""
+    machine_advice: str = ""
+    """Set when no model causes this."""
+    script_advice: str = ""
+    """Set when the script that drives Aidge is the cause."""
+    is_vague: bool = False
+    """Anything can end in a signal, so the rules that are known to are only suspects."""
+    also_lines: tuple[int, ...] = ()
+
+    @property
+    def lines(self) -> tuple[int, ...]:
+        return tuple(sorted({*(message.line for message in self.quoted), *self.also_lines}))
+
+
+def stops(messages: Sequence[Message]) -> Iterator[Evidence]:
+    """Each event that can end a run, in the log's order."""
+    frames: list[str] = []
+    seen: set[str] = set()
+    for message in messages:
+        if message.kind is Kind.FRAME:
+            frames.append(message.text)
+        elif message.ends_the_run or _NO_IMPORTER in message.text:
+            if message.text not in seen and len(seen) < _MOST_STOPS:
+                seen.add(message.text)
+                yield _describe(message, frames[-1:] if message.kind is Kind.EXCEPTION else [])
+            frames = []
+
+
+def missing_operators(messages: Sequence[Message]) -> list[Evidence]:
+    """The operators that Aidge went past without an importer or a kernel, one entry a type."""
+    groups: dict[tuple[str, bool], list[tuple[str, Message]]] = {}
+    reasons: dict[str, Message] = {}
+    reason = None
+    for message in messages:
+        if message.kind is not Kind.NOTICE:
+            continue
+        generic = _GENERIC.search(message.text)
+        if found := generic or _UNADAPTED.search(message.text):
+            op = onnx_type(found[2])
+            groups.setdefault((op, bool(generic)), []).append((found[1], message))
+            if generic and reason:
+                reasons.setdefault(op, reason)
+            reason = None
+        elif _IMPORT_REFUSAL.search(message.text):
+            reason = message
+
+    missing = []
+    for (op, at_import), places in groups.items():
+        if not at_import and (op, True) in groups:
+            continue
+        quoted = (*([reasons[op]] if op in reasons else []), places[0][1])
+        form = "this form of " if op in reasons else ""
+        lacks = f"could not import {form}" if at_import else "has no C++ kernel for "
+        missing.append(
+            Evidence(
+                text="\n".join(message.text for message in quoted),
+                quoted=quoted,
+                words=f"Aidge {lacks}{op}.",
+                op=op,
+                nodes=tuple(dict.fromkeys(name for name, _ in places if name)),
+                missing_kernel=True,
+                at_import=at_import,
+                also_lines=tuple(message.line for _, message in places),
+            )
+        )
+    return missing
+
+
+def with_listed_names(evidence: Evidence, overview: Overview) -> Evidence:
+    """Trades `_LRN_0` for the model's names: with no kernel, every node of the type fails."""
+    if not evidence.missing_kernel or evidence.op is None:
+        return evidence
+    if not all(map(type_in_generated_name, evidence.nodes)):
+        return evidence
+    return replace(evidence, nodes=tuple(overview.nodes_of(evidence.op)) or evidence.nodes)
+
+
+def _describe(message: Message, frames: list[str]) -> Evidence:
+    signal = signal_name(message.text) if message.kind is Kind.SIGNAL else None
+    said = f"{signal}: {message.text}" if signal else message.text
+    evidence = Evidence("\n".join([*frames, said]), (message,))
+    for phrase in (*MACHINE_PHRASES, *MODEL_PHRASES):
+        if match := phrase.search(evidence.text):
+            fields = match.groupdict()
+            op = onnx_type(fields["type"]) if "type" in fields else None
+            return replace(
+                evidence,
+                words=phrase.words.format(op=op, **fields),
+                op=op,
+                nodes=(fields["node"],) if fields.get("node") else (),
+                missing_kernel=phrase.means_missing_kernel,
+                at_import=_NO_IMPORTER in said,
+                machine_advice=phrase.advice,
+            )
+    if signal in SIGNAL_WORDS:
+        words = f"The process died of {SIGNAL_WORDS[signal]} ({signal})."
+        return replace(evidence, words=words, is_vague=True)
+    return evidence

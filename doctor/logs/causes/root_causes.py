@@ -1,0 +1,139 @@
+"""Aidge's last error is often a consequence. These go back from it to what went wrong first."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from doctor.logs.causes.aidge_names import onnx_type
+from doctor.logs.causes.clues import Evidence
+from doctor.logs.causes.overview import Overview
+from doctor.logs.text.messages import Message
+
+_WRONG_SIZE = re.compile(
+    r"Wrong input size \(\[(?P<dims>\d{1,9}(?:, \d{1,9})+)\]\) for (?P<type>\w+) operator\. "
+    r"Expected dims are \[x, (?P<channels>\d{1,9})"
+)
+_SIZE_IS_AN_INPUT = re.compile(r"(\w+)_Op: unable to forwardDims\(\) because .* data dependent")
+_UNSIZED_NODE = re.compile(r'"([^" ]+) \((\w+)\)"')
+_PADDED_CONV_UNSIZED = re.compile(r"token-based .* node _PadConv")
+_SHAPE_ARITHMETIC = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Concat", "Reshape")
+_SIZE_ERRORS = ("token-based", "Wrong number of input features", "does not match input size")
+_IMPORT_ERRORS = ("mandatory input", "No available specs")
+_MISPADS = (
+    "keeps channels first, Aidge moves them last for its kernel, and the padding then goes on the"
+    " wrong axes."
+)
+_SERVICE_ADVICE = (
+    "the service's script is the cause; the next command rewrites the model to get round it, so "
+    "upload its fixed.onnx"
+)
+_OWN_SCRIPT_ADVICE = "give forward_dims() shapes for the model's own inputs only"
+
+
+def trace_back(
+    stop: Evidence, messages: Sequence[Message], missing: Sequence[Evidence], overview: Overview
+) -> Evidence:
+    if stop.machine_advice:
+        return stop
+    if "(pads) must be of type Int64" in stop.text:
+        return _float_pads(stop, overview)
+    if "token-based" in stop.text and (wrong_size := _wrong_size(stop, messages, overview)):
+        return wrong_size
+    for operator in missing:
+        if _follows_from(stop, operator):
+            return replace(operator, quoted=(*operator.quoted, *stop.quoted))
+    if overview.hosted_service and _PADDED_CONV_UNSIZED.search(stop.text):
+        # Only the log's tail: the line with the wrong size is cut off.
+        how = f"The service's script {_MISPADS}"
+        words = f"Aidge could not work out a padded convolution's size. {how}"
+        return replace(stop, rule="layout-mismatch", words=words, script_advice=_SERVICE_ADVICE)
+    return stop
+
+
+def _follows_from(stop: Evidence, operator: Evidence) -> bool:
+    if stop.missing_kernel:
+        return operator.op == stop.op
+    if operator.at_import:
+        return any(error in stop.text for error in (*_SIZE_ERRORS, *_IMPORT_ERRORS))
+    return operator.op == "Shape" and any(error in stop.text for error in _SIZE_ERRORS)
+
+
+def shape_chain(shape: Evidence, messages: Sequence[Message]) -> Evidence:
+    """Widens a missing Shape kernel to the arithmetic that follows from it."""
+    chain = list(_unsized_nodes(messages, _SHAPE_ARITHMETIC))
+    return replace(
+        shape,
+        rule="data-dependent-shape",
+        words="The model computes a shape while it runs, starting at a Shape node. Aidge has no "
+        "kernel for that and needs every size before it writes any code.",
+        nodes=tuple(dict.fromkeys([*shape.nodes, *chain])),
+    )
+
+
+def sizes_given_as_inputs(messages: Sequence[Message], op: str) -> list[Message]:
+    """Aidge's warnings that it could not tell a node's output size from attributes alone."""
+    warnings = ((m, _SIZE_IS_AN_INPUT.search(m.text)) for m in messages if "_Op: un" in m.text)
+    return [message for message, found in warnings if found and onnx_type(found[1]) == op]
+
+
+def _unsized_nodes(messages: Sequence[Message], ops: Sequence[str]) -> Iterator[str]:
+    listing = next((m.text for m in messages if "compute output dims for nodes" in m.text), "")
+    nodes = _UNSIZED_NODE.findall(listing)
+    return (name for op in ops for name, kind in nodes if kind == op)
+
+
+def _wrong_size(stop: Evidence, messages: Sequence[Message], overview: Overview) -> Evidence | None:
+    errors = [(m, found) for m in messages if (found := _WRONG_SIZE.search(m.text))]
+    if not errors:
+        return None
+    first, found = errors[0]
+    dims, wanted = [int(size) for size in found["dims"].split(",")], int(found["channels"])
+    traced = replace(
+        stop,
+        op="Conv",
+        quoted=(first, *stop.quoted),
+        also_lines=tuple(message.line for message, _ in errors),
+    )
+    seen = f"A convolution over {wanted} channels is handed a tensor of shape {dims}"
+    multiplies = "DepthWise" in found["type"] and dims[1] > 0 and wanted % dims[1] == 0
+    # When the layout is at fault, the channels turn up on another axis, perhaps padded.
+    channels_moved = any(wanted <= size <= wanted + 16 for size in dims[2:])
+    if multiplies and not (channels_moved and overview.version == "0.9"):
+        words = f"{seen}: Aidge took a depthwise Conv's output channels for its input's."
+        return replace(traced, rule="grouped-convolution", words=words)
+    words = f"{seen}: the channels are on the wrong axis."
+    if overview.version == "0.9":
+        keeper = "The service's script" if overview.hosted_service else "The script"
+        words += f" {keeper} {_MISPADS}"
+    words += " No later size can be worked out, hence the memory error."
+    advice = _SERVICE_ADVICE if overview.hosted_service else ""
+    return replace(traced, rule="layout-mismatch", words=words, script_advice=advice)
+
+
+def _float_pads(stop: Evidence, overview: Overview) -> Evidence:
+    script = "The service's script" if overview.hosted_service else "The script"
+    how = (
+        "Aidge splits each padded Conv or pool into a Pad and the operator, leaving the Pad's "
+        f"optional inputs open. {script} turns them into float tensors, most likely by giving "
+        "forward_dims() a shape for every open input."
+    )
+    stop = replace(stop, op="Pad", rule="float-pads")
+    census = overview.imported
+    if census is None:
+        words = (
+            "A Pad's sizes are float instead of int64. This part of the log does not list the "
+            f"model's nodes; if it has no Pad node, it is not at fault. {how}"
+        )
+        return replace(stop, words=words)
+    if "Pad" in census.counts:
+        words = (
+            "A Pad's sizes are float instead of int64. The model has Pad nodes, which may be the "
+            f"cause, but so may the script. {how}"
+        )
+        return replace(stop, words=words, nodes=tuple(overview.nodes_of("Pad")))
+    words = (
+        "The model is not at fault: the log lists no Pad node in it "
+        f"(operator count at line {census.line}). {how}"
+    )
+    advice = _SERVICE_ADVICE if overview.hosted_service else _OWN_SCRIPT_ADVICE
+    return replace(stop, words=words, script_advice=advice)

@@ -1,0 +1,1 @@
+"""From a saved log's bytes to its messages."""

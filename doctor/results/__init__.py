@@ -1,0 +1,1 @@
+"""The result folder, and the reports in it."""

@@ -1,0 +1,79 @@
+import pytest
+
+from doctor.errors import DoctorError
+from doctor.request.settings import Project, Settings, find_project
+
+SETTINGS = """
+[tool.doctor]
+target = "probe.json"
+ignore = ["float-pads"]
+exclude = ["old", "*.tmp.onnx"]
+dim = { batch = 1 }
+
+[tool.doctor.models."audio/*.onnx"]
+ignore = "dynamic-split, layout-mismatch"
+shape = { "input.1" = [1, 512], state = "2x1x128" }
+const = { sr = 16000, training = false }
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / "pyproject.toml").write_bytes(text.encode(encoding))
+        return find_project(tmp_path / "audio" / "vad.onnx")
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_models_settings_add_to_the_projects(project, tmp_path, encoding):
+    found = project(SETTINGS.replace("\n", "\r\n"), encoding)
+    assert found.settings_for(tmp_path / "audio" / "vad.onnx") == Settings(
+        target=str(tmp_path / "probe.json"),
+        ignore=("float-pads", "dynamic-split", "layout-mismatch"),
+        shapes={"input.1": (1, 512), "state": (2, 1, 128)},
+        dims={"batch": 1},
+        constants={"sr": "16000", "training": "false"},
+    )
+    assert found.settings_for(tmp_path / "net.onnx").shapes == {}
+
+
+def test_exclude_takes_folders_and_patterns(project, tmp_path):
+    names = ["old/a/b.onnx", "x/a.tmp.onnx", "older/b.onnx"]
+    assert [project(SETTINGS).excludes(tmp_path / name) for name in names] == [True, True, False]
+
+
+def test_the_nearest_file_that_has_settings_wins(project, tmp_path):
+    (tmp_path / "audio").mkdir()
+    (tmp_path / "audio/pyproject.toml").write_text("[tool.ruff]\nbroken")
+    assert project(SETTINGS).root == tmp_path
+    (tmp_path / "audio/pyproject.toml").write_text("[tool.doctor]")
+    assert project(SETTINGS) == Project(tmp_path / "audio")
+
+
+def test_selecting_a_rule_outranks_a_setting_that_ignores_it():
+    merged = Settings(ignore=("a", "b")).overridden_by(Settings(select=("a",)))
+    assert (merged.select, merged.ignore) == (("a",), ("b",))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.doctor]\nignores = []", "no key 'ignores'; did you mean 'ignore'"),
+        ('[tool.doctor.models."a"]\nshapes = {}', "did you mean 'shape'"),
+        ("[tool.doctor]\nzzz = 1", "the keys are target, select"),
+        ("[tool.doctor]\nignore = 3", "must be a list of names"),
+        ("[tool.doctor]\ntarget = 0.10", "must be text"),
+        ("[tool.doctor]\nshape = [1, 3]", "shape must be a table"),
+        ("[tool.doctor]\nshape.x = [1, 2.5]", "'2.5' is not a positive whole number"),
+        ("[tool.doctor]\nshape = { input.1 = [1] }", 'needs quotes: "input.1"'),
+        ("[tool.doctor]\nignore = [", "not valid TOML"),
+        ("[tool.export-doctor]\nignore = []", r"did you mean \[tool.doctor\]"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file(project, text, message):
+    with pytest.raises(DoctorError, match=r"pyproject\.toml: .*" + message):
+        project(text)
