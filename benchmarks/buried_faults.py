@@ -19,8 +19,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 import doctor
-from doctor.rules.engine.registry import all_rules, find_rule
 from doctor.rules.records import Consequence
+from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.targets.target import load_target
 
 NODES = 100

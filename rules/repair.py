@@ -23,7 +23,6 @@ from doctor.rules.catalogue.whole_model.layout import inherited as layout
 from doctor.rules.catalogue.whole_model.names import name_everything
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
 from doctor.rules.engine.loading import open_workspace
-from doctor.rules.engine.registry import all_rules, find_rule
 from doctor.rules.engine.rule import Match, Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
 from doctor.rules.engine.workspace import Workspace
@@ -33,6 +32,7 @@ from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.options import Choice, Options, Plan
 from doctor.rules.records import Finding, Fix, NodeSketch
+from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.targets.target import Target
 
 _LAYOUTS = {"inherited": layout, "by-rank": layout_by_rank, "by-script": layout_by_script}

@@ -63,9 +63,9 @@ def _rule_page(subject: str) -> "RuleDoc | None":
     if not re.fullmatch(r"[A-Za-z][\w-]*", subject) or os.path.isfile(subject):  # noqa: PTH113
         return None
 
-    from doctor.rules.engine.registry import find_rule
     from doctor.rules.errors import OptionError
     from doctor.rules.manual import describe
+    from doctor.rules.registry import find_rule
 
     try:
         return describe(find_rule(subject))

@@ -17,8 +17,8 @@ def rules(
 ) -> None:
     """List the problems that doctor knows. `doctor explain RULE` tells more of one."""
     from doctor.reports import rule_docs
-    from doctor.rules.engine.registry import all_rules
     from doctor.rules.manual import describe
+    from doctor.rules.registry import all_rules
 
     render = {
         Format.TEXT: rule_docs.rules_to_text,

@@ -10,7 +10,7 @@ from doctor.commands.boundary import as_doctor_errors
 from doctor.onnx_files import load_model
 from doctor.reports.report import LintReport
 from doctor.request import values as arguments
-from doctor.rules.engine.registry import find_rule
+from doctor.rules.registry import find_rule
 from doctor.rules.repair import repair
 from doctor.rules.targets.target import DEFAULT_TARGET, load_target
 

@@ -12,9 +12,9 @@ from doctor.errors import DoctorError
 from doctor.exporter import Aidge, ExportSettings, MissingTool, SettingsError
 from doctor.progress import log
 from doctor.repair_loop.examiner import Deadline, Examiner, Feeds
-from doctor.rules.engine.registry import all_rules
 from doctor.rules.engine.rule import Rule
 from doctor.rules.errors import unknown_name
+from doctor.rules.registry import all_rules
 from doctor.rules.targets.known_good import known_good
 from doctor.rules.targets.target import Target
 from doctor.verification.dataflow import with_outputs

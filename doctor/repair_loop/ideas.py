@@ -10,8 +10,8 @@ from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.diagnosis import Diagnosis
 from doctor.reports.wording import name_list
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
-from doctor.rules.engine.registry import find_rule
 from doctor.rules.options import Choice, Plan
+from doctor.rules.registry import find_rule
 
 _BEFORE_ONNXSIM = 5
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from doctor.logs.causes.clues import Evidence
 from doctor.reports.explanation import LogFinding
-from doctor.rules.engine.registry import all_rules, find_rule
 from doctor.rules.records import Consequence
+from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.targets.target import Target
 
 NO_OTHER_RULE = "unsupported-operator"

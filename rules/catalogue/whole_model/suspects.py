@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from doctor.rules.engine.registry import all_rules
 from doctor.rules.engine.rule import FAILS, UNKNOWN, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
 from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.registry import all_rules
 from doctor.rules.rewrites.definitions import inline_definition
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from doctor.cli import main
-from doctor.rules.engine.registry import all_rules
+from doctor.rules.registry import all_rules
 from tests.doctor.logs import sample_logs as logs
 
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from doctor.logs import explain
-from doctor.rules.engine.registry import find_rule
+from doctor.rules.registry import find_rule
 
 # A rule, and which of its examples.
 TOLD_BY_THE_LOG = [

@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import doctor
-from doctor.rules.engine.registry import find_rule
+from doctor.rules.registry import find_rule
 
 CLIP = "clip-bounds-ignored"
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/buried_faults.py"))

@@ -7,9 +7,9 @@ import pytest
 
 import doctor
 from doctor.exporter import OWN_KERNELS, Aidge, ExporterError, ExportSettings, build
-from doctor.rules.engine.registry import all_rules, find_rule
 from doctor.rules.engine.rule import Phase
 from doctor.rules.graph.notation import build_example
+from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.targets.target import built_in_targets
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.tensors import info_for

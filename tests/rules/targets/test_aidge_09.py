@@ -8,8 +8,8 @@ import pytest
 
 import doctor
 from doctor.exporter import Aidge, ExportFailed, ExportSettings
-from doctor.rules.engine.registry import all_rules
 from doctor.rules.graph.notation import build_example
+from doctor.rules.registry import all_rules
 from doctor.rules.targets.target import load_target, target_for_version
 from tests.rules import harness
 
