@@ -10,7 +10,10 @@ from doctor.rules.errors import unknown_name
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
-    modules = (import_module(f"{catalogue.__name__}.{name}") for name in catalogue.MODULES)
+    files = [
+        f"{phase}.{name}" for phase, names in catalogue.ORDER.items() for name in names.split()
+    ]
+    modules = (import_module(f"{catalogue.__name__}.{file}") for file in files)
     found = (item for module in modules for item in vars(module).values())
     return tuple(dict.fromkeys(item for item in found if isinstance(item, Rule)))
 

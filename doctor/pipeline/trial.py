@@ -7,7 +7,7 @@ from pathlib import Path
 from doctor.exporter import Export, ExportFailed, Program
 from doctor.pipeline.source import Pass
 from doctor.rules.options import Choice
-from doctor.rules.repair import Repair
+from doctor.rules.result import Repair
 from doctor.verification.comparison import Comparison
 from doctor.verification.evidence import Case
 from doctor.verification.verifier import Verifier

@@ -34,7 +34,8 @@ from doctor.pipeline.trial import (
 from doctor.progress import log
 from doctor.request.requests import Request, Until
 from doctor.rules.errors import RulesError
-from doctor.rules.repair import Repair, repair
+from doctor.rules.repair import repair
+from doctor.rules.result import Repair
 from doctor.rules.targets.target import Target
 from doctor.verification.comparison import Comparison
 from doctor.verification.evidence import NoReference, Response

@@ -15,7 +15,7 @@ from doctor.repair_loop.ideas import Idea, ideas
 from doctor.repair_loop.reproducer import write_reproducer
 from doctor.reports.report import Attempt, Culprit
 from doctor.rules.errors import RulesError
-from doctor.rules.repair import Repair
+from doctor.rules.result import Repair
 
 
 @dataclass

@@ -6,7 +6,7 @@ import onnx
 
 from doctor.repair_loop.cutting import Cutter
 from doctor.repair_loop.examiner import differences
-from doctor.rules.repair import Repair
+from doctor.rules.result import Repair
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.runtime import RuntimeRefused, Session
 

@@ -1,12 +1,22 @@
-"""The rules. Within a phase they are tried on a node in the order of this list."""
+"""The built-in rules, in a folder for each phase.
 
-MODULES = """
-    whole_model.dead_nodes whole_model.layout.rule shapes.constants normalise.opsets
-    normalise.control_flow normalise.sequences normalise.vendor_operators normalise.sklearn_linear
-    normalise.sklearn_trees fuse.cleanups fuse.transposes fuse.fusions lower.repeated_constants
-    lower.index_bounds normalise.quantized lower.integers shapes.doubles lower.convolutions
-    lower.transposed_convolutions lower.pools lower.resizing lower.padding lower.movement
-    lower.indexing lower.reductions lower.norms lower.activations lower.arithmetic lower.non_finite
-    lower.matrices normalise.attention lower.recurrent lower.signals lower.explicit_defaults
-    lower.comparisons guard.constants guard.barriers guard.fast_math whole_model.suspects
-""".split()
+On a node, the first rule that matches is applied. Within a file that is the order of its rules.
+"""
+
+ORDER = {
+    "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
+    "suspects layout.rule",
+    "normalise": "constants casts opsets control_flow sequences vendor_operators sklearn_linear "
+    "sklearn_trees quantized attention",
+    "shapes": "computed_shapes constants doubles",
+    "fuse": "cleanups transposes fusions",
+    "lower": (
+        # These hold for many operators, and the families count on what they leave.
+        "splits repeated_constants index_bounds integers scalars "
+        "convolutions transposed_convolutions pools resizing padding movement indexing reductions "
+        "norms activations arithmetic comparisons non_finite matrices recurrent signals "
+        # These are for a node that its own family has nothing more to say about.
+        "image_layers explicit_defaults unsupported"
+    ),
+    "guard": "reductions constants barriers fast_math",
+}

@@ -7,11 +7,8 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
 from doctor.rules import limits
-from doctor.rules.catalogue.whole_model import dead_nodes as whole_model
-from doctor.rules.catalogue.whole_model.names import colliding_values
 from doctor.rules.engine.provenance import inner_nodes, user_nodes
 from doctor.rules.engine.workspace import Trace, Workspace
 from doctor.rules.errors import InvalidModelError, LimitError, unknown_name
@@ -22,34 +19,26 @@ from doctor.rules.targets.target import Target
 OLDEST_OPSET = 7
 WORKING_OPSET = 18
 """Older models are upgraded to it, so that rules know one spelling of each operator."""
-_ORIGIN = "doctor.origin"
 
 
 def open_workspace(
     proto: onnx.ModelProto, target: Target, options: Options, base_dir: Path | None
 ) -> Workspace:
+    """The graph as given, cut at `--outputs`. The steps below make it ready for a sweep."""
     _check_size(proto)
     users = user_nodes(proto.graph)
-    model = _deserialise(proto, base_dir)
-    graph = model.graph
-    for node, user in zip(graph, users, strict=True):
+    space = Workspace(_deserialise(proto, base_dir), users, target, options)
+    for node, user in zip(space.graph, users, strict=True):
         node.metadata_props.clear()
-        node.metadata_props[_ORIGIN] = user.id
-    given = set(graph)
-    calls = tuple(n.metadata_props[_ORIGIN] for n in graph if n.op_identifier() in model.functions)
-    _cut(graph, options.outputs)
-    _flatten_and_sort(model)
-    _set_versions(model)
-    space = Workspace(model, users, target, options)
-    for node in graph.all_nodes():
-        origin = node.metadata_props.pop(_ORIGIN, None) or node.name or node.op_type
-        space.traces[node] = Trace((origin,), as_given=node in given)
-    if calls:
-        space.report(whole_model.LOCAL_FUNCTION, calls)
-        space.record(whole_model.LOCAL_FUNCTION, "inline", "Functions are inlined", calls)
-    _report_colliding_names(space)
-    _forget_annotations(space, given)
+        space.traces[node] = Trace((user.id,), as_given=True)
+    for node in space.graph.all_nodes():
+        space.traces.setdefault(node, Trace((node.name or node.op_type,)))
+    _cut(space.graph, options.outputs)
     return space
+
+
+def not_valid(error: BaseException) -> InvalidModelError:
+    return InvalidModelError(f"the model is not valid: {str(error).splitlines()[0]}")
 
 
 def _check_size(proto: onnx.ModelProto) -> None:
@@ -93,7 +82,7 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
-        raise InvalidModelError(f"the model is not valid: {str(cause).splitlines()[0]}") from None
+        raise not_valid(cause) from None
     if base_dir is not None:
         ir.external_data.set_base_dir(model.graph, base_dir)
     return model
@@ -122,15 +111,12 @@ def _cut(graph: ir.Graph, names: tuple[str, ...]) -> None:
     graph.outputs.extend(values[name] for name in dict.fromkeys(names))
 
 
-def _flatten_and_sort(model: ir.Model) -> None:
+def sort_nodes(graph: ir.Graph) -> None:
     try:
-        if model.functions:
-            InlinePass()(model)
-            model.functions.clear()
-        if not _is_sorted(model.graph):
-            model.graph.sort()
-    except (ValueError, ir.passes.PassError) as error:
-        raise InvalidModelError(f"the model is not valid: {str(error).splitlines()[0]}") from None
+        if not _is_sorted(graph):
+            graph.sort()
+    except ValueError as error:
+        raise not_valid(error) from None
 
 
 def _is_sorted(graph: ir.Graph) -> bool:
@@ -142,7 +128,7 @@ def _is_sorted(graph: ir.Graph) -> bool:
     return True
 
 
-def _set_versions(model: ir.Model) -> None:
+def set_versions(model: ir.Model) -> None:
     imports = model.opset_imports
     given: Mapping[str, int] = {
         k.replace("ai.onnx", "") if k == "ai.onnx" else k: v for k, v in imports.items()
@@ -173,20 +159,7 @@ def _has_changed_since(node: ir.Node, opset: int) -> bool:
     return onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset
 
 
-def _report_colliding_names(space: Workspace) -> None:
-    rule = whole_model.COLLIDING_NAMES
-    for group in colliding_values(space.graph) if space.is_on(rule) else ():
-        touching = [value.producer() or next(iter(value.consumers()), None) for value in group]
-        nodes = tuple(dict.fromkeys(space.origins(n)[0] for n in touching if n is not None))
-        if sum(
-            v.is_graph_output() or (v.is_graph_input() and v.const_value is None) for v in group
-        ) < len(group):
-            space.report(rule, nodes)
-            names = " and ".join(repr(value.name) for value in group)
-            space.record(rule, "rename", f"{names} would get one name", nodes)
-
-
-def _forget_annotations(space: Workspace, given: set[ir.Node]) -> None:
+def forget_annotations(space: Workspace) -> None:
     """Stored shapes may be stale, so all are inferred again. Weights become free constants."""
     graph = space.graph
     inputs = [value for value in graph.inputs if value.const_value is None]
@@ -209,5 +182,5 @@ def _forget_annotations(space: Workspace, given: set[ir.Node]) -> None:
             space.stored_bytes += tensor.nbytes
         for value in node.outputs:
             value.type, value.shape = None, None
-            if value.name and (node in given or value.is_graph_output()):
+            if value.name and (space.traces[node].as_given or value.is_graph_output()):
                 space.originals[value] = value.name

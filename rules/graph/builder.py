@@ -24,7 +24,7 @@ class Builder:
 
     def __init__(self, target: Target, opsets: Mapping[str, int]) -> None:
         self.target = target
-        self.opset = opsets[""]
+        self._opsets = opsets
         self.inference = Inference(opsets)
         self.folder = Folder(opsets)
         self.ranges = Ranges(self)
@@ -46,6 +46,10 @@ class Builder:
         """Floats that stand in for a double, and that double."""
         self.shape_arithmetic: dict[ir.Node, str] = {}
         """Nodes that compute a shape, and the operator that the shape is for."""
+
+    @property
+    def opset(self) -> int:
+        return self._opsets[""]
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         if not op[0].isupper():

@@ -1,8 +1,7 @@
 """Which sizes a dynamic dimension may take, from the constraints that the graph puts on it."""
 
 import math
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from itertools import combinations
 from typing import Any
@@ -10,9 +9,6 @@ from typing import Any
 import onnx_ir as ir
 import sympy
 
-from doctor.rules.catalogue.whole_model.dead_nodes import DYNAMIC_DIMENSION
-from doctor.rules.catalogue.whole_model.inputs import OpenDimension
-from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import NotStatic
 from doctor.rules.graph.views import Node
 
@@ -22,29 +18,10 @@ _BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Where"
 _WINDOWED = ("Conv", "MaxPool", "AveragePool")
 
 
-def block(space: Workspace, dimensions: Sequence[OpenDimension]) -> None:
-    """A size other than the batch is never guessed: the user is told which option to add."""
-    names = tuple(dict.fromkeys(dimension.input for dimension in dimensions))
-    keys = ", ".join(dict.fromkeys(dimension.key for dimension in dimensions))
-    detail = "; ".join([f"no size is given for {keys}", *requirements(space, dimensions)])
-    flags = [shlex.quote(f"{d.name}=N") for d in dimensions]
-    advice = " ".join(f"--dim {flag}" for flag in dict.fromkeys(flags))
-    if not all(dimension.name for dimension in dimensions):
-        inputs = (value for value in space.graph.inputs if value.name in names)
-        advice = " ".join(f"--shape {_shape_flag(value)}" for value in inputs)
-    space.block(DYNAMIC_DIMENSION, names, detail, f"add {advice}, with your size for each N")
-
-
-def _shape_flag(value: ir.Value) -> str:
-    dims = ",".join(str(dim) if isinstance(dim, int) else "N" for dim in value.shape or ())
-    return shlex.quote(f"{value.name}={dims}")
-
-
-def requirements(space: Workspace, dimensions: Sequence[OpenDimension]) -> list[str]:
-    """Sentences such as `height must be a multiple of 32`."""
-    keys = {dimension.symbol: dimension.key for dimension in dimensions}
+def requirements(nodes: Iterable[Node], keys: Mapping[str, str]) -> list[str]:
+    """Sentences such as `height must be a multiple of 32`. `keys` names each symbol."""
     by_symbols: dict[frozenset[Any], list[Any]] = {}
-    found = dict.fromkeys(c for n in space.nodes() for c in _constraints(n))
+    found = dict.fromkeys(c for n in nodes for c in _constraints(n))
     for constraint in list(found)[:_MOST_CONSTRAINTS]:
         symbols = frozenset(constraint.free_symbols)
         if symbols and all(symbol.name in keys for symbol in symbols):

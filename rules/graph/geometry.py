@@ -1,4 +1,4 @@
-"""The geometry that convolutions and pools share."""
+"""Which cells a node reads: the windows, padding, slices and axes that its attributes give."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from doctor.rules.graph.evaluation import slice_range
 from doctor.rules.graph.views import Array, Node
 
 
@@ -75,3 +76,24 @@ class Window:
             "pads": pick(self.before, 0) + pick(self.after, 0),
             "auto_pad": None,
         }
+
+
+def pad_amounts(n: Node) -> tuple[list[int], list[int]]:
+    """For every axis, what is added before and after."""
+    amounts = np.zeros((2, n.x.rank), int)
+    amounts[:, n[3].ints if n.optional(3) else slice(None)] = n[1].array.reshape(2, -1)
+    return amounts[0].tolist(), amounts[1].tolist()
+
+
+def slice_ranges(n: Node) -> dict[int, range]:
+    """The indices taken from each axis that the Slice names."""
+    starts = n[1].ints
+    axes = n[3].ints if n.optional(3) else range(len(starts))
+    steps = n[4].ints if n.optional(4) else [1] * len(starts)
+    bounds = zip(axes, starts, n[2].ints, steps, strict=True)
+    return {axis % n.x.rank: slice_range(n.x.dim(axis), *rest) for axis, *rest in bounds}
+
+
+def reduced_axes(n: Node) -> list[int]:
+    listed = sorted({axis % n.x.rank for axis in n[1].ints}) if n.optional(1) else []
+    return listed if listed or n.attr("noop_with_empty_axes") else list(range(n.x.rank))

@@ -70,3 +70,13 @@ def normalised(x: Tensor, axes: Iterable[int], epsilon: float, centred: bool = T
     axes = list(axes)
     deviation = x - x.reduce("Mean", axes) if centred else x
     return deviation / x.g.Sqrt((deviation * deviation).reduce("Mean", axes) + epsilon)
+
+
+def is_positive(x: Tensor) -> Tensor:
+    """1.0 or 0.0, without a bool. It takes two ramps to lift the smallest float to 1."""
+    return x.g.HardSigmoid(x.g.HardSigmoid(x, alpha=HUGE, beta=0.0), alpha=HUGE, beta=0.0)
+
+
+def around(x: Tensor, axis: int) -> Tensor:
+    """The tensor with three axes: all before this one, this one, and all after it."""
+    return x.reshape(math.prod(x.shape[:axis]), x.dim(axis), -1)

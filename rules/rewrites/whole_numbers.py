@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.catalogue.lower.reductions import reduced_axes
 from doctor.rules.errors import Declined
+from doctor.rules.graph.geometry import reduced_axes
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.ranges import result_range, terms
 from doctor.rules.graph.readers import (

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, WASTE, Match, Phase, Rule
-from doctor.rules.errors import Declined
+from doctor.rules.engine.rule import WASTE, Match, Phase, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor, is_static
 
@@ -104,26 +103,3 @@ def shuffle_by_gather(n: Node, g: Builder) -> Tensor:
     assert swap and swap.x.producer
     order = np.arange(n.y.dim(1)).reshape(swap.x.shape[1:3]).T
     return swap.x.producer.x.take(order.ravel(), axis=1)
-
-
-MISSING_DROPOUT_KERNEL = Rule(
-    "missing-dropout-kernel",
-    FAILS,
-    Phase.LOWER,
-    on="Dropout",
-    summary="Aidge has no kernel for Dropout",
-    why="Outside training it does nothing, but Aidge neither removes nor exports it.",
-    example="float[3,8] x -> d = Dropout(x) y = Relu(d)",
-    lacks_kernel=True,
-    advice="export the model in evaluation mode",
-)
-
-
-@MISSING_DROPOUT_KERNEL.treatment("remove")
-def remove_dropout(n: Node, g: Builder) -> list[Tensor | None]:
-    """Uses the input instead."""
-    is_training, ratio = n.optional(2), n.optional(1)
-    if is_training and is_training.array.any() and (ratio is None or ratio.array.any()):
-        raise Declined("it is in training mode, so its result is random")
-    mask = np.ones(n.x.shape, n.outputs[1].type.numpy()) if n.uses_output(1) else None
-    return [n.x, None if mask is None else g.constant(mask)]

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.catalogue.lower.padding import pad_amounts
 from doctor.rules.engine.rule import WASTE, Phase, Rule
 from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.geometry import Window
+from doctor.rules.graph.geometry import Window, pad_amounts
 from doctor.rules.graph.readers import is_decided_on
 from doctor.rules.graph.views import Node, Tensor
 

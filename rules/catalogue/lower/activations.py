@@ -1,5 +1,7 @@
 """Activations that Aidge gets wrong or has no kernel for."""
 
+import numpy as np
+
 from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
@@ -136,3 +138,26 @@ def _exp_minus_one(x: Tensor, is_negative: bool) -> Tensor:
         return exp(x) - 1
     t = x.g.Tanh(x * 0.5)
     return t / (t - 1) * -2
+
+
+MISSING_DROPOUT_KERNEL = Rule(
+    "missing-dropout-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Dropout",
+    summary="Aidge has no kernel for Dropout",
+    why="Outside training it does nothing, but Aidge neither removes nor exports it.",
+    example="float[3,8] x -> d = Dropout(x) y = Relu(d)",
+    lacks_kernel=True,
+    advice="export the model in evaluation mode",
+)
+
+
+@MISSING_DROPOUT_KERNEL.treatment("remove")
+def remove_dropout(n: Node, g: Builder) -> list[Tensor | None]:
+    """Uses the input instead."""
+    is_training, ratio = n.optional(2), n.optional(1)
+    if is_training and is_training.array.any() and (ratio is None or ratio.array.any()):
+        raise Declined("it is in training mode, so its result is random")
+    mask = np.ones(n.x.shape, n.outputs[1].type.numpy()) if n.uses_output(1) else None
+    return [n.x, None if mask is None else g.constant(mask)]

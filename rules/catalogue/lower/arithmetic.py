@@ -1,13 +1,16 @@
 """Elementwise mathematics."""
 
-import numpy as np
+from functools import reduce
 
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.catalogue.lower.activations import clip_by_hard_sigmoid, clip_by_max_and_min
 from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
-from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.readers import is_rounded_or_compared
 from doctor.rules.graph.views import Node, Tensor
-from doctor.rules.rewrites.formulas import exp, floor, sign
+from doctor.rules.rewrites.formulas import exp, floor, is_positive, sign
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 NEG_IN_PLACE = Rule(
@@ -72,6 +75,43 @@ def by_formula(n: Node, g: Builder) -> Tensor:
 
 MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
 
+MISSING_UNARY_KERNEL = Rule(
+    "missing-unary-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Clip Neg Round",
+    summary="Aidge has no kernel for Neg or Round, and its Clip does not compile",
+    why="The Clip kernel has floats as template parameters, which takes C++20.",
+    example=[
+        """float[1,3,5,7] x, float[4,3,1,1] W, float[4] B, float low = {0}, float high = {0.6} ->
+            c = Conv(x, W, B) y = Clip(c, low, high)""",
+        "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
+        "float[3,8] x -> y = Neg(x)",
+        """float[2,6] x, float[6] h = {-2.5,-1.5,-0.5,0.5,1.5,2.5} ->
+            r = Relu(x) a = Add(r, h) y = Round(a)""",
+    ],
+    lacks_kernel=True,
+    symptom=r"error: .*clip_forward|clip\.hpp:\d+:\d+: error",
+)
+
+MISSING_UNARY_KERNEL.treatment("hard-sigmoid", on="Clip", exact=False)(clip_by_hard_sigmoid)
+MISSING_UNARY_KERNEL.treatment("max-min", on="Clip")(clip_by_max_and_min)
+MISSING_UNARY_KERNEL.treatment("multiply", on="Neg")(negate_by_multiplying)
+
+
+@MISSING_UNARY_KERNEL.treatment("truncate", on="Round")
+def round_by_truncating(n: Node, g: Builder) -> Tensor:
+    """Casts to an integer, and steps away from zero if the rest is over a half, or an odd tie."""
+
+    def truncated(x: Tensor) -> Tensor:
+        return x.cast(ir.DataType.INT64).cast(ir.DataType.FLOAT)
+
+    whole = truncated(n.x)
+    is_odd = g.Abs(whole - truncated(whole * 0.5) * 2)
+    limit = 0.5 - is_odd * 2.0**-25  # the float just below a half
+    return whole + is_positive(n.x - whole - limit) - is_positive(whole - n.x - limit)
+
+
 ERF_AT_ZERO = Rule(
     "erf-at-zero",
     UNKNOWN,
@@ -120,68 +160,36 @@ def with_full_rank(n: Node, g: Builder) -> list[Tensor]:
     return g.like(n, *(tensor.with_rank(n.y.rank) for tensor in n.inputs))
 
 
-COMPARISON_IN_PLACE = Rule(
-    "comparison-in-place",
-    WRONG,
+MAX_MIN_NAME_CLASH = Rule(
+    "max-min-name-clash",
+    FAILS,
     Phase.LOWER,
-    on="Equal Greater GreaterOrEqual Less LessOrEqual",
-    summary="A comparison would overwrite an operand that it has yet to read",
-    why="""Aidge runs it in place if an operand takes as many bytes as the result. Four bools take
-        as many as one float, so that happens when the operand is broadcast four times.""",
-    example="""float[5,3] x, int64[3] s = {5,1,3}, float[1,4,1] C ->
-        t = Tanh(x) r = Reshape(t, s) g = Greater(r, C) y = Cast<to=1>(g)""",
+    on="Max Min Sum",
+    summary="A model with more than one Max, Min or Sum does not compile",
+    why="The header of each defines the same C++ type.",
+    example="""float[3,8] x, float[3,8] A, float[8] B -> t = Tanh(x) a = Max(x, A, t) b = Min(a, B)
+        c = Sum(a, b, t) y = Max(c, x)""",
+    symptom=r"redefinition of .struct export_cpp::DimsT",
     fault=True,
 )
 
 
-def _could_hold_the_result(n: Node, operand: Tensor) -> bool:
-    return not operand.is_constant and operand.size * 4 == n.y.size
+@MAX_MIN_NAME_CLASH.detects
+def is_one_of_several(n: Node) -> bool:
+    ops = MAX_MIN_NAME_CLASH.ops
+    return any(Node(other, n.g).op in ops and other is not n.raw for other in n.raw.graph or ())
 
 
-@COMPARISON_IN_PLACE.detects
-def has_operand_of_equal_bytes(n: Node) -> bool:
-    return any(_could_hold_the_result(n, operand) for operand in n.inputs)
+@MAX_MIN_NAME_CLASH.treatment("arithmetic", exact=False)
+def fold_by_arithmetic(n: Node, g: Builder) -> Tensor:
+    """Adds the operands, or multiplies each by 1 or 0 first."""
 
+    def combine(a: Tensor, b: Tensor) -> Tensor:
+        if n.op == "Sum":
+            return a + b
+        if b.is_constant and b.size == 1 and b.rank <= a.rank and not b.array.any():
+            return g.Relu(a) if n.op == "Max" else a - g.Relu(a)
+        is_first = is_positive(a - b if n.op == "Max" else b - a)
+        return is_first * a + (1 - is_first) * b
 
-@COMPARISON_IN_PLACE.treatment("expand")
-def expand_that_operand(n: Node, g: Builder) -> list[Tensor]:
-    """Expands the operand to the shape of the result."""
-    return g.like(
-        n, *(t.expand(n.y.shape) if _could_hold_the_result(n, t) else t for t in n.inputs)
-    )
-
-
-WHERE_BROADCAST = Rule(
-    "where-broadcast",
-    FAILS,
-    Phase.LOWER,
-    on="Where",
-    summary="The operands of a Where have different shapes",
-    why="Aidge's kernel does not broadcast, and asserts that they are the same.",
-    symptom=r"should have the same shape",
-    example="float[3,8] x, float z = {0}, float[8] V -> c = Greater(x, z) y = Where(c, x, V)",
-)
-
-
-@WHERE_BROADCAST.detects
-def broadcasts(n: Node) -> bool:
-    return n.op not in n.target.kernels or any(t.shape != n.y.shape for t in n.inputs)
-
-
-@WHERE_BROADCAST.treatment("expand")
-def expand_operands(n: Node, g: Builder) -> Tensor:
-    """Expands each to the shape of the result."""
-    if n.op not in n.target.kernels:
-        raise Declined("the target has no Where")
-    return g.Where(*(tensor.expand(n.y.shape) for tensor in n.inputs))
-
-
-@WHERE_BROADCAST.treatment("arithmetic")
-def select_by_arithmetic(n: Node, g: Builder) -> Tensor:
-    """Multiplies each operand by 1 or 0 and adds them, which needs both to be finite."""
-    if any(t.is_constant and not np.isfinite(t.array).all() for t in n.inputs[1:]):
-        raise Declined("an operand is infinite")
-    if n.target.has_non_finite_values and not n.y.range.is_finite:
-        raise Declined("an operand may be infinite or NaN")
-    chosen = n.x.to_float()
-    return chosen * n[1] + (1 - chosen) * n[2]
+    return reduce(combine, n.inputs)

@@ -8,6 +8,39 @@ from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.views import Node, Tensor
 
+BIAS_BEFORE_ROUNDING = Rule(
+    "bias-before-rounding",
+    UNKNOWN,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution whose result is quantized adds its bias in another order",
+    why="""Aidge starts each sum from the bias, and ONNX Runtime adds it last. That changes the last
+        bit, which now and then moves a quantized value by a whole step.""",
+    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] B, float s = {0.05} ->
+        c = Conv(x, W, B) y = QuantizeLinear(c, s)""",
+    silent=True,
+)
+
+
+def _is_quantized_next(x: Tensor) -> bool:
+    """Whether only a Relu and the division by the scale lie between this tensor and a Round."""
+    for op in ("Relu", "Div"):
+        x = next((user.y for user in x.consumers if user.op == op), x)
+    rounding = ("Round",) if "Round" in x.g.target.kernels else ("Round", "Cast")
+    return any(user.op in rounding for user in x.consumers)
+
+
+@BIAS_BEFORE_ROUNDING.detects
+def has_bias_and_is_quantized(n: Node) -> bool:
+    return n.optional(2) is not None and _is_quantized_next(n.y)
+
+
+@BIAS_BEFORE_ROUNDING.treatment("bias-last")
+def add_bias_last(n: Node, g: Builder) -> Tensor:
+    """Adds the bias after the convolution."""
+    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
+
+
 AUTO_PAD_MISREAD = Rule(
     "auto-pad-misread",
     WRONG,
@@ -39,11 +72,6 @@ def pads_automatically(n: Node) -> bool | Match:
 def explicit_pads(n: Node, g: Builder) -> list[Tensor]:
     """Gives the padding in numbers."""
     return g.like(n, auto_pad=None, pads=Window.of(n).pads)
-
-
-def add_bias_last(n: Node, g: Builder) -> Tensor:
-    """Adds the bias after the convolution."""
-    return g.like(n, n.x, n[1], None)[0] + n[2].along(1, n.y.rank)
 
 
 COMPUTED_WEIGHTS = Rule(
@@ -160,3 +188,55 @@ def one_convolution_per_group(n: Node, g: Builder) -> Tensor:
     biases = n[2].chunks(groups, 0) if n.optional(2) else [None] * groups
     parts = zip(n.x.chunks(groups, 1), n[1].chunks(groups, 0), biases, strict=True)
     return g.concat([g.like(n, *part, group=1)[0] for part in parts], 1)
+
+
+PADDED_1D_CONVOLUTION = Rule(
+    "padded-1d-convolution",
+    FAILS,
+    Phase.LOWER,
+    on="Conv",
+    summary="A 1D convolution has padding",
+    why="Aidge splits the padding off as a Pad, and its Pad is for images only.",
+    example="float[1,3,8] x, float[4,3,3] W, float[4] B -> y = Conv<pads=[1,1]>(x, W, B)",
+    symptom=r"creating config file for \S+\[Pad\]",
+    fault=True,
+)
+
+
+@PADDED_1D_CONVOLUTION.detects
+def is_1d(n: Node) -> bool | Match:
+    """One without padding is rewritten too, as Aidge would rearrange its weights on every run."""
+    return n.x.rank == 3 and Match(is_reported=any(Window.of(n).pads))
+
+
+PADDED_1D_CONVOLUTION.treatment("as-2d")(convolve_in_2d)
+
+
+INTEGER_SUMS = Rule(
+    "integer-sums",
+    WRONG,
+    Phase.LOWER,
+    on="Conv",
+    summary="A convolution without a bias would add up its products as integers",
+    why="""Aidge sums in the type of the bias. With none, a Conv that it has fused with padding or
+        a Relu gets the type that is meant for quantized models.""",
+    example="float[1,3,5,7] x, float[4,3,3,3] W -> y = Conv<pads=[1,1,1,1]>(x, W)",
+    symptom=r"Wrong bias size",
+    fault=True,
+)
+
+
+@INTEGER_SUMS.detects
+def has_no_bias(n: Node) -> bool | Match:
+    """The others get a bias too: a later rewrite may give them padding or a Relu."""
+    if n.optional(2):
+        return False
+    users = [user.op for user in n.y.consumers]
+    is_fused = any(Window.of(n).pads) or users == ["Relu"]
+    return Match(is_reported=is_fused and users != ["BatchNormalization"])
+
+
+@INTEGER_SUMS.treatment("zero-bias")
+def add_zero_bias(n: Node, g: Builder) -> list[Tensor]:
+    """Gives it a bias of zeros."""
+    return g.like(n, n.x, n[1], np.zeros(n.y.dim(1), np.float32))

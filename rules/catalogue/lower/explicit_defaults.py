@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.catalogue.lower.movement import slice_ranges
-from doctor.rules.catalogue.lower.reductions import reduced_axes
 from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
 from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.geometry import reduced_axes, slice_ranges
 from doctor.rules.graph.views import Node, Tensor
 
 _Spelling = tuple[list[Any], dict[str, Any]]

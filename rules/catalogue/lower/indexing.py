@@ -1,4 +1,4 @@
-"""Gathers and scatters other than the plain Gather."""
+"""Gathers and scatters."""
 
 import numpy as np
 import onnx_ir as ir
@@ -7,7 +7,69 @@ from doctor.rules.engine.rule import FAILS, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.rewrites.formulas import around
 from doctor.rules.rewrites.own_kernel import use_own_kernel
+
+_MOST_SLICES = 8
+
+MISSING_GATHER_KERNEL = Rule(
+    "missing-gather-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Gather",
+    summary="Aidge has no kernel for Gather",
+    why="Evenly spaced indices are a Slice. Any others are a product with a matrix of 0s and 1s.",
+    example=[
+        "float[1,6,5,7] x, int64[4] i = {4,5,0,2} -> y = Gather<axis=1>(x, i)",
+        "float[3,4] x, int64[2,4] i = {0,0,1,1,2,2,3,3} -> y = Gather<axis=1>(x, i)",
+        "float[2,12,3] x, int64[10] i = {9,8,7,6,5,4,3,2,1,0} -> y = Gather<axis=1>(x, i)",
+        "int64[1,3] x, float[5,4] W -> y = Gather(W, x)",
+    ],
+    lacks_kernel=True,
+)
+
+
+def _runs(indices: list[int]) -> list[range]:
+    """The indices as rising, evenly spaced stretches."""
+    runs: list[range] = []
+    for index in indices:
+        last = runs[-1] if runs else range(0)
+        if last and index > last[-1] and (len(last) == 1 or index - last[-1] == last.step):
+            runs[-1] = range(last.start, index + 1, index - last[-1])
+        else:
+            runs.append(range(index, index + 1))
+    return runs
+
+
+@MISSING_GATHER_KERNEL.treatment("slices")
+def gather_by_slices(n: Node, g: Builder) -> Tensor:
+    """Joins a few Slices, and repeats their cells if the indices do."""
+    axis = n.axis(0)
+    indices = n[1].array.ravel() % n.x.dim(axis)
+    ends = np.flatnonzero(np.diff(indices, append=-1)) + 1
+    repeats = int(np.gcd.reduce(ends))
+    runs = _runs(indices[::repeats].tolist())
+    if len(runs) > _MOST_SLICES:
+        raise Declined("its indices are too irregular")
+    x = around(n.x, axis)
+    taken = g.concat([g.Slice(x, [r.start], [r.stop], [1], [r.step]) for r in runs], 1)
+    cells = taken.reshape(-1, 1, x.dim(2))
+    return cells.expand([cells.dim(0), repeats, x.dim(2)]).reshape(*n.y.shape)
+
+
+@MISSING_GATHER_KERNEL.treatment("selection-matrix")
+def gather_by_product(n: Node, g: Builder) -> Tensor:
+    """Multiplies by a matrix that has a 1 at each index, which needs finite values."""
+    x = around(n.x, n.axis(0))
+    size = x.dim(1)
+    check_table(size * n[1].size)
+    indices = n[1].to_float().reshape(-1, 1)
+    indices += g.Relu(-indices).clamp(None, 1) * size
+    selection = g.Relu(1 - g.Abs(indices - np.arange(size, dtype=np.float32)[None]))
+    rows = x.transpose(0, 2, 1).reshape(-1, size)
+    taken = g.MatMul(rows, selection.transpose(1, 0)).reshape(x.dim(0), x.dim(2), -1)
+    return taken.transpose(0, 2, 1).reshape(*n.y.shape)
+
 
 MISSING_INDEXING_KERNEL = Rule(
     "missing-indexing-kernel",

@@ -1,4 +1,4 @@
-"""Tensors that are not float, and tensors that have no axes."""
+"""Tensors that are not float."""
 
 from functools import reduce
 
@@ -7,12 +7,13 @@ import onnx_ir as ir
 from doctor.rules import conditions
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Keep, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites import whole_numbers
+from doctor.rules.rewrites.formulas import is_positive
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 INTEGER_TENSOR = Rule(
@@ -118,36 +119,28 @@ def casts_from_or_to_no_c_type(n: Node) -> bool | Match:
     return bool(missing) and Match(f"its type is {missing[0]}")
 
 
-SCALAR_TENSOR = Rule(
-    "scalar-tensor",
-    UNKNOWN,
+BOOL_TENSOR = Rule(
+    "bool-tensor",
+    FAILS,
     Phase.LOWER,
-    on="*",
-    summary="A computed tensor has no axes",
-    why="Many of Aidge's kernels assume at least one axis.",
-    example="float[3,8] x -> m = ReduceMean<keepdims=0>(x) t = Tanh(m) y = Sub(x, t)",
+    on="Cast",
+    summary="The model makes, takes or returns a tensor of bools",
+    why="Aidge's C++ export has no such type.",
+    example="float[3,8] x -> r = Relu(x) b = Cast<to=9>(r) y = Cast<to=1>(b)",
+    symptom=r'registrar key: .*"boolean"',
+    fault=True,
+    advice="export the model with floats as its inputs and outputs",
 )
 
 
-@SCALAR_TENSOR.detects
-def has_scalar(n: Node) -> bool | Match:
-    if n.op in ("Reshape", "Cast") or n.op not in n.target.kernels or n.is_pinned:
-        return False
-    return n.y.rank == 0 or any(not t.is_constant and t.rank == 0 for t in n.inputs)
+@BOOL_TENSOR.detects
+def needs_bools(n: Node) -> bool:
+    return n.y.type == ir.DataType.BOOL or (n.x.type == ir.DataType.BOOL and not n.x.producer)
 
 
-@SCALAR_TENSOR.treatment("one-axis")
-def compute_with_one_axis(n: Node, g: Builder) -> Tensor:
-    """Computes with an axis of size 1."""
-    if n.op == "MatMul":
-        return g.MatMul(n.x.reshape(1, -1), n[1].reshape(-1, 1)).reshape()
-    if n.op == "Gather":
-        return g.like(n, n.x, n[1].with_rank(1))[0].reshape(*n.y.shape)
-    if n.op.startswith(("Reduce", "Arg")):
-        return g.like(n, n.x.with_rank(1), keepdims=1)[0].reshape()
-    if n.op in ("Squeeze", "Unsqueeze", "Transpose", "Tile"):
-        return n.x.reshape(*n.y.shape)
-    if n.op in ("Clip", "Pad"):
-        raise Declined("its parameters must be scalars")
-    inputs = [t and (t.with_rank(1) if not t.is_constant or n.y.rank == 0 else t) for t in n.slots]
-    return g.like(n, *inputs)[0].reshape(*n.y.shape)
+@BOOL_TENSOR.treatment("in-float", exact=False)
+def nonzero_in_float(n: Node, g: Builder) -> Tensor:
+    """Computes 1.0 or 0.0 in its place."""
+    if n.y.is_output or n.x.type == ir.DataType.BOOL or n.y.value in g.whole_numbers:
+        raise Declined("an input or an output of the model is bool")
+    return is_positive(g.Abs(n.x.to_float())).as_whole(ir.DataType.BOOL)

@@ -1,10 +1,12 @@
 """Operators that only move or cut data."""
 
+import math
+
 import numpy as np
 
 from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
 from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.evaluation import slice_range
+from doctor.rules.graph.geometry import slice_ranges
 from doctor.rules.graph.views import Node, Tensor
 
 MISSING_FLATTEN_KERNEL = Rule(
@@ -43,15 +45,6 @@ REVERSED_SLICE = Rule(
         y = Slice(x, s, e, a, s)""",
     symptom=r"Slice: Step \(-\d+\) is negative",
 )
-
-
-def slice_ranges(n: Node) -> dict[int, range]:
-    """The indices taken from each axis that the Slice names."""
-    starts = n[1].ints
-    axes = n[3].ints if n.optional(3) else range(len(starts))
-    steps = n[4].ints if n.optional(4) else [1] * len(starts)
-    bounds = zip(axes, starts, n[2].ints, steps, strict=True)
-    return {axis % n.x.rank: slice_range(n.x.dim(axis), *rest) for axis, *rest in bounds}
 
 
 def slice_by_gather(n: Node) -> Tensor:
@@ -125,3 +118,32 @@ def _triangle(n: Node) -> Tensor:
     diagonal = shift + np.arange(height).reshape(-1, 1)
     comparison = "LessOrEqual" if n.attr("upper", 1) else "GreaterOrEqual"
     return n.x.where(diagonal.compare(comparison, np.arange(width).reshape(1, -1)), 0)
+
+
+MISSING_REPEAT_KERNEL = Rule(
+    "missing-repeat-kernel",
+    FAILS,
+    Phase.LOWER,
+    on="Expand Tile",
+    summary="Aidge has no kernel for Expand or Tile",
+    why="Its Add broadcasts, so adding zeros of the right shape repeats a tensor.",
+    example=[
+        "float[1,3,1,7] x, int64[4] s = {1,3,5,7} -> y = Expand(x, s)",
+        "float[3,8] x, int64[2] r = {2,3} -> y = Tile(x, r)",
+    ],
+    lacks_kernel=True,
+)
+
+
+@MISSING_REPEAT_KERNEL.treatment("add-zeros")
+def repeat_by_broadcasting(n: Node, g: Builder) -> Tensor:
+    """Adds zeros that are long on the axes to repeat."""
+    x = n.x.with_rank(n.y.rank)
+    if n.op == "Expand":
+        counts = [after // before for before, after in zip(x.shape, n.y.shape, strict=True)]
+        return x + np.zeros(counts, np.float32)
+    for axis, count in enumerate(n[1].ints):
+        if count > 1:
+            rows = x.reshape(math.prod(n.y.shape[:axis]), 1, -1)
+            x = rows + np.zeros((1, count, 1), np.float32)
+    return x.reshape(*n.y.shape)

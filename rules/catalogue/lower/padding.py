@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.geometry import pad_amounts
 from doctor.rules.graph.views import Node, Tensor
 
 PAD_FORM = Rule(
@@ -21,13 +22,6 @@ PAD_FORM = Rule(
     ],
     symptom=r"export node for \S*\[Pad\]|Reflect padding requires",
 )
-
-
-def pad_amounts(n: Node) -> tuple[list[int], list[int]]:
-    """For every axis, what is added before and after."""
-    amounts = np.zeros((2, n.x.rank), int)
-    amounts[:, n[3].ints if n.optional(3) else slice(None)] = n[1].array.reshape(2, -1)
-    return amounts[0].tolist(), amounts[1].tolist()
 
 
 @PAD_FORM.detects
@@ -62,3 +56,17 @@ def pad_axis_by_axis(n: Node, g: Builder) -> Tensor:
         x = g.concat([part for part in (first, x, last) if part.size], axis)
         x = x.take(range(max(-before, 0), x.dim(axis) + min(after, 0)), axis)
     return x
+
+
+MISSING_PAD_KERNEL = Rule(
+    "missing-pad-kernel",
+    WRONG,
+    Phase.LOWER,
+    on="Pad",
+    summary="A Pad would pad the wrong axes",
+    why="Aidge's kernel is written for channels-first images, and is handed channels-last ones.",
+    example="float[1,3,5,7] x, int64[8] p = {0,0,1,2,0,0,2,1} -> y = Pad(x, p)",
+    lacks_kernel=True,
+)
+
+MISSING_PAD_KERNEL.treatment("gather-or-concat")(pad_axis_by_axis)

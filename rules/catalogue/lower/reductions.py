@@ -6,6 +6,7 @@ import numpy as np
 
 from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
 from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.geometry import reduced_axes
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.graph.ranges import terms
 from doctor.rules.graph.readers import is_decided_on
@@ -13,9 +14,6 @@ from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import exp
 
 _ROW = "float[3,7] x, int64[1] a = {1}"
-_STACK_ELEMENTS = 2048
-_MAIN_STACK_ELEMENTS = 1 << 21
-"""What a program's main thread usually has room for."""
 
 MISSING_REDUCTION_KERNEL = Rule(
     "missing-reduction-kernel",
@@ -35,11 +33,6 @@ MISSING_REDUCTION_KERNEL = Rule(
     ],
     lacks_kernel=True,
 )
-
-
-def reduced_axes(n: Node) -> list[int]:
-    listed = sorted({axis % n.x.rank for axis in n[1].ints}) if n.optional(1) else []
-    return listed if listed or n.attr("noop_with_empty_axes") else list(range(n.x.rank))
 
 
 @MISSING_REDUCTION_KERNEL.detects
@@ -130,32 +123,3 @@ def needs_a_true_sum(n: Node) -> bool:
 def mean_by_sum(n: Node, g: Builder) -> Tensor:
     """Sums, and then divides."""
     return n.x.reduce("Sum", reduced_axes(n)).reshape(*n.y.shape) / terms(n)
-
-
-REDUCTION_ON_STACK = Rule(
-    "reduction-on-stack",
-    UNKNOWN,
-    Phase.GUARD,
-    on="ReduceSum ReduceMean ReduceMax ReduceMin",
-    summary="A reduction over several axes could overflow the stack",
-    why="What is left after the first axis is kept there, and that can be the whole tensor.",
-    example="float[1,6000] x -> y = ReduceMax(x)",
-)
-
-
-@REDUCTION_ON_STACK.detects
-def has_large_remainder(n: Node) -> bool | Match:
-    axes = reduced_axes(n)
-    remainder = n.x.size // n.x.dim(axes[0]) if len(axes) > 1 else 0
-    if remainder <= _STACK_ELEMENTS:
-        return False
-    return Match(consequence=FAILS if remainder >= _MAIN_STACK_ELEMENTS else UNKNOWN)
-
-
-@REDUCTION_ON_STACK.treatment("axis-by-axis")
-def reduce_axis_by_axis(n: Node, g: Builder) -> Tensor:
-    """Reduces one axis at a time, which Aidge does in its arena."""
-    x = n.x
-    for axis in reversed(reduced_axes(n)):
-        x = x.reduce(n.op.removeprefix("Reduce"), [axis]) if x.dim(axis) > 1 else x
-    return x.reshape(*n.y.shape)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import limits
-from doctor.rules.catalogue.shapes.constants import hoist
+from doctor.rules.catalogue.normalise.constants import hoist
 from doctor.rules.engine.rule import FAILS, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder

@@ -7,8 +7,7 @@ from functools import partial, reduce
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.catalogue.lower.convolutions import add_bias_last
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Phase, Rule, in_domain
+from doctor.rules.engine.rule import FAILS, Phase, Rule, in_domain
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import EXACT_IN_FLOAT
@@ -214,33 +213,3 @@ def _largest_sum(weights: Tensor, summed: Sequence[int]) -> float:
     if weights.is_constant:
         return _WIDEST_STEP * float(np.abs(weights.array).sum(tuple(summed), np.float64).max())
     return _WIDEST_STEP**2 * math.prod(weights.dim(axis) for axis in summed)
-
-
-BIAS_BEFORE_ROUNDING = Rule(
-    "bias-before-rounding",
-    UNKNOWN,
-    Phase.LOWER,
-    on="Conv",
-    summary="A convolution whose result is quantized adds its bias in another order",
-    why="""Aidge starts each sum from the bias, and ONNX Runtime adds it last. That changes the last
-        bit, which now and then moves a quantized value by a whole step.""",
-    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] B, float s = {0.05} ->
-        c = Conv(x, W, B) y = QuantizeLinear(c, s)""",
-    silent=True,
-)
-
-
-def is_quantized_next(x: Tensor) -> bool:
-    """Whether only a Relu and the division by the scale lie between this tensor and a Round."""
-    for op in ("Relu", "Div"):
-        x = next((user.y for user in x.consumers if user.op == op), x)
-    rounding = ("Round",) if "Round" in x.g.target.kernels else ("Round", "Cast")
-    return any(user.op in rounding for user in x.consumers)
-
-
-@BIAS_BEFORE_ROUNDING.detects
-def has_bias_and_is_quantized(n: Node) -> bool:
-    return n.optional(2) is not None and is_quantized_next(n.y)
-
-
-BIAS_BEFORE_ROUNDING.treatment("bias-last")(add_bias_last)

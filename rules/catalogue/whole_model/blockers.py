@@ -5,13 +5,25 @@ import shlex
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.catalogue.whole_model.dead_nodes import UNBOUNDED_SHAPE
+from doctor.rules.engine.rule import FAILS, Phase, Rule
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.builder import subgraphs
 from doctor.rules.graph.views import Node
 
 _DEPENDS_ON_DATA = "the size of its result depends on the data"
+
+
+UNBOUNDED_SHAPE = Rule(
+    "unbounded-shape",
+    FAILS,
+    Phase.WHOLE_MODEL,
+    summary="The size of a result depends on the data",
+    why="""NonZero, NonMaxSuppression, Unique, or a loop that the data ends, give results that no
+        fixed buffer fits. Cut the model before them with --outputs and do that step yourself.""",
+    example="float[3,8] x -> r = Relu(x) y = NonZero(r)",
+    is_required=True,
+)
 
 
 def report(sweeper: Sweeper, is_static: bool) -> bool:

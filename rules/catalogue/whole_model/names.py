@@ -5,9 +5,35 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
+from doctor.rules.engine.rule import WRONG, Phase, Rule
 from doctor.rules.engine.workspace import Workspace
 
 _LONGEST_NAME = 60
+
+
+COLLIDING_NAMES = Rule(
+    "colliding-names",
+    WRONG,
+    Phase.WHOLE_MODEL,
+    summary="Two tensors would get the same name and become one",
+    why="Aidge turns `/`, `.` and `:` in names into `_`, and then looks tensors up by name.",
+    example='float[3,8] x -> "a/b" = Relu(x) "a.b" = Tanh(x) y = Sub("a/b", "a.b")',
+    fault=True,
+    engine_treatments={"rename": "Gives every inner tensor a name that is a unique identifier."},
+)
+
+
+def report_collisions(space: Workspace) -> None:
+    rule = COLLIDING_NAMES
+    for group in _colliding_values(space.graph) if space.is_on(rule) else ():
+        touching = [value.producer() or next(iter(value.consumers()), None) for value in group]
+        nodes = tuple(dict.fromkeys(space.origins(n)[0] for n in touching if n is not None))
+        if sum(
+            v.is_graph_output() or (v.is_graph_input() and v.const_value is None) for v in group
+        ) < len(group):
+            space.report(rule, nodes)
+            names = " and ".join(repr(value.name) for value in group)
+            space.record(rule, "rename", f"{names} would get one name", nodes)
 
 
 def as_identifier(name: str) -> str:
@@ -15,7 +41,7 @@ def as_identifier(name: str) -> str:
     return re.sub(r"[^0-9A-Za-z]", "_", name).lstrip("_")
 
 
-def colliding_values(graph: ir.Graph) -> list[list[ir.Value]]:
+def _colliding_values(graph: ir.Graph) -> list[list[ir.Value]]:
     groups = defaultdict(list)
     computed = (value for node in graph for value in node.outputs)
     for value in (*graph.inputs, *graph.initializers.values(), *computed):

@@ -2,8 +2,7 @@
 
 import onnx_ir as ir
 
-from doctor.rules.catalogue.whole_model.dead_nodes import OUTPUT_OVERWRITTEN, OUTPUT_WITHOUT_NODE
-from doctor.rules.engine.rule import UNKNOWN, Match, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError
 from doctor.rules.graph.views import Tensor
@@ -11,6 +10,31 @@ from doctor.rules.records import Fix
 from doctor.rules.rewrites.formulas import computed_zero
 
 _NEVER_IN_PLACE = ("Gemm", "Concat", "Split", "Cast")
+
+
+OUTPUT_OVERWRITTEN = Rule(
+    "output-overwritten",
+    WRONG,
+    Phase.WHOLE_MODEL,
+    summary="An output's memory is reused before the model has finished",
+    why="""Aidge's memory plan frees a buffer once its readers have run, even if it is an output.
+        That strikes an output that another node also reads, or that an operator makes in place.""",
+    example="""float[3,8] x, float[8,8] A, float[8,8] B, float[8,8] C ->
+        y1 = Gemm(x, A) s = Tanh(y1) t = Gemm(s, B) y2 = Gemm(t, C)""",
+    fault=True,
+    engine_treatments={"copy": "Copies the output into a buffer that nothing else uses."},
+)
+
+OUTPUT_WITHOUT_NODE = Rule(
+    "output-without-node",
+    FAILS,
+    Phase.WHOLE_MODEL,
+    summary="An output is a constant, an input or a second name for another output",
+    why="Aidge returns only what a node of its own computes from an input.",
+    example="float[3,8] x, float[2] y2 = {1,2} -> y1 = Relu(x)",
+    engine_treatments={"copy": "Adds a node that makes the output."},
+    is_required=True,
+)
 
 
 def survey(space: Workspace) -> None:

@@ -6,13 +6,12 @@ import onnx
 import pytest
 
 from doctor.rules import limits
-from doctor.rules.engine.loading import open_workspace
 from doctor.rules.engine.rule import WASTE, Phase, Rule
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.errors import LimitError, OptionError, RuleFault, RuleLoopError
 from doctor.rules.graph.notation import build_example
-from doctor.rules.options import Choice, Options
-from tests.rules.harness import TARGET, check_rewrite, operators, repaired
+from doctor.rules.options import Choice
+from tests.rules.harness import check_rewrite, operators, repaired
 
 RELU6 = """float[1,8] x, float[8,8] W, float[8] B, float a = {0}, float b = {6} ->
     t = Gemm<transB=1>(x, W, B) y = Clip(t, a, b)"""
@@ -55,7 +54,7 @@ def test_ignored_rule_stays_off_and_a_typo_gets_the_nearest():
 def test_a_rule_that_loops_is_named():
     rule = Rule("endless", WASTE, Phase.FUSE, "Loops", "It rewrites Tanh to Tanh.", on="Tanh")
     rule.treatment("again")(lambda n, g: g.Tanh(n.x))
-    space = open_workspace(build_example("float[3] x -> y = Tanh(x)"), TARGET, Options(), None)
+    space = repaired("float[3] x -> y = Tanh(x)")._space
     with pytest.raises(RuleLoopError, match="endless"):
         Sweeper(space, [rule], ()).sweep(Phase.FUSE)
 
@@ -63,7 +62,7 @@ def test_a_rule_that_loops_is_named():
 def test_a_fault_inside_a_rule_is_doctors_own():
     rule = Rule("faulty", WASTE, Phase.FUSE, "Fails", "It has a bug.", on="Tanh")
     rule.treatment("broken")(lambda n, g: [][0])
-    space = open_workspace(build_example("float[3] x -> y = Tanh(x)"), TARGET, Options(), None)
+    space = repaired("float[3] x -> y = Tanh(x)")._space
     with pytest.raises(RuleFault, match="faulty"):
         Sweeper(space, [rule], ()).sweep(Phase.FUSE)
 

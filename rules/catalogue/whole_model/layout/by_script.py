@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from doctor.rules.catalogue.normalise.opsets import FLOAT_PADS
-from doctor.rules.catalogue.whole_model.layout import by_rank as layout_by_rank
+from doctor.rules.catalogue.whole_model.layout import by_rank
 from doctor.rules.catalogue.whole_model.layout.by_rank import (
     Mismatch,
     is_padded,
@@ -39,7 +39,7 @@ def survey(space: Workspace) -> None:
 
 def place_fences(sweeper: Sweeper) -> None:
     space = sweeper.space
-    layout_by_rank.lower_late_nodes(sweeper)
+    by_rank.lower_late_nodes(sweeper)
 
     def select_channels_first(n: Node) -> Mismatch | None:
         found = _when_channels_last(n)
@@ -64,7 +64,7 @@ def _is_removed_by_aidge(n: Node) -> bool:
 
 def _when_channels_last(n: Node) -> Mismatch | None:
     if not is_padded(n):
-        return layout_by_rank.find_mismatch(n)
+        return by_rank.find_mismatch(n)
     detail = f"the model is not at fault: the script gives floats to the padding of a {n.op}"
     return Mismatch(Match(detail), "pad-by-concat", _padded_by_concat, FLOAT_PADS)
 

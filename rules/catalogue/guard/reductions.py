@@ -1,0 +1,39 @@
+"""Reductions that would need too much stack."""
+
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.geometry import reduced_axes
+from doctor.rules.graph.views import Node, Tensor
+
+_STACK_ELEMENTS = 2048
+_MAIN_STACK_ELEMENTS = 1 << 21
+"""What a program's main thread usually has room for."""
+
+
+REDUCTION_ON_STACK = Rule(
+    "reduction-on-stack",
+    UNKNOWN,
+    Phase.GUARD,
+    on="ReduceSum ReduceMean ReduceMax ReduceMin",
+    summary="A reduction over several axes could overflow the stack",
+    why="What is left after the first axis is kept there, and that can be the whole tensor.",
+    example="float[1,6000] x -> y = ReduceMax(x)",
+)
+
+
+@REDUCTION_ON_STACK.detects
+def has_large_remainder(n: Node) -> bool | Match:
+    axes = reduced_axes(n)
+    remainder = n.x.size // n.x.dim(axes[0]) if len(axes) > 1 else 0
+    if remainder <= _STACK_ELEMENTS:
+        return False
+    return Match(consequence=FAILS if remainder >= _MAIN_STACK_ELEMENTS else UNKNOWN)
+
+
+@REDUCTION_ON_STACK.treatment("axis-by-axis")
+def reduce_axis_by_axis(n: Node, g: Builder) -> Tensor:
+    """Reduces one axis at a time, which Aidge does in its arena."""
+    x = n.x
+    for axis in reversed(reduced_axes(n)):
+        x = x.reduce(n.op.removeprefix("Reduce"), [axis]) if x.dim(axis) > 1 else x
+    return x.reshape(*n.y.shape)

@@ -1,0 +1,41 @@
+"""Casts to the floats that the generated code does not have."""
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.catalogue.shapes.doubles import keep_double
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.folding import WIDE_OR_NARROW_FLOATS, constant_value
+from doctor.rules.graph.views import Node, Tensor
+
+CAST_TO_OTHER_FLOAT = Rule(
+    "cast-to-other-float",
+    FAILS,
+    Phase.NORMALISE,
+    on="Cast CastLike",
+    summary="A tensor is cast to float16, bfloat16, double or the type of another tensor",
+    why="Aidge's generated code computes in float32, and its importer does not know CastLike.",
+    example="float[3,8] x -> h = Cast<to=11>(x) r = Relu(h) y = Cast<to=1>(r)",
+)
+
+
+@CAST_TO_OTHER_FLOAT.detects
+def casts_to_other_float(n: Node) -> bool | Match:
+    if n.attr("to") == ir.DataType.DOUBLE:
+        return Match(consequence=UNKNOWN)
+    return n.op == "CastLike" or n.attr("to") in WIDE_OR_NARROW_FLOATS
+
+
+CAST_TO_OTHER_FLOAT.treatment("own-kernel", on="Cast")(keep_double)
+
+
+@CAST_TO_OTHER_FLOAT.treatment("float32", exact=False)
+def cast_to_float32(n: Node, g: Builder) -> Tensor:
+    """Casts to float32 instead."""
+    is_double = (
+        n[1].value in g.doubles if n.op == "CastLike" else n.attr("to") == ir.DataType.DOUBLE
+    )
+    if is_double and n.x.is_constant and not n.x.is_float:
+        return Tensor(constant_value(ir.Tensor(n.x.array.astype(np.float64))), g)
+    return n.x.cast(n[1].type if n.op == "CastLike" else ir.DataType.FLOAT)

@@ -1,0 +1,31 @@
+"""Constants that are written as nodes."""
+
+import numpy as np
+
+from doctor.rules.engine.rule import WASTE, Phase, Rule
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.folding import constant_value
+from doctor.rules.graph.views import Node, Tensor
+
+CONSTANT_NODE = Rule(
+    "constant-node",
+    WASTE,
+    Phase.NORMALISE,
+    on="Constant",
+    summary="A constant is a node rather than a weight",
+    why="Other rules, and parts of Aidge's importer, look for constants among the weights.",
+    example="float[3,8] x -> c = Constant<value_float=2.0>() y = Mul(x, c)",
+    silent=True,
+)
+
+
+@CONSTANT_NODE.treatment("hoist")
+def hoist(n: Node, g: Builder) -> Tensor:
+    """Stores it as a weight."""
+    ((name, attribute),) = n.raw.attributes.items()
+    if name == "value":
+        return Tensor(constant_value(attribute.as_tensor()), g)
+    if name == "sparse_value":
+        raise Declined("it is sparse")
+    return g.constant(np.asarray(attribute.value, np.int64 if "int" in name else None))

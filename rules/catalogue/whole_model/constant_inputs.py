@@ -1,0 +1,62 @@
+"""Inputs that `--const` gives a value."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from doctor.rules.catalogue.whole_model.dimensions import check_input_size, declared_dims
+from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
+from doctor.rules.engine.workspace import Workspace
+from doctor.rules.errors import OptionError, unknown_name
+from doctor.rules.graph.folding import constant_value
+from doctor.rules.graph.views import Array
+
+CONSTANT_INPUT = Rule(
+    "constant-input",
+    UNKNOWN,
+    Phase.WHOLE_MODEL,
+    summary="An input is given a fixed value with --const",
+    why="An input such as a sample rate often decides shapes or branches, which must be fixed.",
+    silent=True,
+    engine_treatments={"freeze": "Replaces the input by its value."},
+    is_required=True,
+)
+
+
+def bind_constants(space: Workspace) -> dict[str, Array]:
+    by_name = {value.name or "": value for value in space.graph.inputs}
+    bound = {}
+    for name, given in space.options.constants.items():
+        if name not in by_name:
+            raise unknown_name("input", name, by_name)
+        value = by_name[name]
+        bound[name] = _parse_constant(value, given)
+        value.replace_all_uses_with(constant_value(bound[name]), replace_graph_outputs=True)
+        space.graph.inputs.remove(value)
+        space.record(CONSTANT_INPUT, "freeze", f"{name} is now a constant", (name,))
+    return bound
+
+
+def _parse_constant(value: ir.Value, given: Any) -> Array:
+    try:
+        if isinstance(given, str):
+            text = given.lower()
+            given = json.loads(f"[{text}]" if "," in text and not text.startswith("[") else text)
+        assert value.dtype is not None
+        with np.errstate(all="ignore"):
+            array = np.asarray(given).astype(value.dtype.numpy())
+        if array.dtype.kind in "iub" and not np.array_equal(array, given):
+            raise ValueError
+        dims = declared_dims(value)
+        if value.shape is None or not all(isinstance(dim, int) for dim in dims):
+            return array.reshape((1,) * (len(dims) - array.ndim) + array.shape)
+        shape = [int(dim) for dim in dims]
+        check_input_size(value)
+        return np.full(shape, array.ravel()[0]) if array.size == 1 else array.reshape(shape)
+    except (ValueError, TypeError, OverflowError, IndexError):
+        raise OptionError(
+            f"--const {value.name}: {given!r} does not fit an input of type "
+            f"{str(value.dtype).lower()} and shape {value.shape}"
+        ) from None

@@ -1,0 +1,43 @@
+"""Functions that the model defines for itself."""
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from doctor.rules.engine.loading import not_valid
+from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.workspace import Trace, Workspace
+
+_ORIGIN = "doctor.origin"
+
+LOCAL_FUNCTION = Rule(
+    "local-function",
+    FAILS,
+    Phase.WHOLE_MODEL,
+    summary="The model calls functions of its own",
+    why="""Aidge's importer does not look into a model's functions, so it takes them for unknown
+        operators.""",
+    example="""float[3,8] x -> y = local.Square(x)
+        @ <domain: "local", opset_import: ["": 18]> Square(a) => (b) { b = Mul(a, a) }""",
+    engine_treatments={"inline": "Puts each function's nodes in place of its calls."},
+    is_required=True,
+)
+
+
+def inline(space: Workspace) -> None:
+    model, graph = space.model, space.graph
+    if not model.functions:
+        return
+    calls = tuple(space.origins(n)[0] for n in graph if n.op_identifier() in model.functions)
+    for node in graph:  # the pass copies a call's metadata to the nodes that replace it
+        node.metadata_props[_ORIGIN] = space.origins(node)[0]
+    try:
+        InlinePass()(model)
+    except (ValueError, ir.passes.PassError) as error:
+        raise not_valid(error) from None
+    model.functions.clear()
+    for node in graph.all_nodes():
+        origin = node.metadata_props.pop(_ORIGIN, None) or node.name or node.op_type
+        space.traces.setdefault(node, Trace((origin,)))
+    if calls:
+        space.report(LOCAL_FUNCTION, calls)
+        space.record(LOCAL_FUNCTION, "inline", "Functions are inlined", calls)

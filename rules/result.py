@@ -1,0 +1,130 @@
+"""What a repair gives back: the model, the ledger, and the way back to the user's nodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import onnx_ir as ir
+
+from doctor.rules import conditions
+from doctor.rules.catalogue.guard.fast_math import FAST_MATH_HAZARD
+from doctor.rules.catalogue.whole_model.names import COLLIDING_NAMES, name_everything
+from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
+from doctor.rules.engine.sweep import Sweeper
+from doctor.rules.engine.workspace import Workspace
+from doctor.rules.graph.views import Array
+from doctor.rules.options import Choice
+from doctor.rules.records import Finding, Fix
+
+_QUANTIZED = ("quantized-operator", "dequantized-weights")
+
+
+@dataclass
+class Repair:
+    """The repaired model and the ledger. With blockers, the model is not to be used."""
+
+    _sweeper: Sweeper
+    _output_names: list[str]
+    constants: dict[str, Array]
+    """The values given for `--const` inputs."""
+
+    @property
+    def _space(self) -> Workspace:
+        return self._sweeper.space
+
+    @cached_property
+    def model(self) -> ir.Model:
+        """Its weights are still lazy: saving it reads and rewrites them."""
+        keep_spelling = not self._space.is_on(COLLIDING_NAMES)
+        name_everything(self._space, self._output_names, keep_spelling)
+        imports = self._space.model.opset_imports
+        for domain in set(imports) - {"", *(node.domain for node in self._space.graph)}:
+            del imports[domain]
+        return self._space.model
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._space.findings.values())
+
+    @property
+    def blockers(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocker]
+
+    @property
+    def fixes(self) -> list[Fix]:
+        return self._space.fixes
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._space.notes)
+
+    @property
+    def not_portable(self) -> list[str]:
+        """Why an unmodified Aidge could not export the model."""
+        return list(self._space.not_portable)
+
+    @property
+    def conditions(self) -> list[str]:
+        """What must hold for the result to be right. Only a target with few kernels has any."""
+        finite = [] if self._space.target.has_non_finite_values else [conditions.FINITE_VALUES]
+        return [*self._space.conditions, *finite]
+
+    @cached_property
+    def needs_ieee_arithmetic(self) -> bool:
+        """Whether -ffast-math could change the repaired model's results."""
+        hazards = (
+            self._sweeper.detect(FAST_MATH_HAZARD, n)
+            for n in self._space.nodes()
+            if n.op in FAST_MATH_HAZARD.ops
+        )
+        return self._space.g.depends_on_order or any(hazards)
+
+    @property
+    def node_ids(self) -> list[str]:
+        """The ids of the user's nodes, in the order of the original."""
+        return list(self._space.users)
+
+    @property
+    def quantized(self) -> bool:
+        return any(fix.rule in _QUANTIZED for fix in self.fixes)
+
+    @cached_property
+    def own_kernels(self) -> list[str]:
+        return [n.name or "" for n in self.model.graph if n in self._space.g.own_kernels]
+
+    @cached_property
+    def origins(self) -> dict[str, tuple[str, ...]]:
+        """For each node of the repaired model, the user's nodes that it stands for."""
+        return {node.name or "": self._space.origins(node) for node in self.model.graph}
+
+    @cached_property
+    def added(self) -> set[str]:
+        """The nodes that do none of the original's work."""
+        return {n.name or "" for n in self.model.graph if self._space.traces[n].overhead}
+
+    @cached_property
+    def tensors(self) -> dict[str, str]:
+        """For each tensor that survives, its name in the original."""
+        graph, originals = self.model.graph, self._space.originals
+        values = (*graph.inputs, *(value for node in graph for value in node.outputs))
+        return {value.name or "": originals[value] for value in values if value in originals}
+
+    def alternatives(self, node: str) -> list[Choice]:
+        """The treatments not yet tried on one of the user's nodes, best first."""
+        applied = self._sweeper.applied.get(node, [])
+        tried = {(rule.name, treatment.name) for rule, treatment, _ in applied}
+        remaining = [(SUSPECT_NODE, op) for op in self._operators_by_origin.get(node, ())]
+        choices = (
+            Choice(node, rule.name, treatment.name)
+            for rule, op in [*((rule, op) for rule, _, op in applied), *remaining]
+            for treatment in rule.treatments
+            if treatment.covers(op) and (rule.name, treatment.name) not in tried
+        )
+        return list(dict.fromkeys(choices))
+
+    @cached_property
+    def _operators_by_origin(self) -> dict[str, list[str]]:
+        operators: dict[str, list[str]] = {}
+        for node in self._space.graph:
+            for origin in self._space.origins(node):
+                operators.setdefault(origin, []).append(node.op_type)
+        return operators
