@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 
+from doctor.rules.catalogue.lower import unsupported
 from doctor.rules.catalogue.shapes import computed_shapes
 from doctor.rules.catalogue.whole_model import (
     blockers,
@@ -133,10 +134,11 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         dimensions.keep_open(space)
         return False
     suspects.treat_chosen(sweeper, plan)
+    unsupported.lower_late_nodes(sweeper)
     layout.analysis_for(space.target).place_fences(sweeper)
     inputs.share_integer_inputs(space)
     sweeper.sweep(Phase.GUARD)
-    return True
+    return not unsupported.block_what_is_illegal(sweeper)
 
 
 def _cost_of_floats(space: Workspace) -> str:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from doctor.rules import conditions
 from doctor.rules.catalogue.guard.fast_math import FAST_MATH_HAZARD
 from doctor.rules.catalogue.whole_model.names import COLLIDING_NAMES, name_everything
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
@@ -14,6 +13,7 @@ from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.views import Array
 from doctor.rules.options import Choice
 from doctor.rules.records import Finding, Fix
+from doctor.rules.targets.target import FINITE_VALUES
 
 _QUANTIZED = ("quantized-operator", "dequantized-weights")
 
@@ -65,7 +65,7 @@ class Repair:
     @property
     def conditions(self) -> list[str]:
         """What must hold for the result to be right. Only a target with few kernels has any."""
-        finite = [] if self._space.target.has_non_finite_values else [conditions.FINITE_VALUES]
+        finite = [] if self._space.target.has_non_finite_values else [FINITE_VALUES]
         return [*self._space.conditions, *finite]
 
     @cached_property

@@ -1,22 +1,24 @@
 """Measures which of a target's facts hold for the Aidge at hand."""
 
+import itertools
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 
-from doctor.errors import DoctorError
-from doctor.exporter import Aidge, ExportSettings, MissingTool, SettingsError
+from doctor.exporter import Aidge, ExportSettings, SettingsError, processes
 from doctor.progress import log
-from doctor.repair_loop.examiner import Deadline, Examiner, Feeds
-from doctor.rules.engine.rule import Rule
+from doctor.repair_loop.examiner import Deadline, Examiner, Feeds, Specimen
+from doctor.repair_loop.reproducer import STOCK_SCRIPT, save_specimen
+from doctor.rules.engine.rule import Phase, Rule
 from doctor.rules.errors import unknown_name
-from doctor.rules.registry import all_rules
-from doctor.rules.targets.known_good import known_good
-from doctor.rules.targets.target import Target
+from doctor.rules.graph.notation import build_example
+from doctor.rules.registry import all_rules, find_rule
+from doctor.rules.targets.known_good import KNOWN_GOOD
+from doctor.rules.targets.target import Target, built_in_targets
 from doctor.verification.dataflow import with_outputs
 from doctor.verification.evidence import NoReference, gather
 from doctor.verification.reference import Reference
@@ -24,8 +26,7 @@ from doctor.verification.tensors import info_for, input_ports
 from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 _SECONDS_FOR_AN_EXAMPLE = 300
-_MAY_BE_HIDDEN = ("constant-rank", "output-overwritten")
-"""These strike where doctor's export differs from Aidge's own: in writing weights and outputs."""
+_Way = Callable[[Examiner, onnx.ModelProto, list[Feeds]], str]
 
 
 @dataclass(frozen=True)
@@ -47,30 +48,38 @@ class Fact:
 
 def probe(aidge: Aidge, target: Target, only: Sequence[str] = ()) -> list[Fact]:
     """`only` names rules and operators; by default all are measured."""
-    faults = {rule.name: rule.examples() for rule in all_rules() if _is_measurable(rule)}
+    faults = {rule.name: rule for rule in all_rules() if rule.name in target.faults}
     kernels = _kernel_examples()
     for name in set(only) - {*faults, *kernels}:
         raise unknown_name("exporter fault or operator", name, [*faults, *kernels])
     facts = []
     with tempfile.TemporaryDirectory(prefix="doctor-probe-") as scratch:
         settings = ExportSettings(recipe=target.recipe)
-        examiner = Examiner(aidge, settings, Path(scratch), Deadline(0), FLOAT32_TOLERANCE, False)
+        examiner = Examiner(aidge, settings, Path(scratch), Deadline(0), FLOAT32_TOLERANCE)
         for name in dict.fromkeys(only) or [*faults, *kernels]:
             log.info(f"probing {name}")
-            fails, detail = _any_fails(examiner, faults[name] if name in faults else kernels[name])
             if name in faults:
-                if name in _MAY_BE_HIDDEN and name in target.faults and not fails:
-                    fails, detail = None, "doctor's own export may hide it"
-                facts.append(Fact("fault", name, name in target.faults, fails, detail))
-            else:
-                works = None if fails is None else not fails
-                facts.append(Fact("kernel", name, name in target.kernels, works, detail))
+                facts.append(_fault(examiner, target, faults[name]))
+                continue
+            fails, detail = _any_fails(examiner, kernels[name], [_fails_optimised])
+            works = None if fails is None else not fails
+            facts.append(Fact("kernel", name, name in target.kernels, works, detail))
     return facts
 
 
-def _is_measurable(rule: Rule) -> bool:
-    """Other rules are about ONNX, or about waste, and hold whatever the exporter."""
-    return rule.fault and rule.consequence.is_error
+def _fault(examiner: Examiner, target: Target, rule: Rule) -> Fact:
+    examples = rule.examples()
+    if not _is_groundwork(rule):  # it would fail for want of a kernel, with or without the fault
+        examples = [m for m in examples if all(n.op_type in target.kernels for n in m.graph.node)]
+    expected = bool(target.faults[rule.name])
+    # The optimiser can hide a fault, and so can doctor's own way of driving Aidge.
+    ways = [_fails_unoptimised, _fails_optimised, _fails_unpatched]
+    return Fact("fault", rule.name, expected, *_any_fails(examiner, examples, ways))
+
+
+def _is_groundwork(rule: Rule) -> bool:
+    """It brings a model to the form that the other rules read, so doctor needs it in any case."""
+    return rule.is_required or rule.phase in (Phase.NORMALISE, Phase.SHAPES)
 
 
 def _kernel_examples() -> dict[str, list[onnx.ModelProto]]:
@@ -80,45 +89,75 @@ def _kernel_examples() -> dict[str, list[onnx.ModelProto]]:
         for example in rule.examples() if rule.lacks_kernel else ():
             for operator in {node.op_type for node in example.graph.node}.intersection(rule.ops):
                 missing[operator].append(example)
-    return dict(sorted({**missing, **known_good()}.items()))
+    return dict(
+        sorted(
+            {**missing, **{op: [build_example(text)] for op, text in KNOWN_GOOD.items()}}.items()
+        )
+    )
 
 
 def measured_target(target: Target, facts: Sequence[Fact], version: str) -> Target:
     """What was not measured stays as `target` has it."""
-
-    def updated(names: frozenset[str], kind: str) -> frozenset[str]:
-        return frozenset(names) ^ {f.name for f in facts if f.kind == kind and f.has_changed}
-
+    faults, kernels = dict(target.faults), dict(target.kernels)
+    for fact in (fact for fact in facts if fact.has_changed):
+        if fact.kind == "fault":
+            rule = find_rule(fact.name)
+            faults[fact.name] = bool(fact.measured) or (
+                _is_groundwork(rule) and not rule.is_required
+            )
+        elif fact.measured:
+            kernels[fact.name] = ["float"]
+        else:
+            del kernels[fact.name]
     return replace(
         target,
         name=f"aidge-{version}-probed",
-        measured_versions=(version,),
-        faults=updated(target.faults, "fault"),
-        kernels=updated(target.kernels, "kernel"),
+        extends=target.name if target.name in built_in_targets() else target.extends,
+        measured_versions=[version],
+        faults=faults,
+        kernels=kernels,
     )
 
 
-def _any_fails(examiner: Examiner, models: Sequence[onnx.ModelProto]) -> tuple[bool | None, str]:
+def _any_fails(
+    examiner: Examiner, models: Sequence[onnx.ModelProto], ways: Sequence[_Way]
+) -> tuple[bool | None, str]:
     """A form is faulty if any example fails, and sound only if all of them could be tried."""
-    untried = "" if models else "it has no example"
-    for model in models:
+    untried = "" if models else "its examples need a kernel that the target lacks"
+    for way, model in itertools.product(ways, models):
         examiner.deadline = Deadline(_SECONDS_FOR_AN_EXAMPLE)
         try:
-            if symptom := examiner.examine_all(*_runnable(model)):
-                return True, symptom.message
+            if failure := way(examiner, *runnable(model)):
+                return True, failure
         except (NoReference, SettingsError) as error:
             untried = str(error)
-        except MissingTool as error:
-            raise DoctorError(str(error)) from error
     return (None, untried) if untried else (False, "")
 
 
-def _runnable(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[Feeds]]:
+def _fails_unoptimised(examiner: Examiner, model: onnx.ModelProto, samples: list[Feeds]) -> str:
+    symptom = examiner.examine_all(model, samples)
+    return symptom.message if symptom else ""
+
+
+def _fails_optimised(examiner: Examiner, model: onnx.ModelProto, samples: list[Feeds]) -> str:
+    return _fails_unoptimised(replace(examiner, quick=False), model, samples)
+
+
+def _fails_unpatched(examiner: Examiner, model: onnx.ModelProto, samples: list[Feeds]) -> str:
+    if examiner.settings.recipe != "plain":
+        raise NoReference("doctor's own export may hide it")
+    folder = Path(tempfile.mkdtemp(dir=examiner.scratch))
+    save_specimen(Specimen(model, samples[0]), folder)
+    command = [examiner.aidge.python, str(STOCK_SCRIPT), "--one-call"]
+    done = processes.run(command, _SECONDS_FOR_AN_EXAMPLE, cwd=folder)
+    return (done.stderr.splitlines() or ["Aidge died"])[-1] if done.returncode else ""
+
+
+def runnable(model: onnx.ModelProto) -> tuple[onnx.ModelProto, list[Feeds]]:
     """The model with its outputs' real shapes declared, and inputs for it."""
-    ports = input_ports(model.graph)
-    if not all(port.is_static for port in ports):
-        raise NoReference("its example has a dynamic input, which the exporter is never given")
-    reference = Reference(model, ports)
+    for dim in (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim):
+        dim.dim_value = dim.dim_value or 1
+    reference = Reference(model, input_ports(model.graph))
     cases = gather(reference, FLOAT32_TOLERANCE).cases
     declared = with_outputs(model, [])
     declared.graph.output.extend(map(info_for, reference.output_names, cases[0].expected))

@@ -22,6 +22,7 @@ from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.versions import installed_versions
 
 _TEMPLATES = Path(__file__).parent / "templates"
+STOCK_SCRIPT = _TEMPLATES / "reproduce.py"
 _FOLDER = "repro"
 _MOST_TO_TRY_SINGLY = 8
 _SETTINGS_AS_INPUTS = {"Resize", "Upsample", "Range"}  # their float inputs decide a shape
@@ -42,16 +43,11 @@ def write_reproducer(bench: Workbench, trial: Trial, diagnosis: Diagnosis) -> li
     contents += " Names, shapes, scalars and integer settings are the model's own."
     graph, folder = specimen.model.graph, trial.folder / _FOLDER
     folder.mkdir()
-    (folder / "repro.onnx").write_bytes(specimen.model.SerializeToString())
-    _save_arrays(folder / "input.npz", specimen.feeds)
-    with contextlib.suppress(RuntimeRefused):
-        session = Session(specimen.model)
-        expected = zip(session.output_names, session.run(specimen.feeds), strict=True)
-        _save_arrays(folder / "expected.npz", dict(expected))
+    save_specimen(specimen, folder)
     versions = installed_versions("doctor", "onnx", "onnxruntime")
     command = _doctor_command(bench, trial, diagnosis, specimen)
     if not command:
-        shutil.copyfile(_TEMPLATES / "reproduce.py", folder / "reproduce.py")
+        shutil.copyfile(STOCK_SCRIPT, folder / "reproduce.py")
     if not diagnosis.culprit.rule:
         versions["Aidge"] = str(bench.aidge and bench.aidge.version)
     if trial.program:
@@ -68,6 +64,16 @@ def write_reproducer(bench: Workbench, trial: Trial, diagnosis: Diagnosis) -> li
     (folder / "bug-report.md").write_text(report, encoding="utf-8")
     size = f"{len(graph.node)} node" + "s" * (len(graph.node) != 1)
     return [f"{_FOLDER}/ has a model of {size} that shows the failure. {contents}"]
+
+
+def save_specimen(specimen: Specimen, folder: Path) -> None:
+    """The files that STOCK_SCRIPT reads."""
+    (folder / "repro.onnx").write_bytes(specimen.model.SerializeToString())
+    _save_arrays(folder / "input.npz", specimen.feeds)
+    with contextlib.suppress(RuntimeRefused):
+        session = Session(specimen.model)
+        expected = zip(session.output_names, session.run(specimen.feeds), strict=True)
+        _save_arrays(folder / "expected.npz", dict(expected))
 
 
 def _doctor_command(

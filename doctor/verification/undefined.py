@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from doctor.rules import conditions
+from doctor.rules.targets.target import FINITE_VALUES, SMALL_INTEGERS
 from doctor.verification.dataflow import Dataflow, operator
 from doctor.verification.stepping import Compute, Values
 
@@ -64,9 +64,9 @@ class Watch:
 
     def _is_beyond_the_promise(self, values: list[np.ndarray]) -> bool:
         limits = {"f": np.inf, "i": np.inf, "u": np.inf}
-        if conditions.FINITE_VALUES in self._conditions:
+        if FINITE_VALUES in self._conditions:
             limits["f"] = _LARGEST_SQUARED
-        if conditions.SMALL_INTEGERS in self._conditions:
+        if SMALL_INTEGERS in self._conditions:
             limits["i"] = limits["u"] = _EXACT_IN_FLOAT
         bounded = (x for x in values if limits.get(x.dtype.kind, np.inf) < np.inf)
         return not all(_peak(x) <= limits[x.dtype.kind] for x in bounded)

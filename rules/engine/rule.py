@@ -80,13 +80,11 @@ class Rule:
     on: str = ""
     """The operators to look at, separated by spaces; `*` for all. Others' have their domain."""
     example: str | Sequence[str] = ()
-    """Tiny models that show the problem, in the notation of `examples.py`."""
+    """Tiny models that show the problem, in the notation of `graph/notation.py`."""
     symptom: str = ""
     """A regular expression for the lines that the problem causes in Aidge's log."""
     lacks_kernel: bool = False
     """The rule holds for each of its operators that the target has no kernel for."""
-    fault: bool = False
-    """The rule holds only for targets that list it among their faults."""
     silent: bool = False
     """Housekeeping: its fixes are recorded, but there is nothing to warn the user of."""
     is_required: bool = False
@@ -105,16 +103,17 @@ class Rule:
     def ops(self) -> tuple[str, ...]:
         return tuple(self.on.split())
 
+    def covers(self, op: str) -> bool:
+        return self.on == "*" or op in self.ops
+
     def names(self, kind: str | None) -> bool:
         """Whether it is about this operator in any domain, as a log does not tell the domain."""
         return any(op.rpartition(".")[2] == kind for op in self.ops)
 
     def holds_for(self, target: Target, op: str | None = None) -> bool:
-        if self.name in target.exempt:
+        if not target.faults.get(self.name, True):
             return False
-        if self.lacks_kernel:
-            return any(o not in target.kernels for o in ([op] if op else self.ops))
-        return not self.fault or self.name in target.faults
+        return not self.lacks_kernel or not target.kernels.keys() >= {*([op] if op else self.ops)}
 
     def detects(self, detector: D) -> D:
         """Narrows the rule to the nodes that the decorated function accepts."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -47,10 +47,13 @@ class BrokenNode(InvalidModelError):
 
 
 class Sweeper:
-    def __init__(self, space: Workspace, rules: Iterable[Rule], plan: Plan) -> None:
+    def __init__(self, space: Workspace, rules: Sequence[Rule], plan: Plan) -> None:
         self.space = space
         self.refusals: dict[ir.Node, Refusal] = {}
         self._rules = [rule for rule in rules if rule.name not in space.options.ignore]
+        self._ignored = [rule for rule in rules if rule.name in space.options.ignore]
+        lowerings = (rule for rule in rules if rule.lacks_kernel and rule.phase is Phase.LOWER)
+        space.g.lowered_elsewhere = {op for rule in lowerings for op in rule.ops}
         self._chosen = {(choice.node, choice.rule): choice.treatment for choice in plan}
         self._by_op: dict[tuple[Phase, str], list[Rule]] = {}
         self._inferred: set[ir.Node] = set()
@@ -84,6 +87,12 @@ class Sweeper:
                 if match := self.detect(rule, n):
                     self.space.report_if_given(rule, n.raw, match)
 
+    def is_left_alone(self, n: Node) -> bool:
+        """Whether `--ignore` or the plan has switched off a rule that would look at this node."""
+        origins = self.space.origins(n.raw)
+        is_rolled_back = any(node in origins and not how for (node, _), how in self._chosen.items())
+        return is_rolled_back or any(rule.covers(n.op) for rule in self._ignored)
+
     def loop_error(self) -> RuleLoopError:
         names = " and ".join(sorted({fix.rule for fix in self.space.fixes[-3:]}))
         return RuleLoopError(f"the rule {names} keeps rewriting its own result")
@@ -93,9 +102,7 @@ class Sweeper:
             self._by_op[phase, op] = [
                 rule
                 for rule in self._rules
-                if rule.phase is phase
-                and (op in rule.ops or rule.on == "*")
-                and rule.holds_for(self.space.target, op)
+                if rule.phase is phase and rule.covers(op) and rule.holds_for(self.space.target, op)
             ]
         return self._by_op[phase, op]
 

@@ -61,8 +61,8 @@ class Workspace:
 
     def finding(self, rule: Rule, nodes: tuple[str, ...], match: Match | None = None) -> Finding:
         match = match or Match()
-        usual = match.consequence or rule.consequence
-        consequence = Consequence(self.target.consequences.get(rule.name, usual))
+        listed, usual = self.target.faults.get(rule.name), match.consequence or rule.consequence
+        consequence = Consequence(listed) if isinstance(listed, str) else usual
         source = next((self.users[n].source for n in nodes if n in self.users), "")
         return Finding(rule.name, consequence, nodes, rule.summary, match.detail, source)
 

@@ -40,6 +40,8 @@ class Builder:
         """The nodes that a rewrite made, as opposed to the user's, which may be inlined."""
         self.not_portable: dict[str, None] = {}
         """Why an unmodified Aidge cannot export the model, so far."""
+        self.lowered_elsewhere: set[str] = set()
+        """Operators whose missing kernel has a rule of its own."""
         self.own_kernels: set[ir.Node] = set()
         self.whole_numbers: dict[ir.Value, bool] = {}
         self.doubles: dict[ir.Value, ir.Value] = {}
@@ -126,6 +128,11 @@ class Builder:
         if len(self.pending) > limits.NODES:
             raise Declined(f"it would unroll to more than {limits.NODES:,} nodes")
         return [Tensor(value, self) for value in results]
+
+    def require(self, op: str) -> None:
+        """For a rewrite that gains nothing if `op` has to be lowered in its turn."""
+        if op not in self.target.kernels:
+            raise Declined(f"the target has no {op}")
 
     def note(self, caveat: str) -> None:
         """Something that the user should know about the result of this rewrite."""

@@ -314,5 +314,9 @@ class Node:
         return self.g.target
 
     @property
+    def has_kernel(self) -> bool:
+        return self.op in self.target.kernels
+
+    @property
     def is_pinned(self) -> bool:
         return (self.raw.doc_string or "").startswith(PIN) or self.raw in self.g.own_kernels

@@ -1,12 +1,12 @@
 """Integer operators written with floats, and the proof that a node may be."""
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from doctor.rules.errors import Declined
 from doctor.rules.graph.geometry import reduced_axes
 from doctor.rules.graph.intervals import Interval
+from doctor.rules.graph.legality import data_slots
 from doctor.rules.graph.ranges import result_range, terms
 from doctor.rules.graph.readers import (
     COMPARISONS,
@@ -30,17 +30,6 @@ _MAKING_MINUS_ZERO = (
 )
 _LARGEST_POWER = 2**21
 """The C library's pow may be off by a last bit or two."""
-
-
-def data_slots(n: Node) -> list[int]:
-    """The inputs that hold values, as opposed to sizes, axes, indices or a condition."""
-    formal = onnx.defs.get_schema(n.op, n.opset).inputs
-    kind = formal[n.op == "Where"].type_str
-    return [
-        index
-        for index, tensor in enumerate(n.slots)
-        if tensor and (formal[min(index, len(formal) - 1)].type_str == kind or n.op == "Pow")
-    ]
 
 
 def check_type(n: Node) -> None:

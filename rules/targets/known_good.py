@@ -1,9 +1,5 @@
 """For each operator that a target may have a kernel for, a form that should export as it is."""
 
-import onnx
-
-from doctor.rules.graph.notation import build_example
-
 _MATRIX, _IMAGE = "float[3,8] x", "float[1,4,6,6] x"
 _UNARY = """Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish Abs Neg Reciprocal Round Erf Identity
     Softmax Hardmax"""
@@ -11,7 +7,7 @@ _BINARY = "Add Sub Div Sum Max Min"
 _COMPARISONS = "Greater GreaterOrEqual Less LessOrEqual"
 _NORM = "float[4] S, float[4] B"
 
-_FORMS = {
+KNOWN_GOOD = {
     **{op: f"{_MATRIX} -> y = {op}(x)" for op in _UNARY.split()},
     **{op: f"{_MATRIX}, float[3,8] P -> y = {op}(x, P)" for op in _BINARY.split()},
     **{
@@ -53,7 +49,3 @@ _FORMS = {
     "Expand": "float[1,8] x, int64[2] s = {3,8} -> y = Expand(x, s)",
     "Tile": f"{_MATRIX}, int64[2] r = {{2,3}} -> y = Tile(x, r)",
 }
-
-
-def known_good() -> dict[str, list[onnx.ModelProto]]:
-    return {op: [build_example(text)] for op, text in _FORMS.items()}

@@ -3,54 +3,66 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from doctor.rules.errors import OptionError, unknown_name
 from doctor.rules.records import Consequence
+from doctor.rules.targets import format_1
+from doctor.rules.targets.own_kernels import OWN_KERNELS
 
 DEFAULT_TARGET = "aidge-0.10"
-FORMAT_VERSION = 1
-LAYOUT_MODELS = ("inherited", "by-rank", "by-script")
+FORMAT_VERSION = 2
+# What a target without doctor's kernels has to assume. Each ends the sentence "as long as ...".
+SMALL_INTEGERS = "every integer in the model stays between -16,777,216 and 16,777,216"
+FINITE_VALUES = "no value in the model is NaN, infinite or beyond 1e18"
 _FOLDER = Path(__file__).parent
 
+LayoutEffect = Literal[
+    "spatial", "unary", "broadcast", "comparison", "axis", "transpose", "reshape"
+]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
     name: str
-    measured_versions: tuple[str, ...]
-    recipe: str
-    """How the exporter is driven: `plain`, or `field` for the benchmark service's script."""
-    kernels: frozenset[str]
-    """Operators that the exporter imports and has a kernel for."""
-    own_kernels: frozenset[str]
-    """Operators that doctor can add a kernel for."""
-    faults: frozenset[str]
-    """The rules about the exporter's own faults that hold for this version."""
-    layout: Mapping[str, str]
-    """Each operator's effect on the layout states; see `layout.py`."""
-    consequences: Mapping[str, str] = field(default_factory=dict)
-    """Rules whose consequence here is not their usual one."""
-    exempt: frozenset[str] = frozenset()
-    """Rules that are switched off: the limit is gone, or another rule covers their cases."""
-    layout_model: str = "inherited"
-    """How tensors get their layout, which picks the analysis: one of `LAYOUT_MODELS`."""
+    extends: str | None = None
+    """The built-in target that supplies what a file leaves out, such as faults found since."""
+    measured_versions: list[str]
+    recipe: Literal["plain", "field"]
+    """How the exporter is driven: `field` is the hosted service's script."""
+    takes_own_kernels: bool
+    layout_model: Literal["inherited", "by-rank", "by-script"]
+    """How tensors get their layout, which picks the analysis."""
+    kernels: dict[str, list[str]]
+    """What is legal: each operator with a usable kernel, and the types that its values may have."""
+    layout: dict[str, LayoutEffect]
+    """Each operator's effect on the layout of its tensors."""
+    faults: dict[str, bool | Consequence]
+    """Whether each rule holds, or with which other consequence. A rule not named here holds."""
+
+    def has_kernel(self, op: str, kind: str) -> bool:
+        """`kind` is ONNX's name for a type, in lower case."""
+        return not {kind, "any"}.isdisjoint(self.kernels.get(op, ()))
+
+    def has_own_kernel(self, op: str, kind: str = "float") -> bool:
+        return self.takes_own_kernels and not {kind, "any"}.isdisjoint(OWN_KERNELS.get(op, ()))
 
     @property
     def has_non_finite_values(self) -> bool:
         """Without comparisons and Where, it chooses by arithmetic, which those would spoil."""
-        return {"Where", "Equal", "Greater", "Less"} <= self.kernels
+        return {"Where", "Equal", "Greater", "Less"} <= self.kernels.keys()
 
     def to_json(self) -> str:
-        data = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(self).items()}
-        return json.dumps({"format_version": FORMAT_VERSION, **data}, indent=1) + "\n"
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
 
 
 @cache
 def built_in_targets() -> Mapping[str, Target]:
-    return {path.stem: _read(path) for path in sorted(_FOLDER.glob("*.json"))}
+    """A test validates these, as lint would take a tenth longer if it imported pydantic."""
+    return {path.stem: Target(**_fields(path)) for path in sorted(_FOLDER.glob("*.json"))}
 
 
 def load_target(name: str | Path = DEFAULT_TARGET) -> Target:
@@ -75,38 +87,26 @@ def _release(version: str) -> tuple[int, ...]:
 
 
 def _read(path: Path) -> Target:
+    from pydantic import TypeAdapter, ValidationError
+
     try:
-        data = json.loads(path.read_bytes())
-        if data["format_version"] > FORMAT_VERSION:
-            raise OptionError(f"{path} was saved by a newer doctor; upgrade to use it")
-        return _parse(data)
+        return TypeAdapter(Target).validate_python(_fields(path))
     except OSError as error:
         raise OptionError(f"cannot read the target {path}: {error.strerror}") from None
+    except ValidationError as error:
+        cause = "{loc[0]}: {msg}".format(**error.errors()[0])
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise OptionError(f"{path} is not a target saved by `doctor probe`: {cause}") from None
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+    raise OptionError(f"{path} is not a target saved by `doctor probe`: {cause}")
 
 
-def _parse(data: dict[str, Any]) -> Target:
-    if "extends" in data:
-        data = {**json.loads((_FOLDER / f"{Path(data['extends']).name}.json").read_text()), **data}
-    if (layout_model := data.get("layout_model", LAYOUT_MODELS[0])) not in LAYOUT_MODELS:
-        raise ValueError(f"there is no layout model {layout_model!r}")
-    return Target(
-        name=str(data["name"]),
-        measured_versions=tuple(data["measured_versions"]),
-        recipe=str(data["recipe"]),
-        kernels=frozenset(data["kernels"]),
-        own_kernels=_own_kernels(data["own_kernels"]),
-        faults=frozenset(data["faults"]),
-        layout=dict(data["layout"]),
-        consequences={k: Consequence(v) for k, v in data.get("consequences", {}).items()},
-        exempt=frozenset(data.get("exempt", ())),
-        layout_model=layout_model,
-    )
-
-
-def _own_kernels(listed: list[str]) -> frozenset[str]:
-    """A saved target that takes doctor's kernels also takes those written since it was saved."""
-    current = json.loads((_FOLDER / f"{DEFAULT_TARGET}.json").read_text())["own_kernels"]
-    return frozenset([*listed, *current] if listed else ())
+def _fields(path: Path) -> dict[str, Any]:
+    fields = json.loads(path.read_bytes())
+    if (version := fields.pop("format_version")) > FORMAT_VERSION:
+        raise OptionError(f"{path} was saved by a newer doctor; upgrade to use it")
+    if version < 2:
+        fields = format_1.upgraded(fields)
+    if not fields.get("extends"):
+        return fields
+    base = _fields(_FOLDER / f"{Path(fields['extends']).name}.json")
+    return base | fields | {"faults": base["faults"] | fields.get("faults", {})}

@@ -1,6 +1,7 @@
 """Shows the failure with Aidge alone: `python reproduce.py`, in this folder.
 
 It needs Aidge, numpy and g++. The exit status is 0 only if the generated program is right.
+With --one-call it uses `export()` even for several inputs, which Aidge 0.10 refuses.
 """
 
 import re
@@ -27,7 +28,7 @@ def as_tensor(values: np.ndarray) -> Any:
 
 
 def export(graph: Any, tensors: list[Any]) -> None:
-    if hasattr(export_utils, "export") and len(tensors) == 1:
+    if hasattr(export_utils, "export") and (len(tensors) == 1 or "--one-call" in sys.argv):
         from aidge_core.export_utils.config import ExportConfig
 
         config = ExportConfig(export_folder=str(FOLDER), compile=False, cuda=False)

@@ -21,7 +21,6 @@ RELU_AFTER_POOL = Rule(
     summary="A Relu after a pool would be lost",
     why="Aidge fuses the two, and its pooling kernel never applies the activation.",
     example="float[1,3,6,8] x -> p = AveragePool<kernel_shape=[2,2]>(x) y = Relu(p)",
-    fault=True,
 )
 
 
@@ -42,7 +41,6 @@ PAD_FUSION = Rule(
         result.""",
     example="""float[1,3,5,7] x, float[4,3,3,3] W, int64[8] p = {0,0,1,2,0,0,2,1} ->
         r = Pad<mode="reflect">(x, p) y = Conv(r, W)""",
-    fault=True,
     symptom=r"adapt_graph\.py.*\n.*'NoneType' object has no attribute 'dims'",
 )
 
@@ -61,7 +59,6 @@ REDUCE_NAME_CLASH = Rule(
     why="Aidge names an array of each after the input, so it is defined twice.",
     example="float[3,8] x -> a = ReduceMax(x) b = ReduceMean(x) y = Sub(a, b)",
     symptom=r"(?i:reduce)\S*: error: redefinition of",
-    fault=True,
 )
 
 
@@ -87,7 +84,6 @@ FALSE_FUSION = Rule(
     why="""Aidge recognises these by their operators alone, such as HardSigmoid then Mul, and does
         not look at the other operand or the constants.""",
     example="float[1,3,5,7] x, float[1,3,1,1] S -> h = HardSigmoid(x) y = Mul(h, S)",
-    fault=True,
 )
 
 

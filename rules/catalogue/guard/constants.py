@@ -27,7 +27,6 @@ CONSTANT_RANK = Rule(
         """float[3,8] x, int64[5] s = {1,3,2,2,2}, float[1,3,1,2,2] C ->
             r = Reshape(x, s) y = Add(r, C)""",
     ],
-    fault=True,
 )
 
 
@@ -57,7 +56,6 @@ FACTOR_LEFT_OUT = Rule(
     why="Aidge takes each constant of a Mul for a quantization scale, and leaves it out.",
     example="float[3,8] x, float[3,8] S -> y = Mul(x, S)",
     symptom=r"_output_0. was not declared",
-    fault=True,
 )
 
 

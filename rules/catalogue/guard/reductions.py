@@ -17,7 +17,7 @@ REDUCTION_ON_STACK = Rule(
     on="ReduceSum ReduceMean ReduceMax ReduceMin",
     summary="A reduction over several axes could overflow the stack",
     why="What is left after the first axis is kept there, and that can be the whole tensor.",
-    example="float[1,6000] x -> y = ReduceMax(x)",
+    example="float[1,90000] x, int64[2] a = {0,1} -> y = ReduceMax(x, a)",
 )
 
 

@@ -26,7 +26,6 @@ CLIP_BOUNDS_IGNORED = Rule(
         "float[3,8] x, float low = {-0.2}, float high = {0.6} -> y = Clip(x, low, high)",
         "float[3,8] x, float high = {0.6} -> y = Clip(x, , high)",
     ],
-    fault=True,
 )
 
 
@@ -34,7 +33,8 @@ CLIP_BOUNDS_IGNORED = Rule(
 def clip_by_hard_sigmoid(n: Node, g: Builder) -> Tensor:
     """From zero to a constant, it is a scaled HardSigmoid. The next Conv can take the scale."""
     low, high = (float(n[index].array.item()) for index in (1, 2))
-    if low != 0 or not 0 < high < HUGE or "HardSigmoid" not in n.target.kernels:
+    g.require("HardSigmoid")
+    if low != 0 or not 0 < high < HUGE:
         raise Declined("its range is not from zero to a positive number")
     if not _is_rounded_anyway(n.x) or is_decided_on(n.y):
         raise Declined("it would change a last bit that matters")

@@ -22,7 +22,6 @@ NEG_IN_PLACE = Rule(
     why="""Aidge runs it in place, and its kernel returns at once when input and output are one
         buffer.""",
     example="float[3,8] x -> t = Tanh(x) y = Neg(t)",
-    fault=True,
 )
 
 
@@ -119,7 +118,7 @@ ERF_AT_ZERO = Rule(
     on="Erf",
     summary="An Erf would not give 0 for 0, and a comparison depends on that",
     why="Aidge's approximation gives 1e-9 there.",
-    example="float[3,8] x -> r = Relu(x) e = Erf(r) y = Sign(e)",
+    example="float[3,8] x, float[1,1] z = {0} -> r = Relu(x) e = Erf(r) y = Greater(e, z)",
 )
 
 
@@ -145,7 +144,6 @@ LOWER_RANK_OPERAND = Rule(
     summary="An operand of Max, Min, Sum or Equal has fewer axes than the result",
     why="Aidge's kernel for these reads as many sizes from each operand as the result has axes.",
     example="float[3,8] x, float[8] C -> y = Min(x, C)",
-    fault=True,
 )
 
 
@@ -167,10 +165,9 @@ MAX_MIN_NAME_CLASH = Rule(
     on="Max Min Sum",
     summary="A model with more than one Max, Min or Sum does not compile",
     why="The header of each defines the same C++ type.",
-    example="""float[3,8] x, float[3,8] A, float[8] B -> t = Tanh(x) a = Max(x, A, t) b = Min(a, B)
-        c = Sum(a, b, t) y = Max(c, x)""",
+    example="""float[3,8] x, float[3,8] A, float[1,8] B -> t = Tanh(x) a = Max(x, A, t)
+        b = Min(a, B) c = Sum(a, b, t) y = Max(c, x)""",
     symptom=r"redefinition of .struct export_cpp::DimsT",
-    fault=True,
 )
 
 

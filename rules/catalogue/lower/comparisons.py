@@ -19,7 +19,6 @@ COMPARISON_IN_PLACE = Rule(
         as many as one float, so that happens when the operand is broadcast four times.""",
     example="""float[5,3] x, int64[3] s = {5,1,3}, float[1,4,1] C ->
         t = Tanh(x) r = Reshape(t, s) g = Greater(r, C) y = Cast<to=1>(g)""",
-    fault=True,
 )
 
 
@@ -54,14 +53,13 @@ WHERE_BROADCAST = Rule(
 
 @WHERE_BROADCAST.detects
 def broadcasts(n: Node) -> bool:
-    return n.op not in n.target.kernels or any(t.shape != n.y.shape for t in n.inputs)
+    return any(t.shape != n.y.shape for t in n.inputs)
 
 
 @WHERE_BROADCAST.treatment("expand")
 def expand_operands(n: Node, g: Builder) -> Tensor:
     """Expands each to the shape of the result."""
-    if n.op not in n.target.kernels:
-        raise Declined("the target has no Where")
+    g.require("Where")
     return g.Where(*(tensor.expand(n.y.shape) for tensor in n.inputs))
 
 

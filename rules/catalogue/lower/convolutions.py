@@ -16,8 +16,8 @@ BIAS_BEFORE_ROUNDING = Rule(
     summary="A convolution whose result is quantized adds its bias in another order",
     why="""Aidge starts each sum from the bias, and ONNX Runtime adds it last. That changes the last
         bit, which now and then moves a quantized value by a whole step.""",
-    example="""float[1,3,5,7] x, float[4,3,3,3] W, float[4] B, float s = {0.05} ->
-        c = Conv(x, W, B) y = QuantizeLinear(c, s)""",
+    example="""float[1,8,5,7] x, float[1,8,3,3] W, float[1] b = {4e6}, float[1,1,1,1] k = {4e6} ->
+        c = Conv<kernel_shape=[3,3]>(x, W, b) r = Round(c) y = Sub(r, k)""",
     silent=True,
 )
 
@@ -54,7 +54,6 @@ AUTO_PAD_MISREAD = Rule(
             y = Conv<auto_pad="SAME_UPPER", strides=[2,2], kernel_shape=[3,3]>(x, W)""",
         'float[1,3,5,7] x -> y = MaxPool<auto_pad="SAME_UPPER", kernel_shape=[2,2]>(x)',
     ],
-    fault=True,
 )
 
 
@@ -81,8 +80,12 @@ COMPUTED_WEIGHTS = Rule(
     on="Conv",
     summary="A convolution's weights or bias are computed while the model runs",
     why="Aidge rearranges weights for its kernels when it exports, so they must be constant.",
-    example="""float[1,2,4,6] x, int64[4] s = {4,2,2,3} -> w = Reshape(x, s)
-        y = Conv<kernel_shape=[2,3]>(x, w)""",
+    example=[
+        """float[1,2,4,6] x, int64[4] s = {4,2,2,3} -> w = Reshape(x, s)
+            y = Conv<kernel_shape=[2,3], pads=[1,1,1,1]>(x, w)""",
+        """float[1,4,4,6] x, int64[4] s = {4,1,4,6} -> w = Reshape(x, s)
+            y = Conv<kernel_shape=[4,6], group=4>(x, w)""",
+    ],
 )
 
 
@@ -199,7 +202,6 @@ PADDED_1D_CONVOLUTION = Rule(
     why="Aidge splits the padding off as a Pad, and its Pad is for images only.",
     example="float[1,3,8] x, float[4,3,3] W, float[4] B -> y = Conv<pads=[1,1]>(x, W, B)",
     symptom=r"creating config file for \S+\[Pad\]",
-    fault=True,
 )
 
 
@@ -222,7 +224,6 @@ INTEGER_SUMS = Rule(
         a Relu gets the type that is meant for quantized models.""",
     example="float[1,3,5,7] x, float[4,3,3,3] W -> y = Conv<pads=[1,1,1,1]>(x, W)",
     symptom=r"Wrong bias size",
-    fault=True,
 )
 
 

@@ -20,7 +20,7 @@ UNUSUAL_SPELLING = Rule(
         Transpose Expand Conv ConvTranspose MaxPool AveragePool Resize""",
     summary="Axes or sizes are negative, implied or left to a default",
     why="Aidge's importer has its own defaults, and its kernels take only plain indices.",
-    example="float[3,8] x, int64[2] i = {-1,2} -> g = Gather<axis=-1>(x, i) y = Transpose(g)",
+    example="float[3,8] x, int64[1] s = {1}, int64[1] e = {2} -> y = Slice(x, s, e)",
     silent=True,
 )
 

@@ -38,7 +38,6 @@ BATCH_IGNORED = Rule(
         "float[2,3,5,7] x, float[4,3,3,3] W, float[4] B -> y = Conv(x, W, B)",
         "float[2,3,5,7] x -> y = MaxPool<kernel_shape=[2,2]>(x)",
     ],
-    fault=True,
 )
 
 

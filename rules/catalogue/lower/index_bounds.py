@@ -17,7 +17,6 @@ INDICES_ARE_INPUT = Rule(
     summary="A Gather takes its indices straight from the model's input, as an embedding does",
     why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",
     example="int64[1,3] x, float[5,4] W -> y = Gather(W, x)",
-    fault=True,
     symptom=r"more than 1 mandatory input.*this one has 0",
 )
 
@@ -67,7 +66,7 @@ def _is_clamped(indices: Tensor, size: int) -> bool:
 def has_unchecked_indices(n: Node) -> bool | Match:
     if n[1].is_constant or n.raw in n.g.shape_arithmetic:
         return False
-    if n.op not in n.target.kernels | n.target.own_kernels:
+    if not n.has_kernel and not n.target.has_own_kernel(n.op):
         return False  # its lowering reads no address
     size = int(_sizes(n).max())
     if _is_clamped(n[1], size):

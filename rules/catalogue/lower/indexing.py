@@ -116,7 +116,7 @@ def by_index_table(n: Node, g: Builder) -> Tensor:
     if n.attr("reduction", "none") != "none":
         raise Declined("it combines values rather than moving them")
     sources = n.inputs[::2]
-    if n.op in n.target.own_kernels and n.y.size > max(_LARGEST_TABLE, 4 * n[1].size):
+    if n.target.has_own_kernel(n.op) and n.y.size > max(_LARGEST_TABLE, 4 * n[1].size):
         raise Declined("its table would grow with the tensor")
     check_table(sum(source.size for source in sources))
     numbered, start = n.inputs, 0

@@ -4,17 +4,18 @@ from functools import reduce
 
 import onnx_ir as ir
 
-from doctor.rules import conditions
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
 from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import Interval
+from doctor.rules.graph.legality import illegal_type
 from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites import whole_numbers
 from doctor.rules.rewrites.formulas import is_positive
 from doctor.rules.rewrites.own_kernel import use_own_kernel
+from doctor.rules.targets.target import SMALL_INTEGERS
 
 INTEGER_TENSOR = Rule(
     "integer-tensor",
@@ -44,7 +45,7 @@ def has_other_types(n: Node) -> bool:
         return False
     if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
         return False
-    return not all(n[index].is_float for index in whole_numbers.data_slots(n))
+    return illegal_type(n) is not None
 
 
 @INTEGER_TENSOR.treatment("in-float")
@@ -60,8 +61,6 @@ def compute_in_float(n: Node, g: Builder) -> list[Tensor]:
 def compute_in_own_kernel(n: Node, g: Builder) -> Keep | Tensor:
     """Uses doctor's own C++ kernel for that type. An unmodified Aidge cannot export the result."""
     whole_numbers.check_type(n)
-    if n.op == "MaxPool":
-        raise Declined("doctor's kernel is for floats")
     kept = use_own_kernel(n, g)
     if n.op in ("Max", "Min") and len(n.inputs) != 2:
         return reduce(lambda a, b: g.op(n.op, a, b), n.inputs)
@@ -86,7 +85,7 @@ def _safe_divisor(n: Node) -> Tensor:
 @INTEGER_TENSOR.treatment("copies", on="Pad Resize")
 def move_by_copying(n: Node, g: Builder) -> Tensor:
     """Writes it with Gather and Concat, which doctor has kernels for."""
-    if not n.target.own_kernels:
+    if not n.target.takes_own_kernels:
         raise Declined("the target takes no kernels of doctor's")
     return pad_axis_by_axis(n, g) if n.op == "Pad" else resize_axis_by_axis(n, g)
 
@@ -95,9 +94,9 @@ def move_by_copying(n: Node, g: Builder) -> Tensor:
 def compute_small_values_in_float(n: Node, g: Builder) -> list[Tensor]:
     """For a target that takes no kernels of doctor's. The verdict states the range that holds."""
     whole_numbers.check_type(n)
-    if n.target.own_kernels:
+    if n.target.takes_own_kernels:
         raise Declined("it would be wrong for large values")
-    g.assume(conditions.SMALL_INTEGERS)
+    g.assume(SMALL_INTEGERS)
     return whole_numbers.in_float(n)
 
 
@@ -128,7 +127,6 @@ BOOL_TENSOR = Rule(
     why="Aidge's C++ export has no such type.",
     example="float[3,8] x -> r = Relu(x) b = Cast<to=9>(r) y = Cast<to=1>(b)",
     symptom=r'registrar key: .*"boolean"',
-    fault=True,
     advice="export the model with floats as its inputs and outputs",
 )
 

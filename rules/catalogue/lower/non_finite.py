@@ -97,8 +97,7 @@ NAN_DROPPED = Rule(
     on="Max Min",
     summary="A Max or Min would turn a NaN into a number",
     why="In ONNX a NaN in any operand is the result. Aidge keeps one only from the last operand.",
-    example="""float[3,8] x, float[3,8] C ->
-        s = Sqrt(x) m = Max(s, C) n = IsNaN(m) y = Where(n, x, m)""",
+    example="float[3,8] x, float[3,8] C -> s = Sqrt(x) m = Max(s, C) y = Equal(m, m)",
 )
 
 
@@ -132,7 +131,7 @@ ARG_MAX_UNWRITTEN = Rule(
     summary="An ArgMax over values that are all masked would return whatever was in its memory",
     why="Aidge writes a result only for a value above the lowest float.",
     example=[
-        "float[3,8] x -> y = ArgMax<axis=1>(x)",
+        "float[9,2] x -> r = Relu(x) l = Log(r) y = ArgMax<axis=1, keepdims=1>(l)",
         "float[3,8] x -> y = ArgMax<axis=0, select_last_index=1>(x)",
     ],
 )
@@ -140,7 +139,7 @@ ARG_MAX_UNWRITTEN = Rule(
 
 @ARG_MAX_UNWRITTEN.detects
 def may_find_nothing(n: Node) -> bool | Match:
-    if n.op not in n.target.kernels or _is_marked(n.x):
+    if not n.has_kernel or _is_marked(n.x):
         return False
     return Match(is_reported=n.x.range.infinite is Risk.MODEL)
 
@@ -170,9 +169,8 @@ POOL_LOSES_INFINITY = Rule(
     summary="A MaxPool of cells that are all masked would give the lowest float, not -inf",
     why="""Aidge starts each maximum from that float. So does ONNX Runtime for a global pool, a 1D
         one or a stride above 2, and those are left as they are.""",
-    example="""float[1,2,4,6] x, float z = {0}, float low = {-inf} -> c = Greater(x, z)
-        m = Where(c, x, low) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(m)
-        e = Equal(p, low) y = Where(e, z, p)""",
+    example="""float[1,2,8,8] x, float[1,1,1,1] k = {1.2e-38} -> r = Relu(x) l = Log(r)
+        p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(l) m = Mul(p, k) y = Sigmoid(m)""",
 )
 
 

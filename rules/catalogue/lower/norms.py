@@ -139,7 +139,7 @@ NORM_FORM = Rule(
 def is_beyond_the_kernel(n: Node) -> bool | Match:
     if n.attr("training_mode"):
         return Match(consequence=FAILS)
-    if n.op not in n.target.kernels or (n.op == "BatchNormalization" and n.x.rank in (3, 5)):
+    if not n.has_kernel or (n.op == "BatchNormalization" and n.x.rank in (3, 5)):
         return Match(consequence=FAILS)
     if len(n.outputs) > 1 or not all(tensor.is_constant for tensor in n.inputs[1:]):
         return True

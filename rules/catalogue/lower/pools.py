@@ -147,7 +147,8 @@ LONG_POOL_SUM = Rule(
     on="GlobalAveragePool AveragePool",
     summary="The average of a very large map would lose digits",
     why="Aidge adds all its cells to one float. On a flat 720p frame the result is 1% off.",
-    example="float[1,2,70,70] x -> y = GlobalAveragePool(x)",
+    example="""float[1,1,700,700] x -> h = HardSigmoid<alpha=0.002, beta=0.3>(x)
+        y = GlobalAveragePool(h)""",
     silent=True,
 )
 
@@ -177,7 +178,6 @@ GLOBAL_POOL_NOT_SQUARE = Rule(
     summary="A GlobalAveragePool of a map that is not square would miss part of it",
     why="Aidge swaps the height and the width of its window.",
     example="float[1,3,5,7] x -> y = GlobalAveragePool(x)",
-    fault=True,
 )
 
 
@@ -203,7 +203,6 @@ POOL_DILATION_IGNORED = Rule(
         "float[1,3,6,7] x -> y = MaxPool<kernel_shape=[2,3], dilations=[2,2], pads=[1,1,0,1]>(x)",
         "opset 19: float[1,3,5,7] x -> y = AveragePool<kernel_shape=[2,2], dilations=[2,2]>(x)",
     ],
-    fault=True,
 )
 
 
@@ -264,7 +263,6 @@ AVERAGE_POOL_DIVISOR = Rule(
         "float[1,3,5,7] x -> y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
         "float[1,3,5,7] x -> y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)",
     ],
-    fault=True,
 )
 
 

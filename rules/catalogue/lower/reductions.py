@@ -106,7 +106,7 @@ RUNNING_MEAN = Rule(
     summary="A mean would be inexact for whole numbers, and NaN for an infinity",
     why="""Aidge updates the mean with each value in turn. Half of a mask is then not quite 0.5,
         which matters to a comparison.""",
-    example=f"{_ROW}, float h = {{0.5}} -> m = ReduceMean(x, a) y = Greater(m, h)",
+    example=f"{_ROW} -> r = Relu(x) q = Reciprocal(r) m = ReduceMean(q, a) y = Tanh(m)",
     silent=True,
 )
 

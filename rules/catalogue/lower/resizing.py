@@ -54,7 +54,7 @@ def _scales(n: Node) -> Array:
 @RESIZE_MISCOMPUTED.detects
 def is_beyond_the_kernel(n: Node) -> bool | Match:
     coordinates, scales = n.attr(_COORDINATES, "half_pixel"), _scales(n)
-    if n.op not in n.target.kernels or n.x.rank != 4 or n.x.shape[:2] != n.y.shape[:2]:
+    if n.x.rank != 4 or n.x.shape[:2] != n.y.shape[:2]:
         return True
     is_exact_ratio = np.allclose(scales * n.x.shape, n.y.shape, rtol=1e-6)
     if n.x.dim(0) > 1 or not is_exact_ratio or coordinates not in _KNOWN_COORDINATES:

@@ -12,13 +12,13 @@ SCALAR_TENSOR = Rule(
     on="*",
     summary="A computed tensor has no axes",
     why="Many of Aidge's kernels assume at least one axis.",
-    example="float[3,8] x -> m = ReduceMean<keepdims=0>(x) t = Tanh(m) y = Sub(x, t)",
+    example="float[8] x, float[8] V -> m = MatMul(x, V) y = Tanh(m)",
 )
 
 
 @SCALAR_TENSOR.detects
 def has_scalar(n: Node) -> bool | Match:
-    if n.op in ("Reshape", "Cast") or n.op not in n.target.kernels or n.is_pinned:
+    if n.op in ("Reshape", "Cast") or not n.has_kernel or n.is_pinned:
         return False
     return n.y.rank == 0 or any(not t.is_constant and t.rank == 0 for t in n.inputs)
 

@@ -21,7 +21,7 @@ UNREAD_SPLIT_PART = Rule(
 
 @UNREAD_SPLIT_PART.detects
 def has_an_unread_part(n: Node) -> bool:
-    is_kernel = n.op in n.target.kernels and n.raw not in n.g.own_kernels
+    is_kernel = n.has_kernel and n.raw not in n.g.own_kernels
     return is_kernel and not all(part.consumers or part.is_output for part in n.outputs)
 
 

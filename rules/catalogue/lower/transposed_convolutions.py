@@ -29,7 +29,7 @@ TRANSPOSED_CONVOLUTION = Rule(
 
 @TRANSPOSED_CONVOLUTION.detects
 def is_unusual(n: Node) -> bool | Match:
-    if n.op not in n.target.kernels or n.attr("group", 1) > 1 or n.x.rank > 4:
+    if n.attr("group", 1) > 1 or n.x.rank > 4:
         return True
     is_automatic = n.attr("auto_pad", "NOTSET") != "NOTSET" or n.attr("output_shape")
     is_constant = all(tensor.is_constant for tensor in n.inputs[1:])
@@ -41,7 +41,8 @@ def is_unusual(n: Node) -> bool | Match:
 def one_per_group(n: Node, g: Builder) -> Tensor:
     """Splits the channels, treats each group alone, and joins the results."""
     groups = n.attr("group", 1)
-    if groups in (1, n.x.dim(1)) or n.op not in n.target.kernels:
+    g.require("ConvTranspose")
+    if groups in (1, n.x.dim(1)):
         raise Declined("it has one group, or one for each channel")
     return one_convolution_per_group(n, g)
 
@@ -84,7 +85,6 @@ OUTPUT_PADDING_WITHOUT_BIAS = Rule(
     why="Aidge appends them as zeros after the convolution, unless `pads` takes them off again.",
     example="""float[1,3,4,5] x, float[3,2,3,3] W, float[2] B ->
         y = ConvTranspose<kernel_shape=[3,3], strides=[2,2], output_padding=[1,1]>(x, W, B)""",
-    fault=True,
 )
 
 

@@ -1,10 +1,10 @@
 """For the operators that no other rule knows."""
 
-from functools import cache
-
+from doctor.rules.catalogue.lower.integers import INTEGER_TENSOR
 from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.sweep import Sweeper
+from doctor.rules.graph.legality import illegal_type
 from doctor.rules.graph.views import Node
-from doctor.rules.registry import all_rules
 from doctor.rules.rewrites.definitions import inline_definition
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
@@ -28,25 +28,46 @@ UNSUPPORTED_OPERATOR = Rule(
 )
 
 
-@cache
-def _has_its_own_rule(op: str) -> bool:
-    return any(op in r.ops and r.phase is Phase.LOWER and r.lacks_kernel for r in all_rules())
-
-
 @UNSUPPORTED_OPERATOR.detects
 def has_no_kernel(n: Node) -> bool:
     if n.raw.domain:
-        return True
-    if n.loses_shape and n.op in _UNBOUNDED:
+        return n.op not in n.g.lowered_elsewhere
+    if n.has_kernel or n.op in (*n.g.lowered_elsewhere, "And", "Or", "Xor", "Not"):
         return False
-    if (
-        n.op in n.target.kernels
-        or _has_its_own_rule(n.op)
-        or n.op.startswith(("Sequence", "Optional"))
-    ):
-        return False
-    return n.op not in ("And", "Or", "Xor", "Not", "Clip")  # other rules report and repair these
+    return not n.op.startswith(("Sequence", "Optional")) and not (
+        n.loses_shape and n.op in _UNBOUNDED
+    )
 
 
 UNSUPPORTED_OPERATOR.treatment("own-kernel")(use_own_kernel)
 UNSUPPORTED_OPERATOR.treatment("definition", exact=False)(inline_definition)
+
+
+def lower_late_nodes(sweeper: Sweeper) -> None:
+    """The steps after lowering may have used an operator that the target lacks."""
+    for n in sweeper.space.nodes():
+        if n.is_pinned and not n.has_kernel:
+            sweeper.settle(n.raw, [Phase.LOWER])
+
+
+def block_what_is_illegal(sweeper: Sweeper) -> bool:
+    """The last look at the finished graph, by the target's declaration alone. True if it blocks."""
+    space = sweeper.space
+    faults = [
+        (n, problem)
+        for n in space.nodes()
+        if n.raw not in space.g.own_kernels and not sweeper.is_left_alone(n)
+        if (problem := _what_is_illegal(n, space.is_on(INTEGER_TENSOR)))
+    ]
+    for n, problem in faults:
+        space.block(UNSUPPORTED_OPERATOR, space.origins(n.raw), f"{problem} is left in the end", "")
+    return bool(faults)
+
+
+def _what_is_illegal(n: Node, types_matter: bool) -> str | None:
+    if not n.has_kernel:
+        return n.op
+    if n.is_pinned and n.op in ("Reshape", "Identity") and n.g.not_portable:
+        return None  # doctor's own export declares each tensor's type, and these only copy bytes
+    kind = illegal_type(n) if types_matter else None
+    return kind and f"{n.op} of {kind}"

@@ -16,7 +16,7 @@ CAST_TO_OTHER_FLOAT = Rule(
     on="Cast CastLike",
     summary="A tensor is cast to float16, bfloat16, double or the type of another tensor",
     why="Aidge's generated code computes in float32, and its importer does not know CastLike.",
-    example="float[3,8] x -> h = Cast<to=11>(x) r = Relu(h) y = Cast<to=1>(r)",
+    example="float[3,8] x -> h = Cast<to=11>(x) r = Relu(h) y = CastLike(r, x)",
 )
 
 

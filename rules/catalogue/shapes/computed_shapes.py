@@ -9,7 +9,6 @@ from doctor.rules.catalogue.lower.splits import split_by_slices
 from doctor.rules.catalogue.shapes.constants import fold
 from doctor.rules.engine.rule import FAILS, Match, Phase, Rule
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.folding import is_foldable
 from doctor.rules.graph.views import Node, Tensor, is_static
@@ -79,7 +78,7 @@ def computes_a_shape(n: Node) -> bool:
 @DYNAMIC_SPLIT.detects
 def computes_sizes(n: Node) -> bool | Match:
     if n.op == "Split" and not n.x.is_constant:
-        if n.op not in n.target.kernels:
+        if not n.has_kernel:
             return Match("Aidge has no kernel for any Split")
         is_uneven = n.optional(1) is None and n.x.dim(n.axis(0)) % len(n.outputs) > 0
         return (is_uneven and not n.attr("split")) or (
@@ -95,8 +94,7 @@ def fold_shape(n: Node, g: Builder) -> list[Tensor]:
     if is_foldable(n.raw):
         return fold(n, g)
     if n.op == "Split":
-        if n.op not in n.target.kernels:
-            raise Declined("the target has no Split")
+        g.require("Split")
         sizes = n.attr("split") or [part.dim(n.axis(0)) for part in n.outputs]
         return g.restate(n, n.x, sizes, split=None, num_outputs=None)
     if n.op == "Reshape" and (shape := _portable_shape(n)):

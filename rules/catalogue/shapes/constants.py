@@ -35,7 +35,7 @@ CONSTANT_SUBGRAPH = Rule(
     summary="A node has only constant inputs",
     why="""Aidge would compute it at every inference, if it has the kernel, and cannot take its
         result where it needs a constant.""",
-    example="float[3,8] x, float[4,8] W -> t = Transpose(W) y = MatMul(x, t)",
+    example="float[3,8] x, float[8] C -> e = Elu(C) y = Add(x, e)",
 )
 
 
@@ -47,7 +47,7 @@ def has_constant_inputs(n: Node) -> bool | Match:
         user.x != n.y and (n.y.value.dtype == ir.DataType.INT64 or user.op == "LayerNormalization")
         for user in n.y.consumers
     )
-    return Match(consequence=FAILS if is_parameter or n.op not in n.target.kernels else None)
+    return Match(consequence=FAILS if is_parameter or not n.has_kernel else None)
 
 
 @DEQUANTIZED_WEIGHTS.treatment("fold")

@@ -7,13 +7,13 @@ floats. A node that reads such a stand-in is then put back in double.
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules import conditions
 from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.folding import IN_FULL, stored_as_it_is
 from doctor.rules.graph.readers import COMPARISONS, casts_to_whole, is_decided_on
 from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.targets.target import SMALL_INTEGERS
 
 _DOUBLE = ir.DataType.DOUBLE
 _OPERATORS = [
@@ -45,10 +45,10 @@ def keep_double(n: Node, g: Builder) -> Tensor:
     is_used = any(user.op in _OPERATORS or casts_to_whole(user) for user in n.y.consumers)
     if not is_used or not (is_wide or is_decided_on(n.y)):
         raise Declined("float32 gives the same answers")
-    if g.target.own_kernels:
+    if g.target.takes_own_kernels:
         return _stand_in(_cast(n.x, _DOUBLE))
     if is_wide:
-        g.assume(conditions.SMALL_INTEGERS)
+        g.assume(SMALL_INTEGERS)
     return n.x.to_float()
 
 

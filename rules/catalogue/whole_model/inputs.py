@@ -55,7 +55,6 @@ SHARED_INTEGER_INPUT = Rule(
     summary="An integer or bool input is read by several nodes, as token ids often are",
     why="Aidge's importer shares it out through an Identity, whose result it declares as float.",
     example="uint8[3,8] x -> a = Cast<to=1>(x) b = Cast<to=1>(x) s = Sqrt(a) y = Add(s, b)",
-    fault=True,
     engine_treatments={"cast": "Shares it out through a Cast to its own type."},
 )
 

@@ -18,7 +18,6 @@ COLLIDING_NAMES = Rule(
     summary="Two tensors would get the same name and become one",
     why="Aidge turns `/`, `.` and `:` in names into `_`, and then looks tensors up by name.",
     example='float[3,8] x -> "a/b" = Relu(x) "a.b" = Tanh(x) y = Sub("a/b", "a.b")',
-    fault=True,
     engine_treatments={"rename": "Gives every inner tensor a name that is a unique identifier."},
 )
 

@@ -21,7 +21,6 @@ OUTPUT_OVERWRITTEN = Rule(
         That strikes an output that another node also reads, or that an operator makes in place.""",
     example="""float[3,8] x, float[8,8] A, float[8,8] B, float[8,8] C ->
         y1 = Gemm(x, A) s = Tanh(y1) t = Gemm(s, B) y2 = Gemm(t, C)""",
-    fault=True,
     engine_treatments={"copy": "Copies the output into a buffer that nothing else uses."},
 )
 

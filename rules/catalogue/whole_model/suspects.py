@@ -72,8 +72,7 @@ def expand_operands(n: Node, g: Builder) -> list[Tensor]:
     """Gives each operand the shape of the result, so that nothing is broadcast."""
     if all(tensor.shape == n.y.shape for tensor in n.inputs):
         raise Declined("it broadcasts nothing")
-    if "Expand" not in n.target.kernels:
-        raise Declined("the target has no Expand")
+    g.require("Expand")
     return g.like(n, *(tensor.expand(n.y.shape) for tensor in n.inputs))
 
 

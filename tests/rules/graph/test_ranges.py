@@ -10,13 +10,12 @@ from benchmarks.other_inputs import EDGES, other_inputs
 from benchmarks.random_graphs import random_model
 from benchmarks.second_check import traced_session
 from doctor.exporter import TensorSpec
-from doctor.rules import conditions
 from doctor.rules.engine.loading import open_workspace
 from doctor.rules.graph.notation import build_example
 from doctor.rules.graph.views import Tensor
 from doctor.rules.options import Options
 from doctor.rules.repair import repair
-from doctor.rules.targets.target import load_target
+from doctor.rules.targets.target import SMALL_INTEGERS, load_target
 from tests.rules.harness import TARGET, numpy_type, repaired
 
 
@@ -77,4 +76,4 @@ def test_a_target_saved_before_the_typed_kernels_gets_them(tmp_path):
 def test_a_target_without_our_kernels_states_the_range_that_holds():
     model = build_example("int32[4] x, int32 k = {1} -> y = Add(x, k)")
     result = repair(model, load_target("aidge-0.9"), Options())
-    assert conditions.SMALL_INTEGERS in result.conditions
+    assert SMALL_INTEGERS in result.conditions

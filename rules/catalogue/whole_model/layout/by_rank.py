@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from doctor.rules.catalogue.whole_model.layout.rule import LAYOUT_MISMATCH, mean_as_pool
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import NotStatic
@@ -34,15 +34,7 @@ def survey(space: Workspace) -> None:
 
 
 def place_fences(sweeper: Sweeper) -> None:
-    lower_late_nodes(sweeper)
     repair_all(sweeper.space, find_mismatch)
-
-
-def lower_late_nodes(sweeper: Sweeper) -> None:
-    """The steps after lowering may have used an operator that the target lacks."""
-    for n in sweeper.space.nodes():
-        if n.is_pinned and n.op not in n.target.kernels:
-            sweeper.settle(n.raw, [Phase.LOWER])
 
 
 def report_all(space: Workspace, find: Finder) -> None:
@@ -63,7 +55,7 @@ def repair_all(space: Workspace, find: Finder) -> None:
 
 def _find(space: Workspace, find: Finder, n: Node) -> Mismatch | None:
     with suppress(NotStatic):
-        if n.op in space.target.kernels and (found := find(n)) and space.is_on(found.rule):
+        if n.has_kernel and (found := find(n)) and space.is_on(found.rule):
             return found
     return None
 

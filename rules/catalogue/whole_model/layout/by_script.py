@@ -39,7 +39,6 @@ def survey(space: Workspace) -> None:
 
 def place_fences(sweeper: Sweeper) -> None:
     space = sweeper.space
-    by_rank.lower_late_nodes(sweeper)
 
     def select_channels_first(n: Node) -> Mismatch | None:
         found = _when_channels_last(n)

@@ -47,7 +47,7 @@ def survey(space: Workspace) -> None:
     states = _States(space)
     for n in space.nodes():
         try:
-            if n.op in space.target.kernels and (match := states.mismatch(n)):
+            if n.has_kernel and (match := states.mismatch(n)):
                 space.report_if_given(LAYOUT_MISMATCH, n.raw, match)
             states.follow(n)
         except NotStatic:
@@ -121,7 +121,7 @@ class _States:
         if not n.inputs:
             return
         state = State.PLAIN
-        if n.op not in self._space.target.kernels and not n.is_pinned:
+        if not n.has_kernel and not n.is_pinned:
             state = self.of(n.x) if n.y.rank == n.x.rank else state
         elif effect == "spatial":
             state = State.FIRST if self.of(n.x) is State.FIRST else State.LAST

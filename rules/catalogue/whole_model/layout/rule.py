@@ -31,7 +31,6 @@ LAYOUT_MISMATCH = Rule(
     symptom=r"Wrong input size \(.*\) for Conv\b|Not applicable on scalars|export concat: axis_size"
     r"|Permutation vector \((?!\[0, 1, 3, 2)|export node for \S*\[\w+\] with specs \[float32"
     r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|Select input out of|^SIGFPE",
-    fault=True,
     engine_treatments={
         "adapt-operands": "Gives constants the full rank, and puts the variable operand first.",
         "fence": "Changes the layout: two Reshapes leave channels-last, a Mul by one enters it.",
@@ -54,6 +53,5 @@ def mean_as_pool(n: Node, g: Builder) -> Tensor:
 @LAYOUT_MISMATCH.treatment("gather", on="Slice")
 def slice_as_gather(n: Node, g: Builder) -> Tensor:
     """A Slice becomes a Gather for each axis, which needs no fence."""
-    if "Gather" not in n.target.kernels:
-        raise Declined("the target has no Gather")
+    g.require("Gather")
     return slice_by_gather(n)
