@@ -26,6 +26,7 @@ from doctor.verification.tensors import info_for, input_ports
 from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 _SECONDS_FOR_AN_EXAMPLE = 300
+_TRIES_BEFORE_GONE = 4  # a crash can depend on where Aidge's objects land in memory
 _Way = Callable[[Examiner, onnx.ModelProto, list[Feeds]], str]
 
 
@@ -74,6 +75,7 @@ def _fault(examiner: Examiner, target: Target, rule: Rule) -> Fact:
     expected = bool(target.faults[rule.name])
     # The optimiser can hide a fault, and so can doctor's own way of driving Aidge.
     ways = [_fails_unoptimised, _fails_optimised, _fails_unpatched]
+    ways *= _TRIES_BEFORE_GONE if expected else 1
     return Fact("fault", rule.name, expected, *_any_fails(examiner, examples, ways))
 
 

@@ -14,7 +14,8 @@ from google.protobuf.message import DecodeError
 from doctor.errors import DoctorError, one_line
 from doctor.onnx_files.nodes import check_nodes
 from doctor.onnx_files.other_formats import HEAD_BYTES, describe_damage, describe_other_format
-from doctor.onnx_files.tensors import all_graphs, check_tensors
+from doctor.onnx_files.tensors import check_tensors
+from doctor.rules.graph.protos import all_graphs
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 _ELEMENT_TYPES = frozenset(onnx.TensorProto.DataType.values())

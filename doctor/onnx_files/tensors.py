@@ -10,17 +10,7 @@ import onnx_ir as ir
 
 from doctor.errors import DoctorError
 from doctor.onnx_files.other_formats import HEAD_BYTES, is_lfs_pointer
-
-
-def all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto | onnx.FunctionProto]:
-    pending: list[onnx.GraphProto | onnx.FunctionProto] = [*model.functions, model.graph]
-    while pending:
-        graph = pending.pop()
-        yield graph
-        for attribute in _attributes(graph):
-            if attribute.HasField("g"):
-                pending.append(attribute.g)
-            pending.extend(attribute.graphs)
+from doctor.rules.graph.protos import all_graphs
 
 
 def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

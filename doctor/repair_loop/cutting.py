@@ -9,7 +9,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from doctor.repair_loop.examiner import Specimen
-from doctor.verification.dataflow import reads, with_outputs
+from doctor.rules.graph.protos import reads
+from doctor.verification.dataflow import with_outputs
 from doctor.verification.runtime import Session
 from doctor.verification.tensors import info_for
 

@@ -1,11 +1,13 @@
 """Questions about a graph's structure that verification needs answered."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
+
+from doctor.rules.graph.protos import nodes_within, reads
 
 _KNOWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _READ_ONLY_THE_SHAPE = {"Shape", "Size", "EyeLike"}
@@ -28,31 +30,6 @@ _TRANSPARENT = {
 _LONGEST_LAST_LAYER = 8
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
-
-
-def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    """Every node, those of subgraphs and functions too."""
-    pending = [*model.graph.node, *(node for f in model.functions for node in f.node)]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending += [inner for graph in subgraphs(node) for inner in graph.node]
-
-
-def reads(node: onnx.NodeProto) -> list[str]:
-    """The node's inputs, and all that its subgraphs may capture."""
-    names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        names += [name for inner in graph.node for name in reads(inner)]
-        names += [output.name for output in graph.output]
-    return names
-
-
 def operator(node: onnx.NodeProto) -> str:
     """Without its domain if ONNX Runtime knows that one, so that a custom operator is no other."""
     return node.op_type if node.domain in _KNOWN_DOMAINS else f"{node.domain}.{node.op_type}"
@@ -73,8 +50,6 @@ def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProt
 
 
 def _handles_nan(node: onnx.NodeProto) -> bool:
-    if any(_handles_nan(inner) for graph in subgraphs(node) for inner in graph.node):
-        return True
     op = operator(node)
     is_self_comparison = op == "Equal" and len(set(node.input)) == 1
     return is_self_comparison or op.startswith(("IsNaN", "IsInf", "TreeEnsemble", "Imputer"))
@@ -116,7 +91,8 @@ class Dataflow:
     def is_tested_for_nan(self, tensor: str) -> bool:
         """Whether the model has a way to handle a NaN that comes from here."""
         readers = (node for name in self.downstream([tensor]) for node in self._consumers[name])
-        return any(_handles_nan(node) and not self._guards_a_softmax(node) for node in readers)
+        tests = (node for node in readers if any(map(_handles_nan, nodes_within(node))))
+        return not all(map(self._guards_a_softmax, tests))
 
     def _guards_a_softmax(self, node: onnx.NodeProto) -> bool:
         """PyTorch's attention has such a test, for rows that are wholly masked."""

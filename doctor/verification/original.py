@@ -3,7 +3,7 @@
 import onnx
 from onnx import TensorProto, helper
 
-from doctor.rules.engine.provenance import inner_nodes
+from doctor.rules.graph.protos import reads
 from doctor.rules.options import Options
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
@@ -70,9 +70,7 @@ def _cut(graph: onnx.GraphProto, names: tuple[str, ...]) -> None:
     while wanted:
         if (index := producers.get(wanted.pop())) is not None and index not in needed:
             needed.add(index)
-            wanted += filter(
-                None, (x for node in inner_nodes(graph.node[index]) for x in node.input)
-            )
+            wanted += reads(graph.node[index])
     for index in reversed(range(len(graph.node))):
         if index not in needed:
             del graph.node[index]

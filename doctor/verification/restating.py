@@ -7,7 +7,8 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
-from doctor.verification.dataflow import all_nodes, operator, subgraphs
+from doctor.rules.graph.protos import all_nodes, subgraphs_of
+from doctor.verification.dataflow import operator
 
 # Where each has its two operands, and their zero points.
 _INTEGER_PRODUCTS = {
@@ -42,7 +43,7 @@ def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
     for node in graph.node:
-        for inner in subgraphs(node):
+        for inner in subgraphs_of(node):
             yield from _graphs(inner)
 
 
@@ -69,7 +70,7 @@ def _types(model: onnx.ModelProto) -> _Types:
 def _restate(graph: onnx.GraphProto, types: _Types) -> None:
     nodes = []
     for node in graph.node:
-        for inner in subgraphs(node):
+        for inner in subgraphs_of(node):
             _restate(inner, types)
         nodes += _restated(node, types) or [node]
     restated = helper.make_graph(nodes, "", [], [])

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime as ort
 
 from doctor.errors import one_line
-from doctor.verification.dataflow import all_nodes
+from doctor.rules.graph.protos import all_nodes
 
 _NEWEST_IR = re.compile(r"max supported IR version: (\d+)")
 _NEWEST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")

@@ -10,7 +10,8 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from doctor.verification.dataflow import attributes, operator, reads, subgraphs
+from doctor.rules.graph.protos import reads, subgraphs_of
+from doctor.verification.dataflow import attributes, operator
 from doctor.verification.runtime import RuntimeRefused, Session, as_tensor
 
 Values = Sequence[Any]
@@ -68,7 +69,9 @@ class Stepper:
         if operator(node) == "If":
             branch = "then_branch" if values[node.input[0]].any() else "else_branch"
             return self._run(attributes(node)[branch], values, variable, visit)
-        inner = (name for graph in subgraphs(node) for each in graph.node for name in reads(each))
+        inner = (
+            name for graph in subgraphs_of(node) for each in graph.node for name in reads(each)
+        )
         captured = {name: values[name] for name in inner if name in values}
         inputs = [values[name] if name else None for name in node.input]
 

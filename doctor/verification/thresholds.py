@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from doctor.verification.dataflow import all_nodes, attributes, operator
+from doctor.rules.graph.protos import all_nodes
+from doctor.verification.dataflow import attributes, operator
 
 _LARGEST_CONSTANT = 1 << 16
 _MOST_PER_INPUT = 256

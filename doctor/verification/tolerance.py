@@ -2,7 +2,7 @@
 
 import onnx
 
-from doctor.verification.dataflow import all_nodes
+from doctor.rules.graph.protos import all_nodes
 
 FLOAT32_TOLERANCE = 1e-3
 FLOAT16_TOLERANCE = 1e-2

@@ -9,10 +9,11 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules import limits
-from doctor.rules.engine.provenance import inner_nodes, user_nodes
+from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.engine.workspace import Trace, Workspace
 from doctor.rules.errors import InvalidModelError, LimitError, unknown_name
 from doctor.rules.graph.folding import constant_value
+from doctor.rules.graph.protos import nodes_within, subgraphs_of
 from doctor.rules.options import Options
 from doctor.rules.targets.target import Target
 
@@ -54,7 +55,7 @@ def _check_size(proto: onnx.ModelProto) -> None:
             if key in functions and key not in sizes:
                 sizes[key] = count(functions[key].node, depth + 1)
             total += sizes.get(key, 1)
-            total += sum(count(a.g.node, depth + 1) for a in node.attribute if a.HasField("g"))
+            total += sum(count(graph.node, depth + 1) for graph in subgraphs_of(node))
         return total
 
     if (total := count(proto.graph.node, 0)) > limits.NODES:
@@ -72,7 +73,7 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
         if missing := [name for name in node.input if name not in defined]:
             label = node.name or node.op_type
             raise InvalidModelError(f"node {label!r} reads {missing[0]!r}, which nothing makes")
-        if not all(inner.output for inner in inner_nodes(node)):
+        if not all(inner.output for inner in nodes_within(node)):
             raise InvalidModelError(f"node {node.name or node.op_type!r} has no output")
     if missing := [v.name for v in proto.graph.output if v.name not in defined or not v.name]:
         raise InvalidModelError(f"nothing makes the output {missing[0]!r}")

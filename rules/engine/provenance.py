@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import onnx
@@ -28,14 +27,6 @@ def user_nodes(graph: onnx.GraphProto) -> list[UserNode]:
         )
         for i, node in enumerate(graph.node)
     ]
-
-
-def inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    """The node and all nodes in its subgraphs."""
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from inner_nodes(inner)
 
 
 def _source_line(node: onnx.NodeProto) -> str:

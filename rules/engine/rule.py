@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from doctor.rules.records import Consequence
 
 if TYPE_CHECKING:
     import onnx
 
-    from doctor.rules.graph.builder import Builder
     from doctor.rules.graph.views import Node, Tensor
     from doctor.rules.targets.target import Target
 
@@ -46,10 +45,13 @@ class Match:
     consequence: Consequence | None = None
     is_reported: bool = True
     """False to repair a form without a finding, as it is harmless or reported elsewhere."""
+    found: Any = None
+    """What the detector worked out, for a treatment that has a third parameter."""
 
 
-Detector = Callable[["Node"], "bool | Match"]
-Rewrite = Callable[["Node", "Builder"], "Tensor | Sequence[Tensor | None] | Keep"]
+Detector = Callable[["Node"], object]
+"""Returns something false, a Match, or else what it found."""
+Rewrite = Callable[..., "Tensor | Sequence[Tensor | None] | Keep"]
 D = TypeVar("D", bound=Detector)
 R = TypeVar("R", bound=Rewrite)
 
@@ -69,12 +71,17 @@ class Treatment:
     def covers(self, op: str) -> bool:
         return not self.ops or op in self.ops
 
+    def apply(self, n: Node, match: Match) -> Tensor | Sequence[Tensor | None] | Keep:
+        wants_found = self.rewrite.__code__.co_argcount > 2
+        return self.rewrite(n, n.g, match.found) if wants_found else self.rewrite(n, n.g)
+
 
 @dataclass(eq=False)
 class Rule:
     name: str
-    consequence: Consequence
-    phase: Phase
+    consequence: Consequence = FAILS
+    phase: Phase = Phase.LOWER
+    _: KW_ONLY
     summary: str
     why: str
     on: str = ""
@@ -97,6 +104,7 @@ class Rule:
     treatments: list[Treatment] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.consequence = Consequence(self.consequence)
         self.why = " ".join(self.why.split())
 
     @property

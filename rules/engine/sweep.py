@@ -139,7 +139,9 @@ class Sweeper:
             raise
         except Exception as error:
             raise self._blame(n, rule, error) from error
-        return found if isinstance(found, Match) else Match() if found else None
+        if isinstance(found, Match):
+            return found
+        return Match(found=found) if found else None
 
     def _broken(self, n: Node, cause: str) -> BrokenNode:
         shapes = ", ".join(str(t.value.shape or "[]") for t in n.inputs[:4])
@@ -192,7 +194,7 @@ class Sweeper:
         reasons = []
         for treatment in treatments:
             try:
-                result = treatment.rewrite(n, space.g)
+                result = treatment.apply(n, match)
             except Declined as declined:
                 space.g.discard()
                 reasons.append(str(declined))

@@ -15,7 +15,7 @@ from doctor.rules.errors import Declined
 from doctor.rules.graph.folding import Folder, constant_value, is_foldable
 from doctor.rules.graph.inference import Inference
 from doctor.rules.graph.ranges import Ranges
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.graph.views import Node, Tensor, inner_nodes, values_read
 from doctor.rules.targets.target import Target
 
 
@@ -160,18 +160,12 @@ def check_table(elements: int) -> None:
         raise Declined(f"it would take a table of {elements:,} numbers")
 
 
-def subgraphs(node: ir.Node) -> list[ir.Graph]:
-    return [a.value for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
-
-
 def detach(node: ir.Node) -> list[ir.Value]:
     """Ends the node's uses of other values, those inside its subgraphs too, and returns them."""
-    used = [value for value in node.inputs if value is not None]
-    for index in range(len(node.inputs)):
-        node.replace_input_with(index, None)
-    for graph in subgraphs(node):
-        for inner in graph:
-            used += detach(inner)
+    used = values_read(node)
+    for inner in inner_nodes(node):
+        for index in range(len(inner.inputs)):
+            inner.replace_input_with(index, None)
     return used
 
 

@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules.errors import InvalidModelError
-from doctor.rules.graph.views import Array, Node, is_static
+from doctor.rules.graph.views import Array, Node, is_static, subgraphs
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
 _UNKNOWN_TO_THE_RUNTIME = re.compile(
@@ -112,8 +112,7 @@ def evaluator(node: ir.Node, opset: int) -> Evaluator:
 def is_refused_by_onnx_runtime(n: Node) -> bool:
     """False too when that cannot be told: for an operator that it lacks, or one with a subgraph."""
     attributes = list(n.raw.attributes.values())
-    has_subgraph = any(attribute.type == ir.AttributeType.GRAPH for attribute in attributes)
-    if has_subgraph or not all(is_static(tensor.value) for tensor in n.inputs):
+    if subgraphs(n.raw) or not all(is_static(tensor.value) for tensor in n.inputs):
         return False
     for fill in (np.zeros, np.ones):  # one is a safe index, the other a safe divisor
         arrays = [

@@ -13,7 +13,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.graph.views import Array, is_static
+from doctor.rules.graph.views import Array, is_static, subgraphs
 
 _PARAMETER_ELEMENTS = 64
 _Result = tuple[tuple[int, tuple[int, ...]] | None, ...]
@@ -30,9 +30,7 @@ class Inference:
 
     def infer(self, node: ir.Node) -> None:
         inputs = [value for value in node.inputs if value is not None]
-        if any(not isinstance(value.type, ir.TensorType) for value in inputs):
-            return
-        if any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values()):
+        if subgraphs(node) or any(not isinstance(value.type, ir.TensorType) for value in inputs):
             return
         carries_sizes = any(v.const_value is None and self.symbolic_value(v) for v in inputs)
         if not all(map(is_static, inputs)) or not self._infer_static(node) or carries_sizes:

@@ -27,6 +27,23 @@ def is_static(value: ir.Value) -> bool:
     return value.dtype is not None and value.shape is not None and value.shape.is_static()
 
 
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    kinds = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+    held = (a.value for a in node.attributes.values() if a.type in kinds)
+    return [
+        graph for value in held for graph in ([value] if isinstance(value, ir.Graph) else value)
+    ]
+
+
+def inner_nodes(node: ir.Node) -> list[ir.Node]:
+    """The node, and all nodes in its subgraphs."""
+    return [node, *(inner for graph in subgraphs(node) for inner in graph.all_nodes())]
+
+
+def values_read(node: ir.Node) -> list[ir.Value]:
+    return [value for inner in inner_nodes(node) for value in inner.inputs if value is not None]
+
+
 class Tensor:
     __slots__ = ("g", "value")
     __array_ufunc__ = None  # so that `array * tensor` reaches __rmul__
@@ -312,6 +329,10 @@ class Node:
     @property
     def target(self) -> Target:
         return self.g.target
+
+    def unhandled(self) -> NotImplementedError:
+        """Ends a choice among operators, so that one added to a rule gets no other's formula."""
+        return NotImplementedError(f"it has no case for {self.op}")
 
     @property
     def has_kernel(self) -> bool:

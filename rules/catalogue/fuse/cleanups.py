@@ -34,7 +34,9 @@ def changes_nothing(n: Node) -> bool:
             return n.attr("perm", [*range(n.x.rank)][::-1]) == [*range(n.x.rank)]
         case "Slice" if n.optional(4) and min(n[4].ints) < 0:
             return False
-    return n.x.shape == n.y.shape
+        case "Reshape" | "Expand" | "Tile" | "Slice":
+            return n.x.shape == n.y.shape
+    raise n.unhandled()
 
 
 @REDUNDANT_NODE.treatment("remove")
@@ -60,17 +62,16 @@ RESHAPE_CHAIN = Rule(
 def can_be_one_reshape(n: Node) -> bool | Match:
     if not (is_static(n.x.value) and is_static(n.y.value)):
         return False
-    if n.x.made_by("Reshape"):
-        return True
+    if earlier := n.x.made_by("Reshape"):
+        return Match(found=earlier.x)
     is_explicit = n.op == "Reshape" and n[1].is_constant and 0 not in n[1].ints
-    return not is_explicit and Match(is_reported=False)
+    return False if is_explicit else Match(is_reported=False, found=n.x)
 
 
 @RESHAPE_CHAIN.treatment("merge")
-def merge_reshapes(n: Node, g: Builder) -> Tensor:
+def merge_reshapes(n: Node, g: Builder, source: Tensor) -> Tensor:
     """Reshapes once, to explicit sizes."""
-    earlier = n.x.made_by("Reshape")
-    return (earlier.x if earlier else n.x).reshape(*n.y.shape)
+    return source.reshape(*n.y.shape)
 
 
 CHANNEL_SHUFFLE = Rule(
@@ -86,20 +87,19 @@ CHANNEL_SHUFFLE = Rule(
 
 
 @CHANNEL_SHUFFLE.detects
-def shuffles_channels(n: Node) -> bool:
+def shuffles_channels(n: Node) -> Node | None:
+    """The first Reshape."""
     swap = n.x.made_by("Transpose")
-    if not swap or swap.attr("perm") != [0, 2, 1, 3, 4] or "Gather" not in n.target.kernels:
-        return False
-    split = swap.x.made_by("Reshape")
+    split = swap.x.made_by("Reshape") if swap and swap.attr("perm") == [0, 2, 1, 3, 4] else None
     if not split or n.y.rank != 4 or split.x.shape != n.y.shape:
-        return False
-    return (n.y.shape[0], *n.y.shape[2:]) == (swap.x.shape[0], *swap.x.shape[3:])
+        return None
+    keeps_the_rest = (n.y.shape[0], *n.y.shape[2:]) == (split.y.shape[0], *split.y.shape[3:])
+    return split if keeps_the_rest else None
 
 
 @CHANNEL_SHUFFLE.treatment("gather")
-def shuffle_by_gather(n: Node, g: Builder) -> Tensor:
+def shuffle_by_gather(n: Node, g: Builder, split: Node) -> Tensor:
     """Gathers the channels in their new order."""
-    swap = n.x.producer
-    assert swap and swap.x.producer
-    order = np.arange(n.y.dim(1)).reshape(swap.x.shape[1:3]).T
-    return swap.x.producer.x.take(order.ravel(), axis=1)
+    g.require("Gather")
+    order = np.arange(n.y.dim(1)).reshape(split.y.shape[1:3]).T
+    return split.x.take(order.ravel(), axis=1)

@@ -62,18 +62,17 @@ FOLDABLE_BATCHNORM = Rule(
 
 
 @FOLDABLE_BATCHNORM.detects
-def follows_a_layer(n: Node) -> bool:
+def follows_a_layer(n: Node) -> Node | None:
     is_frozen = all(t.is_constant for t in n.inputs[1:]) and not n.attr("training_mode")
-    return is_frozen and len(n.outputs) == 1 and _layer_before(n.x) is not None
+    return _layer_before(n.x) if is_frozen and len(n.outputs) == 1 else None
 
 
 @FOLDABLE_BATCHNORM.treatment("fold", exact=False)
-def fold_batchnorm(n: Node, g: Builder) -> Tensor:
+def fold_batchnorm(n: Node, g: Builder, layer: Node) -> Tensor:
     """Scales the weights and shifts the bias."""
-    x, gain, offset, mean, variance = n.inputs
+    _, gain, offset, mean, variance = n.inputs
     scale = gain / g.Sqrt(variance + n.attr("epsilon", 1e-5))
-    assert x.producer
-    return _with_affine(x.producer, scale, offset - mean * scale)
+    return _with_affine(layer, scale, offset - mean * scale)
 
 
 FOLDABLE_ARITHMETIC = Rule(
@@ -92,39 +91,39 @@ FOLDABLE_ARITHMETIC = Rule(
 
 
 @FOLDABLE_ARITHMETIC.detects
-def scales_or_shifts_a_layer(n: Node) -> bool:
+def scales_or_shifts_a_layer(n: Node) -> tuple[Node, Tensor] | None:
     if not (operands := _constant_operand(n)):
-        return False
+        return None
     x, constant = operands
-    if constant.rank > x.rank or not x.made_by("MatMul Conv ConvTranspose Gemm"):
-        return False
+    layer = x.made_by("MatMul") or _layer_before(x)
+    if not layer or constant.rank > x.rank:
+        return None
     if not constant.range.is_finite or is_decided_on(n.y):  # a fold changes the last bit
-        return False
-    if product := x.made_by("MatMul"):
-        is_dense = product[1].is_constant and product[1].rank == 2 and x.is_float and x.rank > 1
+        return None
+    if layer.op == "MatMul":
+        is_dense = layer[1].is_constant and layer[1].rank == 2 and x.is_float and x.rank > 1
         is_bias = constant.size == x.dim(-1) and constant.shape[-1:] == (constant.size,)
         is_faster = x.dim(-1) < _WIDE_LAYER
-        return n.op == "Add" and is_dense and is_bias and is_faster and n.y.shape == x.shape
-    if _layer_before(x) is None:
-        return False
-    sizes = (1,) * (x.rank - constant.rank) + constant.shape
-    return constant.size == sizes[1] and sizes[1] in (1, x.dim(1))
+        fits = n.op == "Add" and is_dense and is_bias and is_faster and n.y.shape == x.shape
+    else:
+        sizes = (1,) * (x.rank - constant.rank) + constant.shape
+        fits = constant.size == sizes[1] and sizes[1] in (1, x.dim(1))
+    return (layer, constant) if fits else None
 
 
 @FOLDABLE_ARITHMETIC.treatment("fold", exact=False)
-def fold_arithmetic(n: Node, g: Builder) -> Tensor:
+def fold_arithmetic(n: Node, g: Builder, found: tuple[Node, Tensor]) -> Tensor:
     """Scales the weights or shifts the bias. A narrow MatMul and its Add become a Gemm."""
-    x, constant = _constant_operand(n) or (n.x, n[1])
-    layer = x.producer
-    assert layer
-    if layer.op == "MatMul":
-        rows = layer.x.reshape(-1, layer.x.dim(-1))
-        return g.Gemm(rows, layer[1].transpose(1, 0), constant.reshape(-1), transB=1).reshape(
-            *x.shape
-        )
-    if n.op == "Mul":
-        return _with_affine(layer, constant, None)
-    return _with_affine(layer, None, constant if n.op == "Add" else -constant)
+    layer, constant = found
+    match n.op:
+        case "Add" if layer.op == "MatMul":
+            rows, weights = layer.x.reshape(-1, layer.x.dim(-1)), layer[1].transpose(1, 0)
+            return g.Gemm(rows, weights, constant.reshape(-1), transB=1).reshape(*layer.y.shape)
+        case "Add" | "Sub":
+            return _with_affine(layer, None, constant if n.op == "Add" else -constant)
+        case "Mul":
+            return _with_affine(layer, constant, None)
+    raise n.unhandled()
 
 
 FOLDABLE_INPUT = Rule(
@@ -151,26 +150,21 @@ def _zero_padding(x: Tensor) -> Node | None:
 
 def _clip_scale(x: Tensor) -> Node | None:
     scale = x.made_by("Div", shared=True)
-    is_scalar = scale and scale[1].is_constant and scale[1].size == 1
-    return (
-        scale
-        if scale and is_scalar and scale.x.made_by("HardSigmoid") and scale.x.dims == x.dims
-        else None
-    )
+    if not scale or not scale[1].is_constant or scale[1].size != 1:
+        return None
+    return scale if scale.x.made_by("HardSigmoid") and scale.x.dims == x.dims else None
 
 
 @FOLDABLE_INPUT.detects
-def has_foldable_input(n: Node) -> bool:
-    return bool(_zero_padding(n.x) or (_clip_scale(n.x) and n[1].is_constant))
+def has_foldable_input(n: Node) -> Node | None:
+    return _zero_padding(n.x) or (_clip_scale(n.x) if n[1].is_constant else None)
 
 
 @FOLDABLE_INPUT.treatment("fold", exact=False)
-def fold_input(n: Node, g: Builder) -> list[Tensor]:
+def fold_input(n: Node, g: Builder, source: Node) -> list[Tensor]:
     """Adds the padding to the Conv's own, or scales its weights."""
-    if pad := _zero_padding(n.x):
-        before, after = pad_amounts(pad)
-        pads = np.add(Window.of(n).pads, before[2:] + after[2:]).tolist()
-        return g.like(n, pad.x, pads=pads, auto_pad=None)
-    scale = n.x.producer
-    assert scale
-    return g.like(n, scale.x, n[1] / scale[1].reshape())
+    if source.op == "Div":
+        return g.like(n, source.x, n[1] / source[1].reshape())
+    before, after = pad_amounts(source)
+    pads = np.add(Window.of(n).pads, before[2:] + after[2:]).tolist()
+    return g.like(n, source.x, pads=pads, auto_pad=None)

@@ -35,18 +35,23 @@ def _data(n: Node) -> list[Tensor]:
 
 
 @CANCELLING_TRANSPOSES.detects
-def follows_a_transpose(n: Node) -> bool:
+def follows_a_transpose(n: Node) -> Node | None:
+    """The Transpose before it."""
     if n.op == "Transpose":
-        return n.x.made_by("Transpose", shared=True) is not None
+        return n.x.made_by("Transpose", shared=True)
     variables = [tensor for tensor in _data(n) if not tensor.is_constant]
     sources = [tensor.made_by("Transpose", shared=True) for tensor in variables]
     if not sources or not sources[0] or (perm := _permutation(sources[0])) not in _TO_CHANNELS_LAST:
-        return False
+        return None
     if not all(source and _permutation(source) == perm for source in sources):
-        return False
+        return None
     users = (user for tensor in variables for user in tensor.consumers)
     if not all(user.op in (*_PASSABLE, "Transpose") and not user.is_pinned for user in users):
-        return False
+        return None
+    return sources[0] if _lets_pass(n, len(perm)) else None
+
+
+def _lets_pass(n: Node, rank: int) -> bool:
     if not n.y.is_float:  # a Transpose of integers would be made to compute in float again
         return False
     if n.op == "Pad":
@@ -55,22 +60,20 @@ def follows_a_transpose(n: Node) -> bool:
         return n[1].is_constant and n[1].size > 0
     if n.op.endswith("Linear"):
         return n[1].size == 1
-    return n.y.rank == len(perm) and not (n.op == "PRelu" and n.x.is_constant)
+    return n.y.rank == rank and not (n.op == "PRelu" and n.x.is_constant)
 
 
 @CANCELLING_TRANSPOSES.treatment("merge", on="Transpose")
-def merge_transposes(n: Node, g: Builder) -> Tensor:
+def merge_transposes(n: Node, g: Builder, earlier: Node) -> Tensor:
     """Makes one Transpose of two, or none."""
-    earlier = n.x.producer
-    assert earlier
     first = _permutation(earlier)
     return earlier.x.transpose(*(first[axis] for axis in _permutation(n)))
 
 
 @CANCELLING_TRANSPOSES.treatment("sink", on=" ".join(_PASSABLE))
-def sink_transpose(n: Node, g: Builder) -> Tensor:
+def sink_transpose(n: Node, g: Builder, earlier: Node) -> Tensor:
     """Moves the Transpose after the node, where it may meet its inverse."""
-    perm = next(_permutation(t.producer) for t in _data(n) if t.producer)
+    perm = _permutation(earlier)
     rank, inverse = len(perm), np.argsort(perm).tolist()
 
     def untransposed(tensor: Tensor) -> Tensor:

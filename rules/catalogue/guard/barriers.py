@@ -83,21 +83,23 @@ FALSE_FUSION = Rule(
     summary="Operators would be taken for a HardSwish, a GELU or a dequantization",
     why="""Aidge recognises these by their operators alone, such as HardSigmoid then Mul, and does
         not look at the other operand or the constants.""",
-    example="float[1,3,5,7] x, float[1,3,1,1] S -> h = HardSigmoid(x) y = Mul(h, S)",
+    example="""float[1,3,5,7] x, float[1,3,1,1] S -> h = HardSigmoid(x) i = Identity(S)
+        y = Mul(h, i)""",
 )
 
 
-def _pattern_input(n: Node) -> tuple[int, Match] | None:
-    """Which input of the Mul ends one of Aidge's patterns."""
+@FALSE_FUSION.detects
+def ends_a_pattern(n: Node) -> Match | None:
+    """Finds which input of the Mul ends one of Aidge's patterns."""
     for index, (tensor, other) in enumerate(zip(n.inputs, n.inputs[::-1], strict=True)):
         if gate := _sole_source(tensor, "HardSigmoid"):
             if other != gate.x:
-                return index, Match(consequence=WRONG if other.is_constant else UNKNOWN)
+                return Match(consequence=WRONG if other.is_constant else UNKNOWN, found=index)
         elif (shift := tensor.producer) and shift.op in ("Sub", "Add"):
             source = "Cast" if shift.op == "Sub" else "Erf"
             is_chain = any(_sole_source(t, source) for t in shift.inputs)
             if is_chain and _sole_source(tensor, shift.op) and _is_in_pattern(n, shift):
-                return index, Match(consequence=UNKNOWN)
+                return Match(consequence=UNKNOWN, found=index)
     return None
 
 
@@ -120,18 +122,10 @@ def _is_gelu(division: Node, shift: Node, halving: Node) -> bool:
     return is_gated and np.allclose([t.array.item() for t in given], [2**0.5, 1, 0.5])
 
 
-@FALSE_FUSION.detects
-def ends_a_pattern(n: Node) -> bool | Match:
-    found = _pattern_input(n)
-    return found[1] if found else False
-
-
 @FALSE_FUSION.treatment("barrier")
-def barrier_in_pattern(n: Node, g: Builder) -> list[Tensor]:
+def barrier_in_pattern(n: Node, g: Builder, slot: int) -> list[Tensor]:
     """Puts an Identity before the Mul."""
-    found = _pattern_input(n)
-    assert found
-    return g.like(n, *(g.Identity(t) if i == found[0] else t for i, t in enumerate(n.inputs)))
+    return g.like(n, *(g.Identity(t) if i == slot else t for i, t in enumerate(n.inputs)))
 
 
 RESHAPE_TO_SCALAR = Rule(

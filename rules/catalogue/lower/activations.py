@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
+from doctor.rules.engine.rule import FAILS, WRONG, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import LARGEST_FLOAT
@@ -15,7 +15,6 @@ from doctor.rules.rewrites.own_kernel import use_own_kernel
 CLIP_BOUNDS_IGNORED = Rule(
     "clip-bounds-ignored",
     WRONG,
-    Phase.LOWER,
     on="Clip",
     summary="A Clip would export, compile and not clip",
     why="""Aidge ignores bounds that are given as inputs, which is how opset 11 and later write
@@ -75,7 +74,6 @@ _ACTIVATIONS = "Elu Selu Celu Softplus Softsign Mish Gelu Swish ThresholdedRelu 
 MISSING_ACTIVATION_KERNEL = Rule(
     "missing-activation-kernel",
     FAILS,
-    Phase.LOWER,
     on=f"PRelu HardSwish {_ACTIVATIONS}",
     summary="Aidge has no kernel for this activation",
     why="""Each has a formula in operators that it does have, written here so that it cannot
@@ -101,9 +99,8 @@ def by_formula(n: Node, g: Builder) -> Tensor:
         case "Elu":
             return _elu(x, alpha)
         case "Selu":
-            return _elu(x, n.attr("alpha", 1.6732632423543772)) * n.attr(
-                "gamma", 1.0507009873554805
-            )
+            gamma = n.attr("gamma", 1.0507009873554805)
+            return _elu(x, n.attr("alpha", 1.6732632423543772)) * gamma
         case "Celu":
             return g.Relu(x) + _exp_minus_one(x.clamp(None, 0) / alpha, alpha > 0) * alpha
         case "Softplus":
@@ -124,8 +121,10 @@ def by_formula(n: Node, g: Builder) -> Tensor:
             x, limit, bias = x.to_float(), n.attr("lambd", 0.5), n.attr("bias", 0.0)
             above = (x - bias).where(x.compare("Greater", limit), 0)
             return (x + bias).where(x.compare("Less", -limit), above).cast(n.y.type)
-    shifted = x - x.reduce("Max", [n.axis(-1)])
-    return shifted - g.Log(exp(shifted).reduce("Sum", [n.axis(-1)]))
+        case "LogSoftmax":
+            shifted = x - x.reduce("Max", [n.axis(-1)])
+            return shifted - g.Log(exp(shifted).reduce("Sum", [n.axis(-1)]))
+    raise n.unhandled()
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:
@@ -143,7 +142,6 @@ def _exp_minus_one(x: Tensor, is_negative: bool) -> Tensor:
 MISSING_DROPOUT_KERNEL = Rule(
     "missing-dropout-kernel",
     FAILS,
-    Phase.LOWER,
     on="Dropout",
     summary="Aidge has no kernel for Dropout",
     why="Outside training it does nothing, but Aidge neither removes nor exports it.",

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.catalogue.lower.activations import clip_by_hard_sigmoid, clip_by_max_and_min
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.readers import is_rounded_or_compared
 from doctor.rules.graph.views import Node, Tensor
@@ -16,7 +16,6 @@ from doctor.rules.rewrites.own_kernel import use_own_kernel
 NEG_IN_PLACE = Rule(
     "neg-in-place",
     WRONG,
-    Phase.LOWER,
     on="Neg",
     summary="A Neg after another operator would do nothing",
     why="""Aidge runs it in place, and its kernel returns at once when input and output are one
@@ -39,7 +38,6 @@ def negate_by_multiplying(n: Node, g: Builder) -> Tensor:
 MISSING_MATH_KERNEL = Rule(
     "missing-math-kernel",
     FAILS,
-    Phase.LOWER,
     on="Exp Floor Ceil Sign Sinh Cosh Acos Sin Cos Tan Atan Asinh Acosh Atanh Mod",
     summary="Aidge has no kernel for this function",
     why="Some follow from functions that it has. The others get a kernel of doctor's own.",
@@ -67,9 +65,11 @@ def by_formula(n: Node, g: Builder) -> Tensor:
             return sign(x)
         case "Acos":
             return np.pi / 2 - g.Asin(x)
-    root = exp(g.Abs(x) * 0.5)  # exp(x) itself overflows before the result does
-    cosh = root * 0.5 * root + exp(-g.Abs(x)) * 0.5
-    return cosh if n.op == "Cosh" else cosh * g.Tanh(x)
+        case "Sinh" | "Cosh":
+            root = exp(g.Abs(x) * 0.5)  # exp(x) itself overflows before the result does
+            cosh = root * 0.5 * root + exp(-g.Abs(x)) * 0.5
+            return cosh if n.op == "Cosh" else cosh * g.Tanh(x)
+    raise n.unhandled()
 
 
 MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
@@ -77,7 +77,6 @@ MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
 MISSING_UNARY_KERNEL = Rule(
     "missing-unary-kernel",
     FAILS,
-    Phase.LOWER,
     on="Clip Neg Round",
     summary="Aidge has no kernel for Neg or Round, and its Clip does not compile",
     why="The Clip kernel has floats as template parameters, which takes C++20.",
@@ -114,7 +113,6 @@ def round_by_truncating(n: Node, g: Builder) -> Tensor:
 ERF_AT_ZERO = Rule(
     "erf-at-zero",
     UNKNOWN,
-    Phase.LOWER,
     on="Erf",
     summary="An Erf would not give 0 for 0, and a comparison depends on that",
     why="Aidge's approximation gives 1e-9 there.",
@@ -139,7 +137,6 @@ def mask_the_zeros(n: Node, g: Builder) -> Tensor:
 LOWER_RANK_OPERAND = Rule(
     "lower-rank-operand",
     WRONG,
-    Phase.LOWER,
     on="Max Min Sum Equal",
     summary="An operand of Max, Min, Sum or Equal has fewer axes than the result",
     why="Aidge's kernel for these reads as many sizes from each operand as the result has axes.",
@@ -161,7 +158,6 @@ def with_full_rank(n: Node, g: Builder) -> list[Tensor]:
 MAX_MIN_NAME_CLASH = Rule(
     "max-min-name-clash",
     FAILS,
-    Phase.LOWER,
     on="Max Min Sum",
     summary="A model with more than one Max, Min or Sum does not compile",
     why="The header of each defines the same C++ type.",
@@ -184,6 +180,8 @@ def fold_by_arithmetic(n: Node, g: Builder) -> Tensor:
     def combine(a: Tensor, b: Tensor) -> Tensor:
         if n.op == "Sum":
             return a + b
+        if n.op not in ("Max", "Min"):
+            raise n.unhandled()
         if b.is_constant and b.size == 1 and b.rank <= a.rank and not b.array.any():
             return g.Relu(a) if n.op == "Max" else a - g.Relu(a)
         is_first = is_positive(a - b if n.op == "Max" else b - a)

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
+from doctor.rules.engine.rule import FAILS, WRONG, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
@@ -12,7 +12,6 @@ from doctor.rules.rewrites.formulas import around, is_positive
 COMPARISON_IN_PLACE = Rule(
     "comparison-in-place",
     WRONG,
-    Phase.LOWER,
     on="Equal Greater GreaterOrEqual Less LessOrEqual",
     summary="A comparison would overwrite an operand that it has yet to read",
     why="""Aidge runs it in place if an operand takes as many bytes as the result. Four bools take
@@ -42,7 +41,6 @@ def expand_that_operand(n: Node, g: Builder) -> list[Tensor]:
 WHERE_BROADCAST = Rule(
     "where-broadcast",
     FAILS,
-    Phase.LOWER,
     on="Where",
     summary="The operands of a Where have different shapes",
     why="Aidge's kernel does not broadcast, and asserts that they are the same.",
@@ -77,7 +75,6 @@ def select_by_arithmetic(n: Node, g: Builder) -> Tensor:
 MISSING_COMPARISON_KERNEL = Rule(
     "missing-comparison-kernel",
     FAILS,
-    Phase.LOWER,
     on="Equal Greater GreaterOrEqual Less LessOrEqual Where ArgMax",
     summary="Aidge cannot compare values, or choose between them",
     why="""It has no bool tensors. A very steep HardSigmoid of the difference gives the same

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.geometry import Window
@@ -11,7 +11,6 @@ from doctor.rules.graph.views import Node, Tensor
 BIAS_BEFORE_ROUNDING = Rule(
     "bias-before-rounding",
     UNKNOWN,
-    Phase.LOWER,
     on="Conv",
     summary="A convolution whose result is quantized adds its bias in another order",
     why="""Aidge starts each sum from the bias, and ONNX Runtime adds it last. That changes the last
@@ -44,7 +43,6 @@ def add_bias_last(n: Node, g: Builder) -> Tensor:
 AUTO_PAD_MISREAD = Rule(
     "auto-pad-misread",
     WRONG,
-    Phase.LOWER,
     on="Conv MaxPool AveragePool",
     summary="Automatic padding would come out at the wrong size or end",
     why="""Aidge works out SAME padding without looking at the input's size, which matters as soon
@@ -76,7 +74,6 @@ def explicit_pads(n: Node, g: Builder) -> list[Tensor]:
 COMPUTED_WEIGHTS = Rule(
     "computed-weights",
     UNKNOWN,
-    Phase.LOWER,
     on="Conv",
     summary="A convolution's weights or bias are computed while the model runs",
     why="Aidge rearranges weights for its kernels when it exports, so they must be constant.",
@@ -116,7 +113,6 @@ def convolve_by_matmul(n: Node, g: Builder) -> Tensor:
 CONVOLUTION_RANK = Rule(
     "convolution-rank",
     FAILS,
-    Phase.LOWER,
     on="Conv",
     summary="Aidge has no kernel for a 3D convolution, or for a depthwise one in 1D",
     why="Both are a 2D convolution once the axes are arranged for it.",
@@ -156,7 +152,6 @@ def convolve_in_2d(n: Node, g: Builder) -> Tensor:
 GROUPED_CONVOLUTION = Rule(
     "grouped-convolution",
     FAILS,
-    Phase.LOWER,
     on="Conv",
     summary="A convolution has groups, or several filters for each channel",
     why="Aidge knows only one group, or one group and one filter for each channel.",
@@ -196,7 +191,6 @@ def one_convolution_per_group(n: Node, g: Builder) -> Tensor:
 PADDED_1D_CONVOLUTION = Rule(
     "padded-1d-convolution",
     FAILS,
-    Phase.LOWER,
     on="Conv",
     summary="A 1D convolution has padding",
     why="Aidge splits the padding off as a Pad, and its Pad is for images only.",
@@ -217,7 +211,6 @@ PADDED_1D_CONVOLUTION.treatment("as-2d")(convolve_in_2d)
 INTEGER_SUMS = Rule(
     "integer-sums",
     WRONG,
-    Phase.LOWER,
     on="Conv",
     summary="A convolution without a bias would add up its products as integers",
     why="""Aidge sums in the type of the bias. With none, a Conv that it has fused with padding or

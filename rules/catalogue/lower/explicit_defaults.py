@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
+from doctor.rules.engine.rule import UNKNOWN, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import reduced_axes, slice_ranges
 from doctor.rules.graph.views import Node, Tensor
@@ -15,7 +15,6 @@ _Spelling = tuple[list[Any], dict[str, Any]]
 UNUSUAL_SPELLING = Rule(
     "unusual-spelling",
     UNKNOWN,
-    Phase.LOWER,
     on="""ReduceSum ReduceMean ReduceMax ReduceMin Slice Gather Split Concat Softmax Hardmax ArgMax
         Transpose Expand Conv ConvTranspose MaxPool AveragePool Resize""",
     summary="Axes or sizes are negative, implied or left to a default",
@@ -30,19 +29,14 @@ def _plain_spelling(n: Node) -> _Spelling:
     match n.op:
         case "Slice":
             taken = sorted(slice_ranges(n).items())
-            columns = zip(
-                *((r[0], r[-1] + 1, axis, r.step if len(r) > 1 else 1) for axis, r in taken),
-                strict=True,
-            )
-            return [list(column) for column in columns], {}
+            rows = [(r[0], r[-1] + 1, axis, r.step if len(r) > 1 else 1) for axis, r in taken]
+            return [list(column) for column in zip(*rows, strict=True)], {}
         case "Gather":
             indices = [n[1].array.astype(np.int64) % n.x.dim(n.axis(0))] if n[1].is_constant else []
             return indices, {"axis": n.axis(0)}
         case "Split":
-            return [[part.dim(n.axis(0)) for part in n.outputs]], {
-                "axis": n.axis(0),
-                "num_outputs": None,
-            }
+            sizes = [part.dim(n.axis(0)) for part in n.outputs]
+            return [sizes], {"axis": n.axis(0), "num_outputs": None}
         case "Concat" | "Softmax" | "Hardmax":
             return [], {"axis": n.axis(-1)}
         case "ArgMax":
@@ -54,12 +48,14 @@ def _plain_spelling(n: Node) -> _Spelling:
         case "Conv" | "ConvTranspose":
             return [], {"kernel_shape": list(n[1].shape[2:])}
         case "MaxPool" | "AveragePool":
-            return [], {"storage_order": None, "dilations": None} if max(
-                n.attr("dilations", [1])
-            ) == 1 else {}
+            is_dilated = max(n.attr("dilations", [1])) > 1
+            return [], {} if is_dilated else {"storage_order": None, "dilations": None}
         case "Resize":
             return [None, None, list(n.y.shape)] if n.optional(1) else [], {}
-    return [reduced_axes(n)], {"keepdims": n.attr("keepdims", 1), "noop_with_empty_axes": None}
+        case "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin":
+            keepdims = n.attr("keepdims", 1)
+            return [reduced_axes(n)], {"keepdims": keepdims, "noop_with_empty_axes": None}
+    raise n.unhandled()
 
 
 def _has(tensor: Tensor | None, wanted: Any) -> bool:
@@ -69,21 +65,20 @@ def _has(tensor: Tensor | None, wanted: Any) -> bool:
 
 
 @UNUSUAL_SPELLING.detects
-def is_spelled_otherwise(n: Node) -> bool:
+def is_spelled_otherwise(n: Node) -> _Spelling | None:
     if n.op == "Slice" and not all(slice_ranges(n).values()):
-        return False  # an empty one has no plain spelling
-    inputs, attributes = _plain_spelling(n)
-    return (
-        not all(_has(n.optional(index), wanted) for index, wanted in enumerate(inputs, 1))
-        or any(n.attr(name) != wanted for name, wanted in attributes.items())
-        or (n.op == "Expand" and n.x.rank != n.y.rank)
-    )
+        return None  # an empty one has no plain spelling
+    inputs, attributes = plain = _plain_spelling(n)
+    has_inputs = all(_has(n.optional(index), wanted) for index, wanted in enumerate(inputs, 1))
+    has_attributes = all(n.attr(name) == wanted for name, wanted in attributes.items())
+    adds_axes = n.op == "Expand" and n.x.rank != n.y.rank
+    return None if has_inputs and has_attributes and not adds_axes else plain
 
 
 @UNUSUAL_SPELLING.treatment("spell-out")
-def spell_out(n: Node, g: Builder) -> list[Tensor]:
+def spell_out(n: Node, g: Builder, plain: _Spelling) -> list[Tensor]:
     """Gives them in full, counted from the start."""
-    inputs, attributes = _plain_spelling(n)
+    inputs, attributes = plain
     if n.op.startswith("Reduce") and not inputs[0]:
         return [n.x]
     return g.like(n, n.x.with_rank(n.y.rank) if n.op == "Expand" else n.x, *inputs, **attributes)

@@ -3,14 +3,13 @@
 from doctor.rules.catalogue.lower.norms import instance_norm
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
 from doctor.rules.catalogue.lower.transposed_convolutions import as_convolution
-from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
+from doctor.rules.engine.rule import FAILS, WRONG, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
 
 MISSING_IMAGE_KERNEL = Rule(
     "missing-image-kernel",
     FAILS,
-    Phase.LOWER,
     on="ConvTranspose InstanceNormalization Resize",
     summary="Aidge has no usable kernel for this layer",
     why="Each can be written with convolutions, means and copies.",
@@ -30,7 +29,6 @@ MISSING_IMAGE_KERNEL.treatment("axis-by-axis", "Resize", exact=False)(resize_axi
 BATCH_IGNORED = Rule(
     "batch-ignored",
     WRONG,
-    Phase.LOWER,
     on="Conv MaxPool AveragePool GlobalAveragePool",
     summary="A convolution or a pool would compute only the first image of its batch",
     why="Aidge's kernels for them have no loop over the batch.",

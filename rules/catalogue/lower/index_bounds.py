@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.readers import INDEXING
@@ -12,7 +12,6 @@ from doctor.rules.graph.views import Array, Node, Tensor
 INDICES_ARE_INPUT = Rule(
     "indices-are-input",
     FAILS,
-    Phase.LOWER,
     on="Gather",
     summary="A Gather takes its indices straight from the model's input, as an embedding does",
     why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",
@@ -29,7 +28,6 @@ def has_input_as_indices(n: Node) -> bool:
 INDEX_OUT_OF_RANGE = Rule(
     "index-out-of-range",
     UNKNOWN,
-    Phase.LOWER,
     on=" ".join(INDEXING),
     summary="An index that depends on the input could point outside its table",
     why="""ONNX Runtime stops with an error there. Aidge reads whatever is at that address, or

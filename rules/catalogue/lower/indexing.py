@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.views import Node, Tensor
@@ -15,7 +15,6 @@ _MOST_SLICES = 8
 MISSING_GATHER_KERNEL = Rule(
     "missing-gather-kernel",
     FAILS,
-    Phase.LOWER,
     on="Gather",
     summary="Aidge has no kernel for Gather",
     why="Evenly spaced indices are a Slice. Any others are a product with a matrix of 0s and 1s.",
@@ -74,7 +73,6 @@ def gather_by_product(n: Node, g: Builder) -> Tensor:
 MISSING_INDEXING_KERNEL = Rule(
     "missing-indexing-kernel",
     FAILS,
-    Phase.LOWER,
     on="GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress OneHot",
     summary="Aidge has no kernel for this way of indexing",
     why="""With constant indices, where each result comes from is known beforehand, and one Gather

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
-from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.intervals import Interval
@@ -20,7 +20,6 @@ from doctor.rules.targets.target import SMALL_INTEGERS
 INTEGER_TENSOR = Rule(
     "integer-tensor",
     WRONG,
-    Phase.LOWER,
     on=" ".join([*whole_numbers.OPERATORS, "BitwiseAnd BitwiseOr BitwiseXor"]),
     summary="An operator works on integers or bools",
     why="""Aidge declares every tensor that a Cast did not make as float, so the bits are misread,
@@ -87,7 +86,7 @@ def move_by_copying(n: Node, g: Builder) -> Tensor:
     """Writes it with Gather and Concat, which doctor has kernels for."""
     if not n.target.takes_own_kernels:
         raise Declined("the target takes no kernels of doctor's")
-    return pad_axis_by_axis(n, g) if n.op == "Pad" else resize_axis_by_axis(n, g)
+    return {"Pad": pad_axis_by_axis, "Resize": resize_axis_by_axis}[n.op](n, g)
 
 
 @INTEGER_TENSOR.treatment("in-float-if-small", on=" ".join(whole_numbers.OPERATORS), exact=False)
@@ -103,7 +102,6 @@ def compute_small_values_in_float(n: Node, g: Builder) -> list[Tensor]:
 UNSUPPORTED_TYPE = Rule(
     "unsupported-type",
     FAILS,
-    Phase.LOWER,
     on="Cast",
     summary="A tensor is text, or has a type of fewer than 8 bits or an 8-bit float type",
     why="The generated C++ has no such types. As weights they are fine: those become float32.",
@@ -121,7 +119,6 @@ def casts_from_or_to_no_c_type(n: Node) -> bool | Match:
 BOOL_TENSOR = Rule(
     "bool-tensor",
     FAILS,
-    Phase.LOWER,
     on="Cast",
     summary="The model makes, takes or returns a tensor of bools",
     why="Aidge's C++ export has no such type.",

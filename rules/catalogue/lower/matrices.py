@@ -5,14 +5,15 @@ import string
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
+
+_UNREPORTED = Match(consequence=UNKNOWN, is_reported=False)
 
 GEMM_FORM = Rule(
     "gemm-form",
     FAILS,
-    Phase.LOWER,
     on="Gemm MatMul",
     summary="A matrix product is not in the form of a dense layer",
     why="""Aidge's importer takes only a constant vector as a Gemm's bias. Its fastest kernel wants
@@ -35,14 +36,12 @@ def is_not_a_dense_layer(n: Node) -> bool | Match:
     if n.op == "MatMul":
         leading = n[1].shape[:-2]
         is_regular = min(n.x.rank, n[1].rank) > 1 and leading in ((), n.x.shape[:-2])
-        return not is_regular and Match(consequence=UNKNOWN, is_reported=False)
+        return False if is_regular else _UNREPORTED
     if not _is_row(bias := n.optional(2)):
         return True
     attributes = [n.attr("transA", 0), n.attr("transB", 0), n.attr("alpha", 1), n.attr("beta", 1)]
     is_dense = n[1].is_constant and bias is not None and bias.shape == n.y.shape[1:]
-    return not (is_dense and attributes == [0, 1, 1, 1]) and Match(
-        consequence=UNKNOWN, is_reported=False
-    )
+    return False if is_dense and attributes == [0, 1, 1, 1] else _UNREPORTED
 
 
 @GEMM_FORM.treatment("dense", on="Gemm", exact=False)
@@ -73,7 +72,6 @@ def matmul_of_one_rank(n: Node, g: Builder) -> Tensor:
 MISSING_EINSUM_KERNEL = Rule(
     "missing-einsum-kernel",
     FAILS,
-    Phase.LOWER,
     on="Einsum",
     summary="Aidge has no kernel for Einsum",
     why="Any Einsum is a series of Transposes, sums and matrix products.",

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import slice_ranges
 from doctor.rules.graph.views import Node, Tensor
@@ -12,7 +12,6 @@ from doctor.rules.graph.views import Node, Tensor
 MISSING_FLATTEN_KERNEL = Rule(
     "missing-flatten-kernel",
     FAILS,
-    Phase.LOWER,
     on="Flatten",
     summary="Aidge has no kernel for Flatten",
     why="It removes a Flatten that a Gemm follows, and can export no other.",
@@ -37,7 +36,6 @@ def flatten_by_reshape(n: Node, g: Builder) -> Tensor:
 REVERSED_SLICE = Rule(
     "reversed-slice",
     FAILS,
-    Phase.LOWER,
     on="Slice",
     summary="A Slice has a negative step",
     why="Aidge's shape inference rejects it, and its kernel only goes forwards.",
@@ -70,7 +68,6 @@ def reverse_by_gather(n: Node, g: Builder) -> Tensor:
 MISSING_REARRANGING_KERNEL = Rule(
     "missing-rearranging-kernel",
     FAILS,
-    Phase.LOWER,
     on="DepthToSpace SpaceToDepth Trilu EyeLike CenterCropPad",
     summary="Aidge has no kernel for this way of rearranging a tensor",
     why="Reshape, Transpose, Pad and a mask can do the same.",
@@ -89,26 +86,25 @@ MISSING_REARRANGING_KERNEL = Rule(
 @MISSING_REARRANGING_KERNEL.treatment("decompose")
 def rearrange(n: Node, g: Builder) -> Tensor:
     """Uses the operators that Aidge has."""
-    x = n.x
-    if n.op == "Trilu":
-        return _triangle(n)
-    if n.op == "EyeLike":
-        return g.constant(np.eye(x.dim(0), x.dim(1), n.attr("k", 0), dtype=n.y.type.numpy()))
-    if n.op == "CenterCropPad":
-        growth = [after - before for before, after in zip(x.shape, n.y.shape, strict=True)]
-        starts = [int(amount / 2) for amount in growth]
-        return g.Pad(
-            x, starts + [amount - start for amount, start in zip(growth, starts, strict=True)]
-        )
-    (batch, _, height, width), b = x.shape, n.attr("blocksize")
-    is_depth_first = n.attr("mode", "DCR") == "DCR"
-    if n.op == "SpaceToDepth":
-        blocks = x.reshape(batch, -1, height // b, b, width // b, b)
-        order = (0, 3, 5, 1, 2, 4) if is_depth_first else (0, 1, 3, 5, 2, 4)
-    elif is_depth_first:
-        blocks, order = x.reshape(batch, b, b, -1, height, width), (0, 3, 4, 1, 5, 2)
-    else:
-        blocks, order = x.reshape(batch, -1, b, b, height, width), (0, 1, 4, 2, 5, 3)
+    x, b, is_depth_first = n.x, n.attr("blocksize"), n.attr("mode", "DCR") == "DCR"
+    match n.op:
+        case "Trilu":
+            return _triangle(n)
+        case "EyeLike":
+            return g.constant(np.eye(x.dim(0), x.dim(1), n.attr("k", 0), dtype=n.y.type.numpy()))
+        case "CenterCropPad":
+            growth = np.subtract(n.y.shape, x.shape)
+            starts = np.trunc(growth / 2).astype(np.int64)
+            return g.Pad(x, np.concatenate([starts, growth - starts]))
+        case "SpaceToDepth":
+            blocks = x.reshape(x.dim(0), -1, x.dim(2) // b, b, x.dim(3) // b, b)
+            order = (0, 3, 5, 1, 2, 4) if is_depth_first else (0, 1, 3, 5, 2, 4)
+        case "DepthToSpace":
+            channels = (b, b, -1) if is_depth_first else (-1, b, b)
+            blocks = x.reshape(x.dim(0), *channels, *x.shape[2:])
+            order = (0, 3, 4, 1, 5, 2) if is_depth_first else (0, 1, 4, 2, 5, 3)
+        case _:
+            raise n.unhandled()
     return blocks.transpose(*order).reshape(*n.y.shape)
 
 
@@ -123,7 +119,6 @@ def _triangle(n: Node) -> Tensor:
 MISSING_REPEAT_KERNEL = Rule(
     "missing-repeat-kernel",
     FAILS,
-    Phase.LOWER,
     on="Expand Tile",
     summary="Aidge has no kernel for Expand or Tile",
     why="Its Add broadcasts, so adding zeros of the right shape repeats a tensor.",
@@ -135,15 +130,18 @@ MISSING_REPEAT_KERNEL = Rule(
 )
 
 
-@MISSING_REPEAT_KERNEL.treatment("add-zeros")
-def repeat_by_broadcasting(n: Node, g: Builder) -> Tensor:
+@MISSING_REPEAT_KERNEL.treatment("add-zeros", on="Expand")
+def expand_by_broadcasting(n: Node, g: Builder) -> Tensor:
     """Adds zeros that are long on the axes to repeat."""
     x = n.x.with_rank(n.y.rank)
-    if n.op == "Expand":
-        counts = [after // before for before, after in zip(x.shape, n.y.shape, strict=True)]
-        return x + np.zeros(counts, np.float32)
+    return x + np.zeros(np.floor_divide(n.y.shape, x.shape).astype(int), np.float32)
+
+
+@MISSING_REPEAT_KERNEL.treatment("add-zeros", on="Tile")
+def tile_by_broadcasting(n: Node, g: Builder) -> Tensor:
+    """Adds zeros that are long on the axes to repeat."""
+    x = n.x
     for axis, count in enumerate(n[1].ints):
         if count > 1:
-            rows = x.reshape(math.prod(n.y.shape[:axis]), 1, -1)
-            x = rows + np.zeros((1, count, 1), np.float32)
+            x = x.reshape(math.prod(n.y.shape[:axis]), 1, -1) + np.zeros((1, count, 1), np.float32)
     return x.reshape(*n.y.shape)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.catalogue.lower.pools import max_of_gathers
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import Window
@@ -18,7 +18,6 @@ from doctor.rules.rewrites.formulas import HUGE
 NON_FINITE_TEST = Rule(
     "non-finite-test",
     FAILS,
-    Phase.LOWER,
     on="IsNaN IsInf",
     summary="The model tests for NaN or infinity",
     why="""Aidge has no kernel for either. PyTorch's attention has such a test, for rows that are
@@ -46,11 +45,14 @@ def test_by_comparing(n: Node, g: Builder) -> Tensor:
     """A NaN is not equal to itself, and an infinity is beyond the largest float."""
     if not n.target.has_non_finite_values:
         raise Declined("the target cannot compare values")
-    if n.op == "IsNaN":
-        return _is_nan(n.x)
-    found = (n.x > LARGEST_FLOAT) * n.attr("detect_positive", 1)
-    found += (n.x < -LARGEST_FLOAT) * n.attr("detect_negative", 1)
-    return found.as_whole(ir.DataType.BOOL)
+    match n.op:
+        case "IsNaN":
+            return _is_nan(n.x)
+        case "IsInf":
+            found = (n.x > LARGEST_FLOAT) * n.attr("detect_positive", 1)
+            found += (n.x < -LARGEST_FLOAT) * n.attr("detect_negative", 1)
+            return found.as_whole(ir.DataType.BOOL)
+    raise n.unhandled()
 
 
 def _is_nan(x: Tensor) -> Tensor:
@@ -60,7 +62,6 @@ def _is_nan(x: Tensor) -> Tensor:
 INFINITE_CONSTANT = Rule(
     "infinite-constant",
     UNKNOWN,
-    Phase.LOWER,
     on="Where Add Max Min Pad",
     summary="A constant is infinite, as in an attention mask",
     why="""doctor's build computes with it as ONNX does. Aidge's own has -ffast-math, under which an
@@ -93,7 +94,6 @@ def make_finite(n: Node, g: Builder) -> list[Tensor]:
 NAN_DROPPED = Rule(
     "nan-dropped",
     UNKNOWN,
-    Phase.LOWER,
     on="Max Min",
     summary="A Max or Min would turn a NaN into a number",
     why="In ONNX a NaN in any operand is the result. Aidge keeps one only from the last operand.",
@@ -117,7 +117,7 @@ def select_the_extreme(n: Node, g: Builder) -> Tensor:
     def pick(a: Tensor, b: Tensor) -> Tensor:
         if a.is_constant or not a.range.nan:
             a, b = b, a
-        takes_b = a.compare("Less" if n.op == "Max" else "Greater", b)
+        takes_b = a.compare({"Max": "Less", "Min": "Greater"}[n.op], b)
         return b.where(g.Or(takes_b, _is_nan(b)) if b.range.nan else takes_b, a)
 
     return reduce(pick, n.inputs)
@@ -126,7 +126,6 @@ def select_the_extreme(n: Node, g: Builder) -> Tensor:
 ARG_MAX_UNWRITTEN = Rule(
     "arg-max-unwritten",
     UNKNOWN,
-    Phase.LOWER,
     on="ArgMax",
     summary="An ArgMax over values that are all masked would return whatever was in its memory",
     why="Aidge writes a result only for a value above the lowest float.",
@@ -164,7 +163,6 @@ def mark_the_maximum_first(n: Node, g: Builder) -> list[Tensor]:
 POOL_LOSES_INFINITY = Rule(
     "pool-loses-infinity",
     UNKNOWN,
-    Phase.LOWER,
     on="MaxPool",
     summary="A MaxPool of cells that are all masked would give the lowest float, not -inf",
     why="""Aidge starts each maximum from that float. So does ONNX Runtime for a global pool, a 1D

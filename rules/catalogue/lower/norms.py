@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.views import Node, Tensor
@@ -16,7 +16,6 @@ _LARGE_MAP = 1 << 14
 MISSING_LRN_KERNEL = Rule(
     "missing-lrn-kernel",
     FAILS,
-    Phase.LOWER,
     on="LRN",
     summary="Aidge has no kernel for LRN",
     why="AlexNet and GoogLeNet normalise each channel by the squares of its neighbours.",
@@ -52,12 +51,12 @@ def lrn_by_convolution(n: Node, g: Builder) -> Tensor:
 INSTANCE_NORM_CRASH = Rule(
     "instance-norm-crash",
     FAILS,
-    Phase.LOWER,
     on="InstanceNormalization",
     summary="InstanceNormalization next to another layer crashes the exporter",
     why="Aidge dies of a segmentation fault in about two exports out of three.",
-    example="""float[1,6,5,7] x, float[6,6,1,1] W, float[6] S, float[6] B -> c = Conv(x, W)
-        i = InstanceNormalization(c, S, B) y = Conv(i, W)""",
+    example="""float[1,6,5,7] x, float[6,6,1,1] W, float[6] S, float[6] B -> a = Conv(x, W)
+        b = InstanceNormalization(a, S, B) c = Conv(b, W) d = InstanceNormalization(c, S, B)
+        e = Conv(d, W) f = InstanceNormalization(e, S, B) y = Conv(f, W)""",
     symptom=r"^SIGSEGV",
 )
 
@@ -86,7 +85,6 @@ def _per_channel(n: Node, x: Tensor) -> Tensor:
 MISSING_NORM_KERNEL = Rule(
     "missing-norm-kernel",
     FAILS,
-    Phase.LOWER,
     on="GroupNormalization RMSNormalization LpNormalization MeanVarianceNormalization",
     summary="Aidge has no kernel for this normalisation",
     why="Each is a few means and some arithmetic.",
@@ -105,23 +103,24 @@ MISSING_NORM_KERNEL = Rule(
 def other_norm(n: Node, g: Builder) -> Tensor:
     """Uses the operators that Aidge has."""
     x, epsilon = n.x, n.attr("epsilon", 1e-5)
-    if n.op == "RMSNormalization":
-        return normalised(x, range(n.axis(-1), x.rank), epsilon, centred=False) * n[1]
-    if n.op == "LpNormalization":
-        norm = x.reduce(f"L{n.attr('p', 2)}", [n.axis(-1)])
-        return x / one_if_zero(norm)
-    if n.op == "MeanVarianceNormalization":
-        return normalised(x, n.attr("axes", [0, 2, 3]), 1e-18)
-    groups = normalised(x.reshape(x.dim(0), n.attr("num_groups"), -1), [2], epsilon)
-    if n[1].size != x.dim(1):  # opset 18 scales each group
-        return _per_channel(n, groups).reshape(*x.shape)
-    return _per_channel(n, groups.reshape(*x.shape))
+    match n.op:
+        case "RMSNormalization":
+            return normalised(x, range(n.axis(-1), x.rank), epsilon, centred=False) * n[1]
+        case "LpNormalization":
+            return x / one_if_zero(x.reduce(f"L{n.attr('p', 2)}", [n.axis(-1)]))
+        case "MeanVarianceNormalization":
+            return normalised(x, n.attr("axes", [0, 2, 3]), 1e-18)
+        case "GroupNormalization":
+            groups = normalised(x.reshape(x.dim(0), n.attr("num_groups"), -1), [2], epsilon)
+            if n[1].size != x.dim(1):  # opset 18 scales each group
+                return _per_channel(n, groups).reshape(*x.shape)
+            return _per_channel(n, groups.reshape(*x.shape))
+    raise n.unhandled()
 
 
 NORM_FORM = Rule(
     "norm-form",
     UNKNOWN,
-    Phase.LOWER,
     on="BatchNormalization LayerNormalization",
     summary="A BatchNormalization or LayerNormalization is not in the form that Aidge's kernel has",
     why="""The first needs an image and constant statistics. The second needs the last axis alone,
@@ -149,17 +148,20 @@ def is_beyond_the_kernel(n: Node) -> bool | Match:
     return not (is_last_axis and n[1].shape == n[2].shape == n.x.shape[-1:])
 
 
-@NORM_FORM.treatment("decompose", exact=False)
-def norm_by_arithmetic(n: Node, g: Builder) -> list[Tensor]:
+@NORM_FORM.treatment("decompose", on="LayerNormalization", exact=False)
+def layer_norm(n: Node, g: Builder) -> list[Tensor]:
     """Computes it with plain operators."""
-    x, epsilon = n.x, n.attr("epsilon", 1e-5)
-    if n.op == "LayerNormalization":
-        axes = range(n.axis(-1), x.rank)
-        mean = x.reduce("Mean", axes)
-        deviation = x - mean
-        inverse = 1 / g.Sqrt((deviation * deviation).reduce("Mean", axes) + epsilon)
-        return [deviation * inverse * n[1] + (n.optional(2) or 0), mean, inverse]
+    axes = range(n.axis(-1), n.x.rank)
+    mean = n.x.reduce("Mean", axes)
+    deviation = n.x - mean
+    inverse = 1 / g.Sqrt((deviation * deviation).reduce("Mean", axes) + n.attr("epsilon", 1e-5))
+    return [deviation * inverse * n[1] + (n.optional(2) or 0), mean, inverse]
+
+
+@NORM_FORM.treatment("decompose", on="BatchNormalization", exact=False)
+def batch_norm(n: Node, g: Builder) -> Tensor:
+    """Computes it with plain operators."""
     if n.attr("training_mode") or any(map(n.uses_output, range(1, 5))):
         raise Declined("it is in training mode")
-    scale = n[1] / g.Sqrt(n[4] + epsilon)
-    return [x * scale.along(1, x.rank) + (n[2] - n[3] * scale).along(1, x.rank)]
+    scale = n[1] / g.Sqrt(n[4] + n.attr("epsilon", 1e-5))
+    return n.x * scale.along(1, n.x.rank) + (n[2] - n[3] * scale).along(1, n.x.rank)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import pad_amounts
 from doctor.rules.graph.views import Node, Tensor
@@ -10,7 +10,6 @@ from doctor.rules.graph.views import Node, Tensor
 PAD_FORM = Rule(
     "pad-form",
     FAILS,
-    Phase.LOWER,
     on="Pad",
     summary="A Pad is not a plain padding of an image's height and width",
     why="Aidge's kernel is registered for four axes only, and its rarer forms are not measured.",
@@ -61,7 +60,6 @@ def pad_axis_by_axis(n: Node, g: Builder) -> Tensor:
 MISSING_PAD_KERNEL = Rule(
     "missing-pad-kernel",
     WRONG,
-    Phase.LOWER,
     on="Pad",
     summary="A Pad would pad the wrong axes",
     why="Aidge's kernel is written for channels-first images, and is handed channels-last ones.",

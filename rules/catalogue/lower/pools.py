@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from doctor.rules.catalogue.lower.repeated_constants import LARGEST_STORED
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import Window
@@ -20,7 +20,6 @@ _LONGEST_SUM = 4096
 MISSING_POOL_KERNEL = Rule(
     "missing-pool-kernel",
     FAILS,
-    Phase.LOWER,
     on="GlobalMaxPool GlobalLpPool LpPool MaxUnpool",
     summary="Aidge has no kernel for this kind of pooling",
     why="Most are a MaxPool or an AveragePool with a little arithmetic; MaxUnpool is a scatter.",
@@ -38,17 +37,19 @@ MISSING_POOL_KERNEL = Rule(
 @MISSING_POOL_KERNEL.treatment("other-pool", exact=False)
 def as_other_pool(n: Node, g: Builder) -> Tensor:
     """Uses other operators."""
-    if n.op == "MaxUnpool":
-        shape = n[2].ints if n.optional(2) else n.y.shape
-        zeros = g.constant(np.float32(0)).expand([math.prod(shape)])
-        return g.ScatterElements(zeros, n[1].reshape(-1), n.x.reshape(-1)).reshape(*shape)
-    if n.op == "GlobalMaxPool":
-        return g.MaxPool(n.x, kernel_shape=n.x.shape[2:])
     p = n.attr("p", 2)
-    powers = g.Abs(n.x) ** p
-    if n.op == "GlobalLpPool":
-        return (g.GlobalAveragePool(powers) * math.prod(n.x.shape[2:])) ** (1 / p)
-    return _window_sums(powers, Window.of(n)) ** (1 / p)
+    match n.op:
+        case "MaxUnpool":
+            shape = n[2].ints if n.optional(2) else n.y.shape
+            zeros = g.constant(np.float32(0)).expand([math.prod(shape)])
+            return g.ScatterElements(zeros, n[1].reshape(-1), n.x.reshape(-1)).reshape(*shape)
+        case "GlobalMaxPool":
+            return g.MaxPool(n.x, kernel_shape=n.x.shape[2:])
+        case "GlobalLpPool":
+            return (g.GlobalAveragePool(g.Abs(n.x) ** p) * math.prod(n.x.shape[2:])) ** (1 / p)
+        case "LpPool":
+            return _window_sums(g.Abs(n.x) ** p, Window.of(n)) ** (1 / p)
+    raise n.unhandled()
 
 
 def _window_sums(x: Tensor, window: Window) -> Tensor:
@@ -60,7 +61,6 @@ def _window_sums(x: Tensor, window: Window) -> Tensor:
 POOL_INDICES = Rule(
     "pool-indices",
     FAILS,
-    Phase.LOWER,
     on="MaxPool",
     summary="A MaxPool also returns where its maxima are",
     why="Aidge's kernel returns only the values.",
@@ -103,7 +103,6 @@ def _along(values: Array, spatial_axis: int, rank: int) -> Array:
 POOL_RANK = Rule(
     "pool-rank",
     FAILS,
-    Phase.LOWER,
     on="MaxPool AveragePool GlobalAveragePool",
     summary="Aidge has no kernel for most pools in 1D, or for any in 3D",
     why="A 1D pool is a 2D one with a single row, and a 3D pool is two 2D ones in turn.",
@@ -143,7 +142,6 @@ def pool_in_2d(n: Node, g: Builder) -> Tensor:
 LONG_POOL_SUM = Rule(
     "long-pool-sum",
     UNKNOWN,
-    Phase.LOWER,
     on="GlobalAveragePool AveragePool",
     summary="The average of a very large map would lose digits",
     why="Aidge adds all its cells to one float. On a flat 720p frame the result is 1% off.",
@@ -173,7 +171,6 @@ def average_rows_first(n: Node, g: Builder) -> Tensor:
 GLOBAL_POOL_NOT_SQUARE = Rule(
     "global-pool-not-square",
     WRONG,
-    Phase.LOWER,
     on="GlobalAveragePool",
     summary="A GlobalAveragePool of a map that is not square would miss part of it",
     why="Aidge swaps the height and the width of its window.",
@@ -195,7 +192,6 @@ def as_average_pool(n: Node, g: Builder) -> Tensor:
 POOL_DILATION_IGNORED = Rule(
     "pool-dilation-ignored",
     WRONG,
-    Phase.LOWER,
     on="MaxPool AveragePool",
     summary="A pool's dilation would be ignored",
     why="Aidge imports it and never passes it to the kernel.",
@@ -254,7 +250,6 @@ def _counts(n: Node) -> list[Array]:
 AVERAGE_POOL_DIVISOR = Rule(
     "average-pool-divisor",
     WRONG,
-    Phase.LOWER,
     on="AveragePool",
     summary="An AveragePool would count padding as zeros at the border",
     why="""Aidge always divides by the whole window. ONNX by default counts only the cells that are
@@ -292,7 +287,6 @@ AVERAGE_POOL_DIVISOR.treatment("depthwise", exact=False)(average_by_convolution)
 CEIL_MODE_WINDOW = Rule(
     "ceil-mode-window",
     UNKNOWN,
-    Phase.LOWER,
     on="MaxPool AveragePool",
     summary="With ceil_mode, a pool's last window would start in the padding",
     why="ONNX Runtime drops that window. Aidge, and ONNX before opset 22, keep it.",

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from doctor.rules import limits
-from doctor.rules.engine.rule import FAILS, Keep, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Keep, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
@@ -36,7 +36,6 @@ _OPERATORS = {
 MISSING_RECURRENT_KERNEL = Rule(
     "missing-recurrent-kernel",
     FAILS,
-    Phase.LOWER,
     on="LSTM GRU RNN",
     summary="Aidge cannot export an LSTM, GRU or RNN",
     why=f"""Its importer fails on them or leaves their states as extra inputs. Up to
@@ -70,11 +69,14 @@ class _Cell:
 
     def step(self, x: Tensor, state: list[Tensor]) -> list[Tensor]:
         """`x` is the input's share of the gates."""
-        if self.n.op == "LSTM":
-            return self._lstm(x, *state)
-        if self.n.op == "GRU":
-            return [self._gru(x, *state)]
-        return [self._gate(0, x + self._dense(state[0], self.recurrence, self.bias))]
+        match self.n.op:
+            case "LSTM":
+                return self._lstm(x, *state)
+            case "GRU":
+                return [self._gru(x, *state)]
+            case "RNN":
+                return [self._gate(0, x + self._dense(state[0], self.recurrence, self.bias))]
+        raise self.n.unhandled()
 
     def _dense(self, h: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
         return self.n.g.Gemm(h, weights, bias, transB=1)
@@ -88,9 +90,8 @@ class _Cell:
         if peep := self.peepholes:
             i, f = i + c * peep[0], f + c * peep[2]
         i = self._gate(0, i)
-        c = (1 - i if self.n.attr("input_forget") else self._gate(0, f)) * c + i * self._gate(
-            1, update
-        )
+        kept = (1 - i if self.n.attr("input_forget") else self._gate(0, f)) * c
+        c = kept + i * self._gate(1, update)
         return [self._gate(0, o + c * peep[1] if peep else o) * self.activations[2](c), c]
 
     def _gru(self, x: Tensor, h: Tensor) -> Tensor:
@@ -207,9 +208,8 @@ def _run(
 def loop_in_own_kernel(n: Node, g: Builder) -> Keep | list[Tensor]:
     """Adds doctor's own C++ kernel to the export. An unmodified Aidge cannot export the result."""
     usual = [name.lower() for name in _DEFAULT_ACTIVATIONS[n.op] * n[2].dim(0)]
-    if [name.lower() for name in n.attr("activations", usual)][: len(usual)] != usual or n.attr(
-        "layout"
-    ):
+    given = [name.lower() for name in n.attr("activations", usual)]
+    if given[: len(usual)] != usual or n.attr("layout"):
         raise Declined("doctor's kernel has only the default activations and layout")
     if lengths := n.optional(4):
         if min(lengths.ints) < n.x.dim(0):

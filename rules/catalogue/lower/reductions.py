@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import reduced_axes
 from doctor.rules.graph.intervals import LARGEST_FLOAT
@@ -18,7 +18,6 @@ _ROW = "float[3,7] x, int64[1] a = {1}"
 MISSING_REDUCTION_KERNEL = Rule(
     "missing-reduction-kernel",
     FAILS,
-    Phase.LOWER,
     on="""ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReduceProd ArgMin CumSum
         CumProd Mean""",
     summary="Aidge has no kernel for this reduction",
@@ -43,38 +42,41 @@ def may_be_expanded_by_aidge(n: Node) -> Match:
 @MISSING_REDUCTION_KERNEL.treatment("decompose", exact=False)
 def decompose(n: Node, g: Builder) -> Tensor:
     """Uses the operators that Aidge has."""
-    if n.op == "ArgMin":
-        return g.ArgMax(-n.x, **n.raw.attributes)
-    if n.op == "Mean":
-        return sum(n.inputs[1:], n.x) / len(n.inputs)
-    if n.op == "CumSum":
-        return _running(n, Tensor.__add__, 0)
-    if n.op == "CumProd":
-        return _running(n, Tensor.__mul__, 1)
-    return _reduce(n.op.removeprefix("Reduce"), n.x, reduced_axes(n)).reshape(*n.y.shape)
+    match n.op:
+        case "ArgMin":
+            return g.ArgMax(-n.x, **n.raw.attributes)
+        case "Mean":
+            return sum(n.inputs[1:], n.x) / len(n.inputs)
+        case "CumSum":
+            return _running(n, Tensor.__add__, 0)
+        case "CumProd":
+            return _running(n, Tensor.__mul__, 1)
+    return _reduced(n, g).reshape(*n.y.shape)
 
 
-def _reduce(kind: str, x: Tensor, axes: list[int]) -> Tensor:
-    g = x.g
-    match kind:
-        case "L1":
+def _reduced(n: Node, g: Builder) -> Tensor:
+    x, axes = n.x, reduced_axes(n)
+    match n.op:
+        case "ReduceL1":
             return g.Abs(x).reduce("Sum", axes)
-        case "L2":
+        case "ReduceL2":
             return g.Sqrt((x * x).reduce("Sum", axes))
-        case "SumSquare":
+        case "ReduceSumSquare":
             return (x * x).reduce("Sum", axes)
-        case "LogSum":
+        case "ReduceLogSum":
             return g.Log(x.reduce("Sum", axes))
-        case "LogSumExp":
+        case "ReduceLogSumExp":
             top = x.reduce("Max", axes)
             if x.range.infinite and g.target.has_non_finite_values:  # inf - inf would be NaN
                 top = top.clamp(-LARGEST_FLOAT, LARGEST_FLOAT)
             return g.Log(exp(x - top).reduce("Sum", axes)) + top
-    for axis in axes:
-        while (size := x.dim(axis)) > 1:
-            first, second, *odd = x.split([size // 2] * 2 + [1] * (size % 2), axis)
-            x = g.concat([first * second, *odd], axis)
-    return x
+        case "ReduceProd":
+            for axis in axes:
+                while (size := x.dim(axis)) > 1:
+                    first, second, *odd = x.split([size // 2] * 2 + [1] * (size % 2), axis)
+                    x = g.concat([first * second, *odd], axis)
+            return x
+    raise n.unhandled()
 
 
 def _running(n: Node, combine: Callable[[Tensor, Tensor], Tensor], neutral: int) -> Tensor:
@@ -101,7 +103,6 @@ def _running(n: Node, combine: Callable[[Tensor, Tensor], Tensor], neutral: int)
 RUNNING_MEAN = Rule(
     "running-mean",
     UNKNOWN,
-    Phase.LOWER,
     on="ReduceMean",
     summary="A mean would be inexact for whole numbers, and NaN for an infinity",
     why="""Aidge updates the mean with each value in turn. Half of a mask is then not quite 0.5,

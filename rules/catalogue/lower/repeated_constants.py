@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import WASTE, Phase, Rule
+from doctor.rules.engine.rule import WASTE, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Array, Node, Tensor
 from doctor.rules.rewrites.formulas import computed_zero
@@ -15,7 +15,6 @@ _BROADCASTING = "Add Sub Mul Div Pow Max Min Sum Equal Greater GreaterOrEqual Le
 REPEATED_CONSTANT = Rule(
     "repeated-constant",
     WASTE,
-    Phase.LOWER,
     on=f"{_BROADCASTING} Where Concat ScatterElements ScatterND",
     summary="A large constant is the same all along an axis",
     why="Aidge stores all of it, so flash would grow with the image.",
@@ -41,18 +40,18 @@ def _once(tensor: Tensor) -> Array | None:
 
 
 @REPEATED_CONSTANT.detects
-def has_repeated_constant(n: Node) -> bool:
-    return any(_once(tensor) is not None for tensor in n.inputs)
+def repeated_constants(n: Node) -> dict[Tensor, Array]:
+    return {tensor: values for tensor in n.inputs if (values := _once(tensor)) is not None}
 
 
 @REPEATED_CONSTANT.treatment("store-once")
-def store_once(n: Node, g: Builder) -> list[Tensor]:
+def store_once(n: Node, g: Builder, found: dict[Tensor, Array]) -> list[Tensor]:
     """Stores the values once, and repeats them while the model runs."""
     variable = next(tensor for tensor in n.inputs if not tensor.is_constant)
     broadcasts = n.op in _BROADCASTING.split() and variable.shape == n.y.shape
 
     def stored(tensor: Tensor) -> Tensor:
-        if (values := _once(tensor)) is None:
+        if (values := found.get(tensor)) is None:
             return tensor
         if broadcasts:
             return g.constant(values)

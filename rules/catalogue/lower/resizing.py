@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
@@ -18,7 +18,6 @@ _MOST_GATHERS = 4
 RESIZE_MISCOMPUTED = Rule(
     "resize-miscomputed",
     WRONG,
-    Phase.LOWER,
     on="Resize",
     summary="A Resize would sample the wrong places",
     why="""Aidge's kernel resizes the height and width of one image. It takes the scale to be the
@@ -144,7 +143,6 @@ def _taps(weights: Array, count: int) -> tuple[Array, Array]:
 MISSING_AFFINE_GRID_KERNEL = Rule(
     "missing-affine-grid-kernel",
     FAILS,
-    Phase.LOWER,
     on="AffineGrid",
     summary="Aidge has no kernel for AffineGrid",
     why="A spatial transformer's grid is a constant list of points times its matrix.",

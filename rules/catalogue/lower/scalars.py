@@ -1,6 +1,6 @@
 """Tensors that have no axes."""
 
-from doctor.rules.engine.rule import UNKNOWN, Match, Phase, Rule
+from doctor.rules.engine.rule import UNKNOWN, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
@@ -8,7 +8,6 @@ from doctor.rules.graph.views import Node, Tensor
 SCALAR_TENSOR = Rule(
     "scalar-tensor",
     UNKNOWN,
-    Phase.LOWER,
     on="*",
     summary="A computed tensor has no axes",
     why="Many of Aidge's kernels assume at least one axis.",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.views import Node, Tensor
@@ -10,7 +10,6 @@ from doctor.rules.graph.views import Node, Tensor
 MISSING_FOURIER_KERNEL = Rule(
     "missing-fourier-kernel",
     FAILS,
-    Phase.LOWER,
     on="DFT STFT",
     summary="Aidge cannot export this Fourier transform",
     why="""A transform of fixed length is a product with a constant matrix. For long frames that is
@@ -23,16 +22,20 @@ MISSING_FOURIER_KERNEL = Rule(
 )
 
 
-@MISSING_FOURIER_KERNEL.treatment("matrix-product", exact=False)
-def by_matrix_product(n: Node, g: Builder) -> Tensor:
+@MISSING_FOURIER_KERNEL.treatment("matrix-product", on="STFT", exact=False)
+def transform_frames(n: Node, g: Builder) -> Tensor:
     """Multiplies each frame by a table of sines and cosines."""
-    if n.op == "STFT":
-        window, x = n.optional(2), n.x.reshape(*n.x.shape[:2], -1)
-        length = n[3].ints[0] if n.optional(3) else n[2].size
-        starts = np.arange(n.y.dim(1)) * n[1].ints[0]
-        frames = x.take((starts[:, None] + np.arange(length)).ravel(), 1)
-        frames = frames.reshape(x.dim(0), len(starts), length, x.dim(2))
-        return _transform(frames * (window.reshape(-1, 1) if window else 1), length, n.y.dim(2))
+    window, x = n.optional(2), n.x.reshape(*n.x.shape[:2], -1)
+    length = n[3].ints[0] if n.optional(3) else n[2].size
+    starts = np.arange(n.y.dim(1)) * n[1].ints[0]
+    frames = x.take((starts[:, None] + np.arange(length)).ravel(), 1)
+    frames = frames.reshape(x.dim(0), len(starts), length, x.dim(2))
+    return _transform(frames * (window.reshape(-1, 1) if window else 1), length, n.y.dim(2))
+
+
+@MISSING_FOURIER_KERNEL.treatment("matrix-product", on="DFT", exact=False)
+def transform_an_axis(n: Node, g: Builder) -> Tensor:
+    """Multiplies each frame by a table of sines and cosines."""
     if n.attr("inverse") and n.attr("onesided"):
         raise Declined("it is the inverse of a one-sided transform")
     axis = (n[2].ints[0] if n.optional(2) else n.attr("axis", 1 if n.opset < 20 else -2)) % n.x.rank

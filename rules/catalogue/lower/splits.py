@@ -4,14 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
+from doctor.rules.engine.rule import UNKNOWN, Rule
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
 
 UNREAD_SPLIT_PART = Rule(
     "unread-split-part",
     UNKNOWN,
-    Phase.LOWER,
     on="Split",
     summary="A part of a Split that nothing reads could be written over other tensors",
     why="Aidge's memory plan gives it no room, so it goes to the start of the arena.",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules.catalogue.lower.convolutions import one_convolution_per_group
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
 from doctor.rules.errors import Declined
 from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.geometry import Window
@@ -12,7 +12,6 @@ from doctor.rules.graph.views import Node, Tensor
 TRANSPOSED_CONVOLUTION = Rule(
     "transposed-convolution",
     FAILS,
-    Phase.LOWER,
     on="ConvTranspose",
     summary="A ConvTranspose has groups, dilation, automatic padding, or is not 2D",
     why="Aidge's kernel is known to be right only in 2D, with one group and explicit padding.",
@@ -79,7 +78,6 @@ def _cropped_start(n: Node, window: Window, axis: int) -> int:
 OUTPUT_PADDING_WITHOUT_BIAS = Rule(
     "output-padding-without-bias",
     WRONG,
-    Phase.LOWER,
     on="ConvTranspose",
     summary="The cells that a ConvTranspose's output_padding adds would lack the bias",
     why="Aidge appends them as zeros after the convolution, unless `pads` takes them off again.",

@@ -14,7 +14,6 @@ _UNBOUNDED = ("NonZero", "NonMaxSuppression", "Unique", "If", "Loop", "Scan")
 UNSUPPORTED_OPERATOR = Rule(
     "unsupported-operator",
     FAILS,
-    Phase.LOWER,
     on="*",
     summary="Aidge has no kernel for this operator",
     why="""doctor uses a kernel of its own, or ONNX's definition of the operator in simpler ones,

@@ -128,7 +128,9 @@ def upgrade(n: Node, g: Builder) -> list[Tensor]:
             return [g.ScatterElements(*n.inputs, axis=n.attr("axis", 0))]
         case "Upsample" | "Resize":
             return _resize(n, g)
-    return g.restate(n, n.x, n.attr("axes"), axes=None)
+        case op if op.startswith("Reduce") or op in ("Squeeze", "Unsqueeze"):
+            return g.restate(n, n.x, n.attr("axes"), axes=None)
+    raise n.unhandled()
 
 
 def _float(value: float | None) -> np.ndarray | None:

@@ -106,7 +106,9 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
         case "QLinearAdd" | "QLinearMul":
             result = g.op(n.kind.removeprefix("QLinear"), _real(n, 0), _real(n, 3))
             return _rounded(result / n[6], s(7), n.x.type)
-    return _rounded(_unary(n, _real(n, 0)) / n[3], s(4), n.x.type)
+        case kind if kind in (*_UNARY, "QLinearSoftmax"):
+            return _rounded(_unary(n, _real(n, 0)) / n[3], s(4), n.x.type)
+    raise n.unhandled()
 
 
 def _unary(n: Node, x: Tensor) -> Tensor:

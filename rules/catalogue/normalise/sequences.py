@@ -54,8 +54,10 @@ def separate(n: Node, g: Builder) -> list[Tensor]:
             return [g.constant(np.int64(len(items)))]
         case "SequenceInsert":
             items.insert(position.ints[0] if position else len(items), n[1])
+            return [_construct(g, items)]
         case "SequenceErase":
             del items[position.ints[0] if position else -1]
+            return [_construct(g, items)]
         case "SequenceMap":
             columns = [
                 [t] * len(items) if isinstance(t.value.type, ir.TensorType) else _items(t)
@@ -63,11 +65,11 @@ def separate(n: Node, g: Builder) -> list[Tensor]:
             ]
             rows = [g.inline(n.attr("body"), row) for row in zip(*columns, strict=True)]
             return [_construct(g, list(column)) for column in zip(*rows, strict=True)]
-        case _:
+        case "ConcatFromSequence":
             axis = n.attr("axis")
             parts = [g.Unsqueeze(item, [axis]) for item in items] if n.attr("new_axis") else items
             return [g.concat(parts, axis)]
-    return [_construct(g, items)]
+    raise n.unhandled()
 
 
 def _split(n: Node) -> list[Tensor]:

@@ -53,7 +53,9 @@ def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
             return g.Gather(n.x.with_rank(2), n[1].reshape(-1), axis=-1)
         case "FeatureVectorizer":
             return g.concat([part.to_float().with_rank(2) for part in n.inputs], 1)
-        case "OneHotEncoder" if n.attr("cats_int64s"):
+        case "OneHotEncoder":
+            if not n.attr("cats_int64s"):
+                raise Declined("its categories are text")
             whole = n.x.cast(ir.DataType.INT64).reshape(*x.shape, 1)
             return g.Equal(whole, n.attr("cats_int64s")).to_float()
         case "LinearRegressor" | "LinearClassifier":
@@ -61,7 +63,7 @@ def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
             weights = _floats(n, "coefficients", 0).reshape(-1, x.dim(1))
             scores = g.Gemm(x, weights, _floats(n, "intercepts", 0), transB=1)
             return transformed(n, scores) if n.kind == "LinearRegressor" else _classify(n, scores)
-    raise Declined("its categories are text")
+    raise n.unhandled()
 
 
 def _floats(n: Node, name: str, default: float) -> np.ndarray:

@@ -8,6 +8,8 @@ from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import gelu, normalised
 
+_ADOPTED = "LayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu GatherND".split()
+
 RUNTIME_OPERATOR = Rule(
     "runtime-operator",
     FAILS,
@@ -64,7 +66,9 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
             return [n.x / spread * n[1], *([1 / spread] if n.outputs[1:] else [])]
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
             return _skip_norm(n)
-    return list(g.restate(n))
+        case kind if kind in _ADOPTED:
+            return list(g.restate(n))
+    raise n.unhandled()
 
 
 def _activate(n: Node, x: Tensor, parameters: list[float]) -> Tensor:
@@ -129,6 +133,8 @@ def as_standard(n: Node, g: Builder) -> Tensor:
             return g.ThresholdedRelu(x, alpha=alpha)
         case "DynamicSlice":
             return g.Slice(*n.slots)
-    left, top, right, bottom = n.attr("border")
-    height, width = n.attr("scale") or (x.dim(2) - top - bottom, x.dim(3) - left - right)
-    return g.Slice(x, [top, left], [top + height, left + width], [2, 3])
+        case "Crop":
+            left, top, right, bottom = n.attr("border")
+            height, width = n.attr("scale") or (x.dim(2) - top - bottom, x.dim(3) - left - right)
+            return g.Slice(x, [top, left], [top + height, left + width], [2, 3])
+    raise n.unhandled()

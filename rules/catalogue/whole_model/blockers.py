@@ -8,8 +8,7 @@ import onnx_ir as ir
 from doctor.rules.engine.rule import FAILS, Phase, Rule
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.graph.builder import subgraphs
-from doctor.rules.graph.views import Node
+from doctor.rules.graph.views import Node, subgraphs, values_read
 
 _DEPENDS_ON_DATA = "the size of its result depends on the data"
 
@@ -62,7 +61,7 @@ def _is_unbounded(n: Node, was_refused: bool) -> bool:
 
 def _last_tensors(space: Workspace, cut_off: set[ir.Node]) -> list[str]:
     """The user's names for the tensors that cross into the part that cannot be exported."""
-    crossing = [v for node in space.graph if node in cut_off for v in _used(node)]
+    crossing = [v for node in space.graph if node in cut_off for v in values_read(node)]
     stack, seen, names = [*space.graph.outputs, *crossing][::-1], set(), []
     while stack:
         value = stack.pop()
@@ -73,10 +72,5 @@ def _last_tensors(space: Workspace, cut_off: set[ir.Node]) -> list[str]:
         if value in space.originals:
             names.append(space.originals[value])
         elif producer.graph is space.graph:
-            stack += _used(producer)
+            stack += values_read(producer)
     return names
-
-
-def _used(node: ir.Node) -> list[ir.Value]:
-    inner = (v for graph in subgraphs(node) for child in graph for v in _used(child))
-    return [*(value for value in node.inputs if value is not None), *inner]

@@ -19,8 +19,7 @@ OUTPUT_OVERWRITTEN = Rule(
     summary="An output's memory is reused before the model has finished",
     why="""Aidge's memory plan frees a buffer once its readers have run, even if it is an output.
         That strikes an output that another node also reads, or that an operator makes in place.""",
-    example="""float[3,8] x, float[8,8] A, float[8,8] B, float[8,8] C ->
-        y1 = Gemm(x, A) s = Tanh(y1) t = Gemm(s, B) y2 = Gemm(t, C)""",
+    example="float[3,8] x -> y1 = Tanh(x) s = Sigmoid(y1) y2 = Relu(s)",
     engine_treatments={"copy": "Copies the output into a buffer that nothing else uses."},
 )
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import onnx
+
 from doctor.rules.catalogue.whole_model.layout.rule import LAYOUT_MISMATCH, mean_as_pool
 from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
 from doctor.rules.engine.sweep import Sweeper
@@ -138,6 +140,8 @@ def _at_other_rank(n: Node) -> list[Tensor]:
         result = g.like(n, x, n[1].array + 1, keepdims=1)[0]
     elif n.op in ("Squeeze", "Unsqueeze"):
         result = n.x
-    else:
+    elif "axis" in onnx.defs.get_schema(n.op).attributes:
         result = g.like(n, x, axis=n.axis(-1) + 1)[0]
+    else:
+        raise n.unhandled()
     return [result.reshape(*n.y.shape)]
