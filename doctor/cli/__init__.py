@@ -10,8 +10,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from doctor.cli import bench, explain, fix, lint, probe, rules
-from doctor.cli.options import spread_outputs
 from doctor.errors import DoctorError, describe_failure
+from doctor.request.parsing import spread_outputs
 
 app = typer.Typer(
     no_args_is_help=True,

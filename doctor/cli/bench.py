@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doctor.cli import options
+from doctor.request import parsing as options
 
 if TYPE_CHECKING:
     from doctor.commands.bench import Benchmark

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from doctor.cli import options
+from doctor.request import parsing as options
 from doctor.request.requests import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Until
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from doctor.cli import options
 from doctor.errors import one_line
 from doctor.reports.report import LintReport, Unreadable
+from doctor.request import parsing as options
 
 
 class Format(StrEnum):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doctor.cli import options
 from doctor.errors import DoctorError
+from doctor.request import parsing as options
 
 if TYPE_CHECKING:
     from doctor.commands.probe import Fact

@@ -11,8 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from doctor.cli.options import parse_dims, parse_shapes
 from doctor.errors import DoctorError, one_line
+from doctor.request.parsing import parse_dims, parse_shapes
 
 _MODEL_KEYS = ("target", "select", "ignore", "shape", "dim", "const", "outputs")
 _PROJECT_KEYS = (*_MODEL_KEYS, "exclude", "models")
