@@ -12,14 +12,14 @@ from random import Random
 from benchmarks.outcomes import outcome_of, show_tally
 from benchmarks.random_graphs import random_model
 from benchmarks.second_check import second_check
-from doctor.request.requests import DEFAULT_MAX_ATTEMPTS
+from doctor.request.requests import FixRequest
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--max-attempts", type=int, default=DEFAULT_MAX_ATTEMPTS)
+    parser.add_argument("--max-attempts", type=int, default=FixRequest.max_attempts)
     parser.add_argument("--keep", type=Path, help="a folder for the results that are not verified")
     args = parser.parse_args()
     tally: Counter[str] = Counter()

@@ -21,11 +21,11 @@ from benchmarks.measuring import model_files
 from benchmarks.mutants import Mutant, plant
 from benchmarks.other_inputs import EDGES, ORDINARY, other_inputs
 from doctor.exporter import Aidge, Program, RunFailed, build
-from doctor.onnx_files import load_model
+from doctor.onnx_files.loading import load_model
 from doctor.pipeline.source import Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach
 from doctor.pipeline.workbench import Workbench
-from doctor.request.requests import Request
+from doctor.request.requests import FixRequest
 from doctor.rules.options import Options
 from doctor.rules.targets.target import load_target
 from doctor.verification.verifier import Verifier
@@ -44,7 +44,7 @@ class Fate:
 def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[Fate]:
     """None for a model that is not verified as it is."""
     with tempfile.TemporaryDirectory() as scratch:
-        source, request = Source(*load_model(model), model), Request(options=Options())
+        source, request = Source(*load_model(model), model), FixRequest(options=Options())
         trial = Workbench(source, request, load_target(), aidge, Path(scratch)).attempt(Approach())
         if not (trial.is_verified and trial.program and trial.verifier):
             return

@@ -17,7 +17,7 @@ import onnx
 
 from benchmarks.measuring import cost_of, model_files, tool
 from doctor.commands.bench import benchmark
-from doctor.onnx_files import read_report
+from doctor.results.reports import read_report
 
 _ROUNDS = 7
 _MILLISECONDS_A_ROUND = 200

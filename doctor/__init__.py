@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from doctor.errors import DoctorError
 
 if TYPE_CHECKING:
+    from doctor.commands.explain import explain
     from doctor.commands.fix import fix
     from doctor.commands.lint import lint
-    from doctor.logs import explain
     from doctor.reports.report import Report
 
 __all__ = ["DoctorError", "Report", "explain", "fix", "lint"]
 
 _HOMES = {
     "Report": "doctor.reports.report",
-    "explain": "doctor.logs",
+    "explain": "doctor.commands.explain",
     "fix": "doctor.commands.fix",
     "lint": "doctor.commands.lint",
 }

@@ -1,10 +1,19 @@
-"""The exceptions that doctor's API raises on purpose."""
+"""The exceptions that doctor's API raises, and the one place where all others become them."""
 
 import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from doctor.reports.wording import one_line
+from doctor.rules.errors import RuleFault, RulesError
 
 
 class DoctorError(Exception):
     """Bad usage or unreadable input. The command line shows it as one line, with exit status 2."""
+
+    def __str__(self) -> str:
+        return one_line(super().__str__(), 2000)
 
 
 class Interrupted(DoctorError):
@@ -15,23 +24,38 @@ class InternalError(DoctorError):
     """A bug in doctor, and no fault of the model's. The exit status is 1."""
 
     def __str__(self) -> str:
-        return f"internal error, a bug in doctor ({self.args[0]}); DOCTOR_TRACEBACK=1 shows where"
+        cause = one_line(self.args[0], 1000)
+        return f"internal error, a bug in doctor ({cause}); DOCTOR_TRACEBACK=1 shows where"
 
 
-def one_line(error: object, limit: int = 400) -> str:
-    """An error's text, safe to print: one line, no control characters, of bounded length."""
-    text = "".join(c if c.isprintable() else " " for c in str(error))
-    text = " ".join(text.split())
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+@contextmanager
+def as_doctor_errors(about: object = "") -> Iterator[None]:
+    """What the engine and the exporter raise on purpose is the user's. The rest is doctor's own."""
+    prefix = f"{about}: " if about else ""
+    try:
+        yield
+    except (DoctorError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        from doctor.exporter import ExporterError
+
+        if isinstance(error, RulesError | ExporterError) and not isinstance(error, RuleFault):
+            raise DoctorError(f"{prefix}{error}") from error
+        if os.environ.get("DOCTOR_TRACEBACK"):
+            raise
+        cause = error if isinstance(error, RuleFault) else f"{type(error).__name__}: {error}"
+        raise InternalError(f"{prefix}{cause}") from error
 
 
 def describe_failure(error: Exception) -> tuple[str, int]:
     """The line to show for an exception, and the exit status that goes with it."""
     if isinstance(error, DoctorError):
-        return one_line(error, 2000), 1 if isinstance(error, Interrupted | InternalError) else 2
+        return str(error), 1 if isinstance(error, Interrupted | InternalError) else 2
+    if os.environ.get("DOCTOR_TRACEBACK"):
+        raise error
     if isinstance(error, MemoryError):
         return "out of memory", 1
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
         return one_line(message), 1 if error.errno == errno.ENOSPC else 2
-    return str(InternalError(one_line(f"{type(error).__name__}: {error}"))), 1
+    return str(InternalError(f"{type(error).__name__}: {error}")), 1

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from doctor.errors import one_line
 from doctor.reports.explanation import Explanation, LogFinding
+from doctor.reports.wording import one_line
 
 FORMAT_VERSION = 1
 _WIDTH = 100

@@ -80,3 +80,10 @@ def over_budget(excess: BudgetExcess, resources: Resources) -> str:
         if tensor.memory == excess.memory
     ]
     return f"{text}; largest tensors: {', '.join(largest[:3])}" if largest else text
+
+
+def one_line(message: object, limit: int = 400) -> str:
+    """Safe to print: one line, no control characters, of bounded length."""
+    text = "".join(c if c.isprintable() else " " for c in str(message))
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -4,6 +4,7 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules.engine.rule import Rule
+from doctor.rules.options import Options
 from doctor.rules.records import RuleDoc
 from doctor.rules.repair import repair
 from doctor.rules.targets.target import DEFAULT_TARGET, built_in_targets
@@ -11,13 +12,14 @@ from doctor.rules.targets.target import DEFAULT_TARGET, built_in_targets
 _LONGEST_CONSTANT = 8
 
 
-def describe(rule: Rule, with_example: bool = True) -> RuleDoc:
+def describe(rule: Rule, outside: tuple[Rule, ...] = (), with_example: bool = True) -> RuleDoc:
     targets = {name: t for name, t in built_in_targets().items() if rule.holds_for(t)}
     treatments = {t.name: t.description for t in rule.treatments} | dict(rule.engine_treatments)
     before = after = ""
     if with_example and targets and (examples := rule.examples()):
         before = _listing(ir.serde.deserialize_model(examples[0]).graph)
-        result = repair(examples[0], targets.get(DEFAULT_TARGET) or next(iter(targets.values())))
+        target = targets.get(DEFAULT_TARGET) or next(iter(targets.values()))
+        result = repair(examples[0], target, Options(rules=outside))
         after = "" if result.blockers else _listing(result.model.graph)
     return RuleDoc(
         name=rule.name,

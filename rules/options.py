@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from doctor.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,8 @@ class Options:
     outputs: tuple[str, ...] = ()
     ignore: frozenset[str] = frozenset()
     keep_dynamic: bool = False
+    rules: "tuple[Rule, ...]" = ()
+    """The user's own."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Finds the rules of the catalogue."""
+"""Finds rules: those of the catalogue, and the user's own, which are tried first."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
@@ -8,18 +9,25 @@ from doctor.rules.engine.rule import Rule
 from doctor.rules.errors import unknown_name
 
 
+def rules_in(module: object) -> list[Rule]:
+    return [item for item in getattr(module, "__dict__", {}).values() if isinstance(item, Rule)]
+
+
 @cache
-def all_rules() -> tuple[Rule, ...]:
-    files = [
+def _built_in() -> tuple[Rule, ...]:
+    files = (
         f"{phase}.{name}" for phase, names in catalogue.ORDER.items() for name in names.split()
-    ]
+    )
     modules = (import_module(f"{catalogue.__name__}.{file}") for file in files)
-    found = (item for module in modules for item in vars(module).values())
-    return tuple(dict.fromkeys(item for item in found if isinstance(item, Rule)))
+    return tuple(dict.fromkeys(rule for module in modules for rule in rules_in(module)))
 
 
-def find_rule(name: str) -> Rule:
-    by_name = {rule.name: rule for rule in all_rules()}
+def all_rules(outside: Sequence[Rule] = ()) -> tuple[Rule, ...]:
+    return (*outside, *_built_in())
+
+
+def find_rule(name: str, outside: Sequence[Rule] = ()) -> Rule:
+    by_name = {rule.name: rule for rule in all_rules(outside)}
     if name not in by_name:
         raise unknown_name("rule", name, by_name)
     return by_name[name]

@@ -58,7 +58,7 @@ def repair(
     """Raises RulesError. `base_dir` is where the model's external data lies."""
     options = options or Options()
     for name in options.ignore:
-        if find_rule(name).is_required:
+        if find_rule(name, options.rules).is_required:
             raise OptionError(f"--ignore {name}: nothing can be exported without this rule")
     normalise = partial(_normalise, model, target, plan, base_dir)
     try:
@@ -102,7 +102,7 @@ def _normalise(
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     dead_nodes.remove(space)
     chains = computed_shapes.find(space)
-    sweeper = Sweeper(space, all_rules(), plan)
+    sweeper = Sweeper(space, all_rules(options.rules), plan)
     sweeper.sweep()
     space.g.ranges.survey(space.nodes())
     space.g.answers.clear()

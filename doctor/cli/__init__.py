@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -10,8 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from doctor.cli import bench, explain, fix, lint, probe, rules
-from doctor.errors import DoctorError, describe_failure
-from doctor.request.parsing import spread_outputs
+from doctor.cli.options import spread_outputs
+from doctor.errors import describe_failure
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -58,8 +57,6 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        if os.environ.get("DOCTOR_TRACEBACK") and not isinstance(error, DoctorError):
-            raise
         message, status = describe_failure(error)
         print(f"error: {message}", file=sys.stderr)
         sys.exit(status)

@@ -3,24 +3,23 @@
 import os
 import re
 import sys
-from enum import StrEnum
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from doctor.errors import DoctorError, one_line
+from doctor.cli import options
+from doctor.errors import DoctorError, as_doctor_errors
+from doctor.request.outside_rules import load_rules
+from doctor.request.requests import LintRequest
 
 if TYPE_CHECKING:
-    from doctor.logs import Explanation
+    from doctor.reports.explanation import Explanation
     from doctor.rules.records import RuleDoc
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
+@options.with_flags(LintRequest, "rules")
 def explain(
     subjects: Annotated[
         list[str],
@@ -36,16 +35,18 @@ def explain(
             "--model", metavar="MODEL", help="The ONNX file that failed, to name its own nodes."
         ),
     ] = None,
-    output_format: Annotated[Format, typer.Option("--format", help="Output format.")] = Format.TEXT,
+    output_format: options.OutputFormat = options.TextOrJson.TEXT,
+    **given: Any,
 ) -> None:
     """Say why an export failed, from its log; or explain a rule.
 
     Exit status: 0 when the failure is recognised, 1 when it is not, 2 for unreadable input.
     """
-    subjects = list(dict.fromkeys(subjects))
-    pages = [page for subject in subjects if (page := _rule_page(subject))]
+    subjects, rules = list(dict.fromkeys(subjects)), given.get("rules", ())
+    as_json = output_format is options.TextOrJson.JSON
+    pages = [page for subject in subjects if (page := _rule_page(subject, rules))]
     if not pages:
-        raise typer.Exit(_explain_logs(subjects, model, output_format))
+        raise typer.Exit(_explain_logs(subjects, model, rules, as_json))
     if len(pages) < len(subjects):
         raise DoctorError("give logs or rules, not both")
     if model:
@@ -53,11 +54,10 @@ def explain(
 
     from doctor.reports.rule_docs import rule_to_text, rules_to_json
 
-    as_json = output_format is Format.JSON
     typer.echo(rules_to_json(pages) if as_json else "\n\n".join(map(rule_to_text, pages)))
 
 
-def _rule_page(subject: str) -> "RuleDoc | None":
+def _rule_page(subject: str, files: Sequence[str]) -> "RuleDoc | None":
     """A file wins over a rule of the same name."""
     # os.path, because Path.is_file raises on a name that is too long.
     if not re.fullmatch(r"[A-Za-z][\w-]*", subject) or os.path.isfile(subject):  # noqa: PTH113
@@ -67,16 +67,19 @@ def _rule_page(subject: str) -> "RuleDoc | None":
     from doctor.rules.manual import describe
     from doctor.rules.registry import find_rule
 
+    outside = load_rules(files)
     try:
-        return describe(find_rule(subject))
+        rule = find_rule(subject, outside)
     except OptionError as error:
         if os.path.exists(subject):  # noqa: PTH110
             return None
         raise DoctorError(f"there is no file {subject!r}, and: {error}") from None
+    with as_doctor_errors():
+        return describe(rule, outside)
 
 
-def _explain_logs(logs: list[str], model: Path | None, output_format: Format) -> int:
-    from doctor.logs import explain as explain_log
+def _explain_logs(logs: list[str], model: Path | None, rules: Sequence[str], as_json: bool) -> int:
+    from doctor.commands.explain import explain as explain_log
     from doctor.reports.explanation_formats import to_json, to_text
 
     explanations: list[Explanation] = []
@@ -85,16 +88,14 @@ def _explain_logs(logs: list[str], model: Path | None, output_format: Format) ->
         try:
             text = _read(log)
         except DoctorError as error:
-            unreadable[log] = one_line(error, 2000)
+            unreadable[log] = str(error)
             typer.echo(f"error: {unreadable[log]}", err=True)
         else:
-            explanations.append(explain_log(log, text=text, model=model))
-    if output_format is Format.JSON:
+            explanations.append(explain_log(log, text=text, model=model, rules=rules))
+    if as_json:
         typer.echo(to_json(explanations, unreadable))
     elif explanations:
-        encoding = sys.stdout.encoding or "utf-8"  # a Windows console lacks most of Unicode
-        report = "\n\n".join(map(to_text, explanations))
-        typer.echo(report.encode(encoding, "replace").decode(encoding))
+        options.write("\n\n".join(map(to_text, explanations)) + "\n")
     if unreadable:
         return 2
     return 0 if all(explanation.recognised for explanation in explanations) else 1

@@ -1,160 +1,84 @@
 """`doctor fix`."""
 
-import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from doctor.request import parsing as options
-from doctor.request.requests import DEFAULT_MAX_ATTEMPTS, DEFAULT_TIME_LIMIT, Until
-
-if TYPE_CHECKING:
-    from doctor.cli.events import EventStyle
-    from doctor.commands.workers import Task
-    from doctor.request.settings import Settings
-
-_CHECKING, _REPAIR_LOOP, _CODE = "Verification", "Repair loop", "Generated code"
-
-
-def _option(panel: str | None, metavar: str | None, text: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+from doctor.cli import options
+from doctor.cli.events import EventStyle, showing_events
+from doctor.commands import fix as command
+from doctor.commands.workers import Breakdown, run_all
+from doctor.reports.report import Report, Unreadable
+from doctor.reports.terminal import fix_summary, fix_table, wants_color
+from doctor.request.requests import FixRequest
+from doctor.request.settings import find_project, overridden
 
 
+@options.with_flags(FixRequest)
 def fix(
-    models: options.Models,
-    output: Annotated[
-        Path | None,
-        _option(None, "DIR", "Where the results go. Default: MODEL.doctor", "--output", "-o"),
-    ] = None,
-    until: Annotated[Until, _option(None, None, "The last stage to run.")] = Until.VERIFY,
-    shape: options.Shape = None,
-    dim: options.Dim = None,
-    const: options.Const = None,
-    outputs: options.Outputs = None,
-    target: options.TargetName = None,
-    ignore: options.Ignore = None,
-    keep_dynamic: Annotated[
-        bool,
-        _option(
-            options.MODEL_PANEL,
-            None,
-            "Leave dynamic dimensions as they are. Needs --until rewrite.",
-            "--keep-dynamic",
-        ),
-    ] = False,
-    tolerance: Annotated[
-        float | None,
-        _option(
-            _CHECKING,
-            "1e-3",
-            "An output's largest difference over its largest expected value. "
-            "Default: 1e-3, or wider for float16 and quantized models.",
-        ),
-    ] = None,
-    inputs: Annotated[
-        Path | None, _option(_CHECKING, "FILE", "Verify on your own samples, a .npy or .npz.")
-    ] = None,
-    simplify: Annotated[
-        bool, _option(_REPAIR_LOOP, None, "Run onnxsim once before the rules.", "--simplify")
-    ] = False,
-    max_attempts: Annotated[
-        int, _option(_REPAIR_LOOP, "N", "How many ways to try. 1 only diagnoses a failure.")
-    ] = DEFAULT_MAX_ATTEMPTS,
-    time_limit: Annotated[
-        float, _option(_REPAIR_LOOP, "SECONDS", "How long to go on after the first failure.")
-    ] = DEFAULT_TIME_LIMIT,
-    name: Annotated[str, _option(_CODE, "PREFIX", "The prefix of the C API.")] = "model",
-    board: Annotated[
-        str, _option(_CODE, "host|rpi4b|rpi5", "Build for this board, and verify that binary.")
-    ] = "host",
-    channels_last: Annotated[
-        bool, _option(_CODE, None, "The C API takes images as NHWC.", "--channels-last")
-    ] = False,
-    state: Annotated[
-        list[str] | None, _option(_CODE, "IN=OUT", "Keep this output inside as the next input.")
-    ] = None,
-    max_ram: Annotated[
-        str | None, _option(_CODE, "SIZE", "Fail above this much RAM, such as 256KiB.")
-    ] = None,
-    max_flash: Annotated[
-        str | None, _option(_CODE, "SIZE", "Fail above this much of weights and code.")
-    ] = None,
-    aidge_python: options.AidgePython = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, help="Models to fix at once. Default: one per core."),
-    ] = None,
+    models: Annotated[
+        list[Path],
+        typer.Argument(metavar="MODEL...", help="ONNX files.", show_default=False, readable=False),
+    ],
+    jobs: options.Jobs = options.CORES,
     verbose: options.Verbose = False,
     quiet: options.Quiet = False,
-    log_format: options.LogFormatChoice = options.LogFormat.TEXT,
+    log_format: Annotated[
+        options.TextOrJson, typer.Option(help="How to write progress and logs to stderr.")
+    ] = options.TextOrJson.TEXT,
+    **given: Any,
 ) -> None:
     """Repair a model, export it to C++ with Aidge, and verify the compiled program."""
-    from doctor.cli.events import EventStyle
-    from doctor.commands.workers import Task, result_folders
-    from doctor.request.settings import Settings, rule_names
-
-    overrides = Settings(
-        target=target,
-        shapes=options.parse_shapes(shape),
-        dims=options.parse_dims(dim),
-        constants=options.parse_constants(const),
-        outputs=tuple(outputs or ()),
-    )
-    common = {
-        # Not the project's list: hiding a finding from lint must not switch its repair off.
-        "ignore": rule_names(ignore),
-        "keep_dynamic": keep_dynamic,
-        "until": until,
-        "tolerance": tolerance,
-        "inputs": inputs,
-        "simplify": simplify,
-        "max_attempts": max_attempts,
-        "time_limit": time_limit,
-        "name": name,
-        "board": board,
-        "channels_last": channels_last,
-        "state": options.parse_pairs("--state", "IN=OUT", state),
-        "max_ram": options.parse_size("--max-ram", max_ram),
-        "max_flash": options.parse_size("--max-flash", max_flash),
-        "aidge_python": aidge_python,
-    }
-    models = list(dict.fromkeys(models))
+    models, output = list(dict.fromkeys(models)), given.pop("output", None)
+    folders = result_folders(models, None if output is None else Path(output))
+    settings = [overridden(find_project(m).settings_for(m, FixRequest), given) for m in models]
+    FixRequest(models[0], **settings[0])  # a bad option is one error, not one for each model
     tasks = [
-        Task(model, folder, {**common, **_model_arguments(model, overrides)})
-        for model, folder in zip(models, result_folders(models, output), strict=True)
+        partial(command.fix, m, f, **s) for m, f, s in zip(models, folders, settings, strict=True)
     ]
-    style = EventStyle(verbose, log_format is options.LogFormat.JSON, quiet, len(tasks) > 1)
-    raise typer.Exit(_fix_many(tasks, jobs, style) if style.shared else _fix_one(tasks[0], style))
-
-
-def _model_arguments(model: Path, overrides: "Settings") -> Mapping[str, Any]:
-    from doctor.request.settings import find_project
-
-    settings = find_project(model).settings_for(model).overridden_by(overrides)
-    fields = ("target", "shapes", "dims", "constants", "outputs")
-    return {field: getattr(settings, field) for field in fields}
-
-
-def _fix_one(task: "Task", style: "EventStyle") -> int:
-    from doctor.cli.events import showing_events
-    from doctor.commands import fix as fixing
-    from doctor.commands.workers import exit_status
-    from doctor.reports.terminal import fix_summary, wants_color
-
-    with showing_events(style):
-        report = fixing.fix(task.model, task.folder, **task.arguments)
-    options.write(fix_summary(report, task.folder, wants_color(sys.stdout)))
-    return exit_status(report)
-
-
-def _fix_many(tasks: "Sequence[Task]", jobs: int | None, style: "EventStyle") -> int:
-    from doctor.commands.workers import run_all
-    from doctor.reports.terminal import fix_table, wants_color
-
-    results = run_all(tasks, jobs or os.cpu_count() or 1, style)
-    rows = [(result, task.folder) for (result, _), task in zip(results, tasks, strict=True)]
+    style = EventStyle(verbose, log_format is options.TextOrJson.JSON, quiet, len(tasks) > 1)
+    if not style.shared:
+        with showing_events(style):
+            report = tasks[0]()
+        options.write(fix_summary(report, folders[0], wants_color(sys.stdout)))
+        raise typer.Exit(exit_status(report))
+    results = run_all(tasks, jobs, partial(showing_events, style))
+    rows = [
+        (
+            Unreadable(str(model), result.message) if isinstance(result, Breakdown) else result,
+            folder,
+        )
+        for model, result, folder in zip(models, results, folders, strict=True)
+    ]
     options.write(fix_table(rows, wants_color(sys.stdout)))
-    return max(status for _, status in results)
+    raise typer.Exit(max(map(exit_status, results)))
+
+
+def result_folders(models: Sequence[Path], output: Path | None) -> list[Path]:
+    """For several models, `-o` holds a folder for each. Those that would collide are numbered."""
+    if output is not None and len(models) == 1:
+        return [output]
+    wanted = [command.default_folder(model) for model in models]
+    if output is not None:
+        wanted = [output / folder.name for folder in wanted]
+    seen: Counter[Path] = Counter()
+    folders = []
+    for folder in wanted:
+        seen[folder.resolve()] += 1
+        number = seen[folder.resolve()]
+        folders.append(folder if number == 1 else folder.with_name(f"{folder.name}-{number}"))
+    return folders
+
+
+def exit_status(report: Report | Breakdown) -> int:
+    if isinstance(report, Breakdown):
+        return report.status
+    if report.resources and report.resources.budgets_exceeded:
+        return 1
+    reached = {"rewrite": "fixed.onnx", "export": "cpp/"}.get(report.until) in report.files
+    return 0 if report.verdict == "verified" or (report.verdict == "unverified" and reached) else 1

@@ -4,16 +4,17 @@ import sys
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from doctor.errors import one_line
+from doctor.cli import options
 from doctor.reports.report import LintReport, Unreadable
-from doctor.request import parsing as options
+from doctor.reports.wording import one_line
+from doctor.request.requests import LintRequest
 
 
-class Format(StrEnum):
+class LintFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     SARIF = "sarif"
@@ -21,6 +22,7 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
+@options.with_flags(LintRequest)
 def lint(
     places: Annotated[
         list[Path],
@@ -32,60 +34,38 @@ def lint(
         ),
     ],
     output_format: Annotated[
-        Format, typer.Option("--format", help="How to print the findings.")
-    ] = Format.TEXT,
-    select: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Show only these rules' findings.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Hide these rules' findings.")
-    ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, help="Models to check at once. Default: one per core."),
-    ] = None,
-    shape: options.Shape = None,
-    dim: options.Dim = None,
-    const: options.Const = None,
-    outputs: options.Outputs = None,
-    target: options.TargetName = None,
+        LintFormat, typer.Option("--format", help="How to print the findings.")
+    ] = LintFormat.TEXT,
+    jobs: options.Jobs = options.CORES,
+    **given: Any,
 ) -> None:
     """Say what the exporter would get wrong. Needs neither Aidge nor a compiler."""
-    from doctor.request.settings import Settings, rule_names
-
-    overrides = Settings(
-        target=target,
-        select=rule_names(select),
-        ignore=rule_names(ignore),
-        shapes=options.parse_shapes(shape),
-        dims=options.parse_dims(dim),
-        constants=options.parse_constants(const),
-        outputs=tuple(outputs or ()),
-    )
     from doctor.commands.lint_many import lint_all
 
-    outcomes = lint_all(places, overrides, jobs)
+    outcomes = lint_all(places, given, jobs)
     reports = [outcome for outcome in outcomes if isinstance(outcome, LintReport)]
     unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
     options.write(_render(output_format, reports, unreadable))
     for bad in unreadable:
-        typer.echo(f"error: {one_line(bad.message, limit=2000)}", err=True)
+        typer.echo(f"error: {one_line(bad.message, 2000)}", err=True)
     raise typer.Exit(2 if unreadable else int(any(report.has_errors for report in reports)))
 
 
-def _render(form: Format, reports: Sequence[LintReport], unreadable: Sequence[Unreadable]) -> str:
+def _render(
+    form: LintFormat, reports: Sequence[LintReport], unreadable: Sequence[Unreadable]
+) -> str:
     from doctor.reports import annotations, json_format, markdown, sarif, terminal
 
     match form:
-        case Format.TEXT:
+        case LintFormat.TEXT:
             return terminal.lint_text(reports, color=terminal.wants_color(sys.stdout))
-        case Format.JSON:
+        case LintFormat.JSON:
             return json_format.lint_to_json(reports, unreadable)
-        case Format.SARIF:
+        case LintFormat.SARIF:
             from importlib.metadata import version
 
             return sarif.lint_to_sarif(reports, unreadable, version=version("export-doctor"))
-        case Format.GITHUB:
+        case LintFormat.GITHUB:
             return annotations.lint_to_annotations(reports, unreadable)
-        case Format.MARKDOWN:
+        case LintFormat.MARKDOWN:
             return markdown.lint_to_markdown(reports, unreadable)

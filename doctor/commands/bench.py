@@ -3,17 +3,17 @@
 import statistics
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from doctor.errors import DoctorError, one_line
-from doctor.exporter import ExporterError, LayerTime, Program, built_aside, time_layers
-from doctor.onnx_files import read_report
+from doctor.errors import DoctorError, as_doctor_errors
+from doctor.exporter import LayerTime, Program, built_aside, time_layers
 from doctor.pipeline.trial import CPP_FOLDER, FIXED_MODEL
 from doctor.progress import log
+from doctor.reports.benchmark import Benchmark, LayerShare
 from doctor.reports.report import NodeOrigin, Report
+from doctor.results.reports import read_report
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
 from doctor.verification.tensors import Port, is_float
@@ -22,36 +22,9 @@ _SECONDS_TO_AIM_FOR = 2
 _FEWEST_RUNS, _MOST_RUNS = 3, 1000
 
 
-@dataclass(frozen=True)
-class LayerShare:
-    kind: str
-    nodes: tuple[str, ...]
-    """The user's own names."""
-    added_by: str
-    """`doctor` or `aidge` for overhead; empty for the model's own work."""
-    mean_ms: float
-    share: float
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    model: str
-    board: str
-    """What the folder was made for. The times are this machine's in any case."""
-    runs: int
-    median_ms: float
-    min_ms: float
-    p95_ms: float
-    onnxruntime_median_ms: float | None
-    share_added_by_doctor: float
-    share_added_by_aidge: float
-    layers: tuple[LayerShare, ...]
-    """Slowest first."""
-
-
 def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
     report = _read_report(folder)
-    try:
+    with as_doctor_errors(about=folder):
         log.info("compiling")
         # Built aside, so that the verified binary, which may be a board's, stays as it is.
         with built_aside(folder / CPP_FOLDER) as program:
@@ -62,8 +35,6 @@ def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
             latency = program.time(sample, repeat)
         log.info("timing each layer")
         layers = _shares(time_layers(folder / CPP_FOLDER, sample, repeat), report.origins)
-    except ExporterError as error:
-        raise DoctorError(one_line(f"{folder}: {error}")) from error
     return Benchmark(
         model=report.model,
         board=report.board,

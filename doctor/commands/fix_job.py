@@ -1,24 +1,24 @@
 """From a model file to a published result folder."""
 
-import os
 import shutil
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import onnx
 
-from doctor.commands.boundary import as_doctor_errors
 from doctor.commands.fix_summary import summarise
-from doctor.exporter import Aidge, SettingsError, store_reference
+from doctor.exporter import Aidge, store_reference
 from doctor.exporter.toolchain.boards import find_board
-from doctor.onnx_files import REPORT_FILES, ResultFolder, data_files, load_model, write_report
-from doctor.pipeline.source import Pass, PassFailed, Source
+from doctor.onnx_files.loading import load_model
+from doctor.onnx_files.tensors import data_files
+from doctor.pipeline.source import Pass, Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
 from doctor.reports.report import Report
-from doctor.request.requests import Request
+from doctor.request.requests import FixRequest
+from doctor.results.folder import ResultFolder
+from doctor.results.reports import REPORT_FILES, write_report
 from doctor.rules.targets.target import Target
 from doctor.verification.evidence import Origin
 
@@ -26,17 +26,8 @@ _STORED_SAMPLES = 3
 _BYTES_FOR_EDGES = 1 << 20
 
 
-def user_errors() -> AbstractContextManager[None]:
-    return as_doctor_errors(SettingsError, PassFailed)
-
-
-def run_job(
-    model: str | os.PathLike[str] | onnx.ModelProto,
-    folder: Path,
-    request: Request,
-    target: Target,
-    aidge: Aidge | None,
-) -> Report:
+def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | None) -> Report:
+    model = request.model
     find_board(request.board)
     proto, model_folder = load_model(model)
     file = None if isinstance(model, onnx.ModelProto) else Path(model)

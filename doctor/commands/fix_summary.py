@@ -17,7 +17,7 @@ from doctor.reports.report import (
     Verdict,
     Verification,
 )
-from doctor.request.requests import Request, Until
+from doctor.request.requests import FixRequest
 from doctor.rules.catalogue.guard.fast_math import REMEDY
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
@@ -42,7 +42,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         model=label,
         target=bench.target.name,
         board=request.board,
-        until=request.until.value,
+        until=str(request.until),
         verdict=verdict,
         reason=reason[:1].upper() + reason[1:] + "." * (not reason.endswith(".")),
         portable=not not_portable,
@@ -73,7 +73,7 @@ def _first_pass(approach: Approach) -> list[Fix]:
     return [Fix(step.tool, step.name.lower(), reason, nodes=(), exact=False)]
 
 
-def _verdict(trial: Trial, until: Until) -> tuple[Verdict, str]:
+def _verdict(trial: Trial, until: str) -> tuple[Verdict, str]:
     if blockers := trial.repair.blockers:
         rules = ", ".join(dict.fromkeys(finding.rule for finding in blockers))
         return Verdict.BLOCKED, f"the model has what doctor cannot repair: {rules}"
@@ -105,7 +105,7 @@ def _not_portable(trial: Trial) -> tuple[str, ...]:
     return ()
 
 
-def _verification(trial: Trial, request: Request) -> Verification | None:
+def _verification(trial: Trial, request: FixRequest) -> Verification | None:
     check = trial.program_check or trial.model_check
     if check is None or trial.model_check is None:
         return None
@@ -146,7 +146,7 @@ def _sample_notes(trial: Trial) -> list[str]:
     return notes
 
 
-def _resources(trial: Trial, request: Request) -> Resources:
+def _resources(trial: Trial, request: FixRequest) -> Resources:
     operations = multiply_accumulates(trial.repair.model.graph)
     export, program = trial.export, trial.program
     if export is None:

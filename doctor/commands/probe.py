@@ -4,7 +4,7 @@ import itertools
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -13,6 +13,7 @@ from doctor.exporter import Aidge, ExportSettings, SettingsError, processes
 from doctor.progress import log
 from doctor.repair_loop.examiner import Deadline, Examiner, Feeds, Specimen
 from doctor.repair_loop.reproducer import STOCK_SCRIPT, save_specimen
+from doctor.reports.facts import Fact
 from doctor.rules.engine.rule import Phase, Rule
 from doctor.rules.errors import unknown_name
 from doctor.rules.graph.notation import build_example
@@ -28,23 +29,6 @@ from doctor.verification.tolerance import FLOAT32_TOLERANCE
 _SECONDS_FOR_AN_EXAMPLE = 300
 _TRIES_BEFORE_GONE = 4  # a crash can depend on where Aidge's objects land in memory
 _Way = Callable[[Examiner, onnx.ModelProto, list[Feeds]], str]
-
-
-@dataclass(frozen=True)
-class Fact:
-    """A rule's fault, or an operator's kernel, and whether Aidge has it."""
-
-    kind: str
-    """`fault` or `kernel`."""
-    name: str
-    expected: bool
-    measured: bool | None
-    """None when no example could be put to Aidge as it is."""
-    detail: str = ""
-
-    @property
-    def has_changed(self) -> bool:
-        return self.measured is not None and self.measured != self.expected
 
 
 def probe(aidge: Aidge, target: Target, only: Sequence[str] = ()) -> list[Fact]:

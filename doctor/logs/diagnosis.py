@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from doctor.errors import one_line
-from doctor.logs.causes.attribution import rules_for, to_finding
-from doctor.logs.causes.clues import Evidence, missing_operators, stops, with_listed_names
+from doctor.logs.causes.attribution import Attribution
+from doctor.logs.causes.clues import Clue, missing_operators, stops, with_listed_names
 from doctor.logs.causes.noise import set_aside
 from doctor.logs.causes.overview import Overview, read_overview, stage_reached
 from doctor.logs.causes.root_causes import shape_chain, trace_back
@@ -17,6 +16,8 @@ from doctor.logs.causes.waiting import waiting_findings
 from doctor.logs.text import sampling
 from doctor.logs.text.messages import Kind, Message, read_messages
 from doctor.reports.explanation import Explanation, LogFinding, Quote
+from doctor.reports.wording import one_line
+from doctor.rules.engine.rule import Rule
 from doctor.rules.records import Consequence
 from doctor.rules.targets.target import DEFAULT_TARGET, Target, load_target, target_for_version
 
@@ -25,21 +26,24 @@ _EXCERPT = 6
 _FOLDERS = re.compile(r"(?<![\w:/])/(?:[\w.-]+/){2,}(?=[\w.-]+/[\w.-]+)")
 
 
-def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
+def diagnose(
+    text: str, name: str, model_path: Path | None, outside: tuple[Rule, ...]
+) -> Explanation:
     messages = read_messages(text)
     overview = read_overview(messages)
     target_name, target = _choose_target(overview)
-    model = UserModel(model_path, target) if model_path else None
+    known = Attribution(target, outside)
+    model = UserModel(model_path, target, outside) if model_path else None
 
-    def complete(evidence: Evidence) -> Evidence:
-        evidence = with_listed_names(evidence, overview)
-        is_shape = evidence.missing_kernel and evidence.op == "Shape"
-        return shape_chain(evidence, messages) if is_shape else evidence
+    def complete(clue: Clue) -> Clue:
+        clue = with_listed_names(clue, overview)
+        is_shape = clue.missing_kernel and clue.op == "Shape"
+        return shape_chain(clue, messages) if is_shape else clue
 
     missing = missing_operators(messages)
     endings = [complete(trace_back(stop, messages, missing, overview)) for stop in stops(messages)]
     missing = [complete(operator) for operator in missing]
-    fatal = _choose_fatal(endings, target)
+    fatal = _choose_fatal(endings, known)
     if not endings:
         fatal = next((operator for operator in missing if operator.at_import), None)
 
@@ -49,12 +53,12 @@ def diagnose(text: str, name: str, model_path: Path | None) -> Explanation:
         notes.append(f"The log names nodes that {model_path} lacks: it is not the same model.")
         model = model_path = None
 
-    findings = waiting_findings(fatal, missing, messages, overview, target)
+    findings = waiting_findings(fatal, missing, messages, overview, known)
     if fatal:
-        rules = rules_for(fatal, target)
+        rules = known.rules_for(fatal)
         if model and not fatal.machine_advice:
             rules, fatal = model.narrow(rules, fatal), replace(fatal, is_vague=False)
-        findings.insert(0, to_finding(fatal, rules, fatal=True))
+        findings.insert(0, known.to_finding(fatal, rules, fatal=True))
     if model:
         findings = _tie_to_model(findings, model, notes)
 
@@ -90,11 +94,11 @@ def _choose_target(overview: Overview) -> tuple[str | None, Target]:
     return (None if nearest.name == default.name else nearest.name), nearest
 
 
-def _choose_fatal(endings: Sequence[Evidence], target: Target) -> Evidence | None:
+def _choose_fatal(endings: Sequence[Clue], known: Attribution) -> Clue | None:
     """The first that is understood. An abort only counts alone: it is how other errors end."""
     if any("SIGABRT" not in ending.text for ending in endings):
         endings = [ending for ending in endings if "SIGABRT" not in ending.text]
-    fatal = next((e for e in endings if e.words or rules_for(e, target)), None)
+    fatal = next((e for e in endings if e.words or known.rules_for(e)), None)
     if fatal is None:
         return None
     # Python raises what Aidge has just logged as FATAL.
@@ -124,7 +128,7 @@ def _notes(text: str, overview: Overview) -> list[str]:
     return notes
 
 
-def _stage(fatal: Evidence | None, messages: Sequence[Message]) -> str | None:
+def _stage(fatal: Clue | None, messages: Sequence[Message]) -> str | None:
     if fatal is None:
         return stage_reached(messages)
     last = fatal.quoted[-1]
@@ -149,7 +153,7 @@ def _capitalised(summary: str) -> str:
     return f"{summary[:1].upper()}{summary[1:].rstrip('.')}."
 
 
-def _admission(endings: Sequence[Evidence], messages: Sequence[Message], stage: str | None) -> str:
+def _admission(endings: Sequence[Clue], messages: Sequence[Message], stage: str | None) -> str:
     if endings:
         return f"The log ends in an error that doctor does not know: {endings[0].quoted[-1].text}"
     if any(message.kind is Kind.AFTERMATH for message in messages):
@@ -167,7 +171,7 @@ def _admission(endings: Sequence[Evidence], messages: Sequence[Message], stage: 
 
 
 def _excerpt(
-    fatal: Evidence | None, endings: Sequence[Evidence], messages: Sequence[Message]
+    fatal: Clue | None, endings: Sequence[Clue], messages: Sequence[Message]
 ) -> tuple[Quote, ...]:
     if fatal:
         chosen = list(fatal.quoted)

@@ -1,6 +1,5 @@
 """Reads a model, or says in one line why it cannot be read."""
 
-import codecs
 import os
 import re
 import stat
@@ -11,13 +10,18 @@ from typing import NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
-from doctor.errors import DoctorError, one_line
+from doctor.errors import DoctorError
 from doctor.onnx_files.nodes import check_nodes
-from doctor.onnx_files.other_formats import HEAD_BYTES, describe_damage, describe_other_format
+from doctor.onnx_files.other_formats import HEAD_BYTES, describe_other_format
 from doctor.onnx_files.tensors import check_tensors
+from doctor.reports.wording import one_line
 from doctor.rules.graph.protos import all_graphs
+from doctor.text import as_text
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+_BINARY_START = (
+    rb"\x08([\x01-\x1f]([\x12\x1a\x22\x28\x32\x3a]|\Z)|\Z)"  # the IR version, then a field
+)
 _ELEMENT_TYPES = frozenset(onnx.TensorProto.DataType.values())
 
 # How each of ONNX's text formats starts, once comments are gone. File names are not trusted.
@@ -55,7 +59,7 @@ def load_model(model: str | os.PathLike[str] | onnx.ModelProto) -> LoadedModel:
         cause = str(error)
     else:
         return LoadedModel(proto, folder)
-    raise DoctorError(one_line(f"{path}: {cause}", limit=1000))
+    raise DoctorError(f"{path}: {cause}")
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -73,37 +77,34 @@ def _parse(path: Path) -> onnx.ModelProto:
             describe_other_format(head, path)
             or "is over 2 GB, which one ONNX file cannot be; save the model with external data"
         )
-    if text_format := _text_format(head):
-        return _parse_text(path.read_bytes(), text_format)
     try:
         proto = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         proto = onnx.ModelProto()
-    if not proto.HasField("graph") or not proto.ir_version:
-        raise DoctorError(describe_other_format(head, path) or describe_damage(path))
-    return proto
+    if proto.HasField("graph") and proto.ir_version:
+        return proto
+    if other := describe_other_format(head, path):
+        raise DoctorError(other)
+    if re.match(_BINARY_START, head):
+        raise DoctorError(
+            f"is truncated or damaged: its {status.st_size:,} bytes are no whole model"
+        )
+    return _parse_text(as_text(path.read_bytes()) or "")
 
 
-def _decode(data: bytes, errors: str = "strict") -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
-
-
-def _text_format(head: bytes) -> str | None:
-    start = re.sub(r"(?m)^[ \t]*#.*", "", _decode(head, errors="replace")).lstrip()
+def _parse_text(text: str) -> onnx.ModelProto:
+    start = re.sub(r"(?m)^[ \t]*#.*", "", text[:HEAD_BYTES]).lstrip()
     matching = (name for name, mark in _TEXT_FORMATS.items() if re.match(f"(?is){mark}", start))
-    return next(matching, None)
-
-
-def _parse_text(data: bytes, text_format: str) -> onnx.ModelProto:
+    if (text_format := next(matching, None)) is None:
+        raise DoctorError("is not an ONNX model")
     try:
         if text_format == "onnxtxt":
-            return onnx.parser.parse_model(_decode(data))
-        return onnx.load_model_from_string(_decode(data), format=text_format)
+            return onnx.parser.parse_model(text)
+        return onnx.load_model_from_string(text, format=text_format)
     except Exception as error:  # each parser has its own, and lets built-in ones through
         cause = error.args[0] if error.args and isinstance(error.args[0], bytes) else error
-        text = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
-        raise DoctorError(f"is not valid ONNX text ({text_format}): {one_line(text)}") from None
+        words = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
+        raise DoctorError(f"is not valid ONNX text ({text_format}): {one_line(words)}") from None
 
 
 def _check(proto: onnx.ModelProto, folder: Path | None) -> None:

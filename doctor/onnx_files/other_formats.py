@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import BinaryIO
 
 HEAD_BYTES = 8192
 
@@ -55,41 +54,3 @@ def describe_other_format(head: bytes, path: Path) -> str | None:
     if path.name.endswith((".onnx.data", ".onnx_data")):
         return "holds a model's weights only; name the .onnx file beside it"
     return None
-
-
-def describe_damage(path: Path) -> str:
-    """Tells a model that was cut short from something else, by its top-level fields."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        starts_as_onnx = re.match(rb"\x08[\x01-\x1f]([\x12\x1a\x22\x28\x32\x3a]|\Z)", file.read(3))
-        if not starts_as_onnx:
-            return "is not an ONNX model"
-        file.seek(0)
-        has_graph = False
-        for _ in range(1000):  # a real model has about ten
-            if file.tell() >= size:
-                break
-            field, wire_type = divmod(_varint(file), 8)
-            value = _varint(file)
-            has_graph |= field == 7
-            if wire_type not in (0, 2):
-                break
-            if wire_type == 2:
-                end = file.tell() + value
-                if end > size:
-                    return f"is truncated: it has {size:,} bytes of at least {end:,}"
-                file.seek(end)
-    if not has_graph:
-        return "has no graph: it is truncated, or not an ONNX model"
-    return "starts as an ONNX model, but is damaged or nested too deeply to be read"
-
-
-def _varint(file: BinaryIO) -> int:
-    """A number cut off by the end of the file reads as at least 1, and so runs past that end."""
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = (file.read(1) or b"\x01")[0]
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            break
-    return value

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import onnx
 
-from doctor.errors import DoctorError, one_line
+from doctor.errors import DoctorError
 from doctor.exporter import processes
-from doctor.onnx_files import load_model
+from doctor.onnx_files.loading import load_model
 from doctor.progress import log
+from doctor.reports.wording import one_line
 from doctor.rules.engine.loading import WORKING_OPSET
 
 _UPGRADE = f"""import sys, onnx.version_converter as v, onnx
@@ -29,7 +30,7 @@ class Pass(Enum):
         self.arguments = arguments
 
 
-class PassFailed(Exception):
+class PassFailed(DoctorError):
     """The tool refused the model, died or ran out of time."""
 
 

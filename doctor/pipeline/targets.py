@@ -16,7 +16,7 @@ from doctor.versions import installed_version
 
 
 def choose_target(
-    named: str | os.PathLike[str] | None, aidge: Aidge | None, python: str | None
+    named: str | os.PathLike[str] | None, aidge: Aidge | None, python: object
 ) -> Target:
     """The target that the user named, or else the nearest to the version of Aidge."""
     if python is None or aidge is None:

@@ -17,7 +17,7 @@ from doctor.exporter import (
     build,
     built_with_aidges_flags,
 )
-from doctor.onnx_files import save_model
+from doctor.onnx_files.saving import save_model
 from doctor.pipeline.figures import estimate_work
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.source import Source
@@ -32,7 +32,8 @@ from doctor.pipeline.trial import (
     Trial,
 )
 from doctor.progress import log
-from doctor.request.requests import Request, Until
+from doctor.request.requests import FixRequest
+from doctor.request.values import Until
 from doctor.rules.errors import RulesError
 from doctor.rules.repair import repair
 from doctor.rules.result import Repair
@@ -58,7 +59,7 @@ class Workbench:
     def __init__(
         self,
         source: Source,
-        request: Request,
+        request: FixRequest,
         target: Target,
         aidge: Aidge | None,
         scratch: Path,
@@ -90,7 +91,7 @@ class Workbench:
             name=self.request.name,
             own_kernels=tuple(own_kernels),
             channels_last=self.request.channels_last,
-            state=self.request.state,
+            state=self.request.state or {},
             recipe=self.target.recipe,
             board=self.request.board,
         )
@@ -134,7 +135,7 @@ class Workbench:
                     tolerance,
                     work,
                     self._user_arrays,
-                    self.request.state,
+                    self.request.state or {},
                     fixed.conditions,
                 )
             except NoReference as error:
@@ -266,8 +267,7 @@ class Workbench:
         leave the steps between them unchecked.
         """
         log.info("checking before the last layer", tensors=tensors)
-        options = replace(self.request.options, outputs=tensors)
-        request = replace(self.request, options=options, state={})
+        request = replace(self.request, outputs=tensors, state=None)
         bench = Workbench(
             self.source,
             request,

@@ -151,13 +151,15 @@ def _blame_rule(
         return None
     # Barriers and fences only copy values, so a fix that took a node away is likelier.
     related.sort(key=lambda fix: (not fix.removed, made.isdisjoint(n.name for n in fix.added)))
-    detail = "fixed.onnx first differs from the original here, so the mistake is doctor's"
+    is_outside = any(rule.name == related[0].rule for rule in bench.request.options.rules)
+    whose = "your rule's" if is_outside else "doctor's"
+    detail = f"fixed.onnx first differs from the original here, so the mistake is {whose}"
     diagnosis = Diagnosis(
         Culprit(related[0].nodes, detail, related[0].rule), tuple(related), tensor
     )
     if tensor is None:
         return diagnosis
-    options = Options(ignore=bench.request.options.ignore)
+    options = Options(ignore=bench.request.options.ignore, rules=bench.request.options.rules)
 
     def fails(specimen: Specimen) -> Symptom | None:
         return _rewrite_symptom(bench, options, specimen, _tolerance(trial))

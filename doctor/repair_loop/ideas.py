@@ -32,7 +32,7 @@ def ideas(
     is_rules = trial.failure is not None and trial.failure.stage is Stage.REWRITE
     if approach.first and is_rules:
         yield Idea(Approach(), f"without {approach.first.tool}")
-    plans = _plans(trial, diagnosis) if diagnosis else []
+    plans = _plans(bench, trial, diagnosis) if diagnosis else []
     plans = [plan for plan in plans if plan[0].rule not in bench.request.options.ignore]
     yield from _everywhere(bench, trial, plans, cures)
     local = [Idea(approach.choosing(*plan), _describe(plan), plan) for plan in plans]
@@ -44,14 +44,15 @@ def ideas(
     yield from local[_BEFORE_ONNXSIM:]
 
 
-def _plans(trial: Trial, diagnosis: Diagnosis) -> list[Plan]:
+def _plans(bench: Workbench, trial: Trial, diagnosis: Diagnosis) -> list[Plan]:
     alternatives = trial.repair.alternatives
     if diagnosis.suspect_fixes:
         choices = []
         for fix in diagnosis.suspect_fixes:
             for node in fix.nodes[:1]:
                 choices += [choice for choice in alternatives(node) if choice.rule == fix.rule]
-                if not find_rule(fix.rule).lacks_kernel:  # or nothing could be exported
+                rule = find_rule(fix.rule, bench.request.options.rules)
+                if not rule.lacks_kernel:  # or nothing could be exported
                     choices.append(Choice(node, fix.rule, None))
         return [(choice,) for choice in dict.fromkeys(choices)]
     # Each treatment goes to all the nodes at once, as any of them may be the one that matters.

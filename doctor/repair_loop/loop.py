@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from doctor.errors import one_line
 from doctor.pipeline.source import PassFailed
 from doctor.pipeline.trial import Approach, Stage, Trial
 from doctor.pipeline.workbench import Workbench
@@ -14,6 +13,7 @@ from doctor.repair_loop.examiner import Deadline, OutOfTime
 from doctor.repair_loop.ideas import Idea, ideas
 from doctor.repair_loop.reproducer import write_reproducer
 from doctor.reports.report import Attempt, Culprit
+from doctor.reports.wording import one_line
 from doctor.rules.errors import RulesError
 from doctor.rules.result import Repair
 

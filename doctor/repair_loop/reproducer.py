@@ -18,6 +18,7 @@ from doctor.progress import log
 from doctor.repair_loop.diagnosis import Diagnosis
 from doctor.repair_loop.examiner import OutOfTime, Specimen, Symptom
 from doctor.reports.wording import name_list, printable
+from doctor.rules.targets.target import DEFAULT_TARGET
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.versions import installed_versions
 
@@ -86,6 +87,8 @@ def _doctor_command(
         return ""
     words = ["doctor fix repro.onnx --inputs input.npz --max-attempts 1"]
     words += ["--until rewrite"] * bool(diagnosis.culprit.rule)
+    words += [f"--target {bench.target.name}"] * (bench.target.name != DEFAULT_TARGET)
+    words += ["--rules YOUR_RULES.py"] * bool(bench.request.rules)
     return " ".join(words + [f"--ignore {rule}" for rule in sorted(bench.request.options.ignore)])
 
 

@@ -1,59 +1,215 @@
-"""What the user asked for."""
+"""Every option, once: the API's keywords, the flags and the settings' keys are made from these."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-from doctor.errors import DoctorError
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from doctor.errors import DoctorError, as_doctor_errors
+from doctor.request import values
+from doctor.request.outside_rules import load_rules
+from doctor.request.values import Until, ValueKind
+from doctor.rules.options import Options
 
 if TYPE_CHECKING:
-    from doctor.rules.options import Options
-    from doctor.verification.user_inputs import UserInputs
+    from numpy import ndarray
+    from numpy.typing import ArrayLike
+    from onnx import ModelProto
 
-DEFAULT_MAX_ATTEMPTS = 8
-DEFAULT_TIME_LIMIT = 300.0
+StrPath = str | os.PathLike[str]
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+_MODEL, _CHECK, _LOOP, _CODE = "Model", "Verification", "Repair loop", "Generated code"
 
 
-class Until(StrEnum):
-    """The last stage to run."""
+@dataclass(frozen=True)
+class Option:
+    kind: ValueKind
+    usage: str
+    """The flag, and a word for its value. The flag without its dashes is the key in settings."""
+    help: str
+    panel: str | None = None
+    default: Any = None
+    in_settings: bool = False
 
-    REWRITE = "rewrite"
-    EXPORT = "export"
-    VERIFY = "verify"
+    @property
+    def flag(self) -> str:
+        return self.usage.split()[0]
+
+
+def _option(*description: Any, **details: Any) -> Any:
+    option = Option(*description, **details)
+    return field(default=option.default, metadata={"option": option})
+
+
+def options_of(request: Any) -> dict[str, Option]:
+    return {each.name: each.metadata["option"] for each in fields(request) if each.metadata}
+
+
+@dataclass(frozen=True)
+class _ModelRequest:
+    model: StrPath | ModelProto
+    _: KW_ONLY
+    shapes: Mapping[str, Sequence[int]] | None = _option(
+        values.SHAPES, "--shape NAME=1,3,96,96", "Fix an input's shape.", _MODEL, in_settings=True
+    )
+    dims: Mapping[str, int] | None = _option(
+        values.DIMS, "--dim NAME=N", "Fix a named dimension everywhere.", _MODEL, in_settings=True
+    )
+    constants: Mapping[str, ArrayLike] | None = _option(
+        values.CONSTANTS, "--const NAME=VALUE", "Make an input constant.", _MODEL, in_settings=True
+    )
+    outputs: Iterable[str] = _option(
+        values.NAMES,
+        "--outputs NAME...",
+        "Cut the model at these tensors.",
+        _MODEL,
+        default=(),
+        in_settings=True,
+    )
+    target: StrPath | None = _option(
+        values.PATH,
+        "--target NAME|FILE",
+        "The exporter to repair for, such as aidge-0.10, or a file saved by `doctor probe`.",
+        _MODEL,
+        in_settings=True,
+    )
+    # Never in settings: lint runs on checkouts that nobody has vetted, and this runs their code.
+    rules: StrPath | Iterable[StrPath] = _option(
+        values.PATHS, "--rules FILE", "Run this Python file, and use its rules.", _MODEL, default=()
+    )
+
+    def __post_init__(self) -> None:
+        for name, option in options_of(self).items():
+            value = getattr(self, name)
+            label = option.flag if option.flag == f"--{name.replace('_', '-')}" else f"`{name}`"
+            is_given = value is not None and value is not option.default
+            checked = option.kind.checked(label, value) if is_given else option.default
+            object.__setattr__(self, name, checked)
+
+    def _engine_options(self, **more: Any) -> Options:
+        return Options(
+            shapes={name: tuple(shape) for name, shape in (self.shapes or {}).items()},
+            dims=self.dims or {},
+            constants=self.constants or {},
+            outputs=tuple(self.outputs),
+            rules=load_rules(self.rules),
+            **more,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments of `doctor.fix`, which describes them."""
+class LintRequest(_ModelRequest):
+    select: Iterable[str] = _option(
+        values.RULE_NAMES, "--select RULE", "Show only these rules.", default=(), in_settings=True
+    )
+    ignore: Iterable[str] = _option(
+        values.RULE_NAMES, "--ignore RULE", "Hide these rules.", default=(), in_settings=True
+    )
 
-    options: "Options"
-    until: Until = Until.VERIFY
-    tolerance: float | None = None
-    inputs: "UserInputs | None" = None
-    simplify: bool = False
-    max_attempts: int = DEFAULT_MAX_ATTEMPTS
-    time_limit: float = DEFAULT_TIME_LIMIT
-    name: str = "model"
-    channels_last: bool = False
-    board: str = "host"
-    state: Mapping[str, str] = field(default_factory=dict)
-    max_ram: int | None = None
-    max_flash: int | None = None
+    @functools.cached_property
+    def options(self) -> Options:
+        return self._engine_options()
+
+
+@dataclass(frozen=True)
+class FixRequest(_ModelRequest):
+    output: StrPath | None = _option(
+        values.PATH, "--output -o DIR", "Where the results go. Default: MODEL.doctor"
+    )
+    _: KW_ONLY
+    until: str = _option(values.STAGE, "--until", "The last stage to run.", default=Until.VERIFY)
+    # Not the settings' list: hiding a finding from lint must not switch its repair off.
+    ignore: Iterable[str] = _option(
+        values.RULE_NAMES, "--ignore RULE", "Switch a rule off.", _MODEL, default=()
+    )
+    keep_dynamic: bool = _option(
+        values.FLAG,
+        "--keep-dynamic",
+        "Leave dynamic dimensions as they are. Needs --until rewrite.",
+        _MODEL,
+        default=False,
+    )
+    tolerance: float | None = _option(
+        values.FRACTION,
+        "--tolerance 1e-3",
+        "An output's largest difference over its largest expected value. "
+        "Default: 1e-3, or wider for float16 and quantized models.",
+        _CHECK,
+    )
+    inputs: StrPath | ndarray | Mapping[str, ndarray] | None = _option(
+        values.SAMPLES, "--inputs FILE", "Verify on your own samples, a .npy or .npz.", _CHECK
+    )
+    simplify: bool = _option(
+        values.FLAG, "--simplify", "Run onnxsim once before the rules.", _LOOP, default=False
+    )
+    max_attempts: int = _option(
+        values.COUNT,
+        "--max-attempts N",
+        "How many ways to try. 1 only diagnoses.",
+        _LOOP,
+        default=8,
+    )
+    time_limit: float = _option(
+        values.SECONDS,
+        "--time-limit SECONDS",
+        "Time after the first failure.",
+        _LOOP,
+        default=300.0,
+    )
+    name: str = _option(
+        values.TEXT, "--name PREFIX", "The prefix of the C API.", _CODE, default="model"
+    )
+    board: str = _option(
+        values.TEXT, "--board host|rpi4b|rpi5", "Build and verify for it.", _CODE, default="host"
+    )
+    channels_last: bool = _option(
+        values.FLAG, "--channels-last", "The C API takes images as NHWC.", _CODE, default=False
+    )
+    state: Mapping[str, str] | None = _option(
+        values.STATE, "--state IN=OUT", "Keep this output inside as the next input.", _CODE
+    )
+    max_ram: int | None = _option(
+        values.SIZE, "--max-ram SIZE", "Fail above this much RAM, such as 256KiB.", _CODE
+    )
+    max_flash: int | None = _option(
+        values.SIZE, "--max-flash SIZE", "Fail above this much of weights and code.", _CODE
+    )
+    aidge_python: StrPath | None = _option(
+        values.PATH, "--aidge-python PATH", "Use the Aidge of this Python interpreter."
+    )
 
     def __post_init__(self) -> None:
-        if min(self.max_ram or 0, self.max_flash or 0) < 0:
-            raise DoctorError("a budget cannot be below 0 bytes")
-        if self.tolerance is not None and not 0 < self.tolerance < 1:
-            raise DoctorError(f"--tolerance must be above 0 and below 1, not {self.tolerance:g}")
-        if self.max_attempts < 1:
-            raise DoctorError(f"--max-attempts must be at least 1, not {self.max_attempts}")
-        if not 0 < self.time_limit < math.inf:
-            raise DoctorError(f"--time-limit must be some seconds, not {self.time_limit:g}")
-        if self.options.keep_dynamic and self.until is not Until.REWRITE:
+        super().__post_init__()
+        if self.keep_dynamic and self.until is not Until.REWRITE:
             raise DoctorError("--keep-dynamic needs --until rewrite: the C++ has fixed shapes")
         if self.max_ram is not None and self.until is Until.REWRITE:
             raise DoctorError("--max-ram needs the export, which --until rewrite leaves out")
         if self.max_flash is not None and self.until is not Until.VERIFY:
             raise DoctorError(f"--max-flash needs the build, which --until {self.until} leaves out")
+
+    @functools.cached_property
+    def options(self) -> Options:
+        return self._engine_options(ignore=frozenset(self.ignore), keep_dynamic=self.keep_dynamic)
+
+
+def public(request: Callable[P, R]) -> Callable[[Callable[[R], T]], Callable[P, T]]:
+    """Makes a function of a request into one of its fields, which raises only DoctorError."""
+
+    def decorate(command: Callable[[R], T]) -> Callable[P, T]:
+        @functools.wraps(command)
+        def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+            checked = request(*arguments, **keywords)
+            with as_doctor_errors():
+                return command(checked)
+
+        result = inspect.signature(command).return_annotation
+        vars(call)["__signature__"] = inspect.signature(request).replace(return_annotation=result)
+        return call
+
+    return decorate

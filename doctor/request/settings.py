@@ -1,47 +1,39 @@
 """`[tool.doctor]` in pyproject.toml: options that a project need not repeat on each command."""
 
-import codecs
 import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
-from doctor.errors import DoctorError, one_line
-from doctor.request.parsing import parse_dims, parse_shapes
+from doctor.errors import DoctorError
+from doctor.request.requests import FixRequest, LintRequest, options_of
+from doctor.request.values import NAMES
+from doctor.text import as_text
 
-_MODEL_KEYS = ("target", "select", "ignore", "shape", "dim", "const", "outputs")
-_PROJECT_KEYS = (*_MODEL_KEYS, "exclude", "models")
 _MENTION = re.compile(r"^\W*(tools?\W+)?(export.)?doctor\s*[.\]=]", re.IGNORECASE | re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options for one model. Each field is the argument of `doctor.lint` of the same name."""
+Settings = Mapping[str, Any]
+"""Some of a request's fields, by name."""
+_OPTIONS = options_of(LintRequest) | {
+    name: each for name, each in options_of(FixRequest).items() if each.in_settings
+}
+_KEYS = {each.flag.removeprefix("--"): name for name, each in _OPTIONS.items() if each.in_settings}
 
-    target: str | None = None
-    select: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
-    constants: Mapping[str, str] = field(default_factory=dict)
-    outputs: tuple[str, ...] = ()
 
-    def overridden_by(self, other: "Settings") -> "Settings":
-        """Tables merge and ignored rules add up, but a rule that `other` selects is shown."""
-        return Settings(
-            target=other.target or self.target,
-            select=other.select or self.select,
-            ignore=(*(rule for rule in self.ignore if rule not in other.select), *other.ignore),
-            shapes={**self.shapes, **other.shapes},
-            dims={**self.dims, **other.dims},
-            constants={**self.constants, **other.constants},
-            outputs=other.outputs or self.outputs,
-        )
+def overridden(settings: Settings, other: Settings) -> Settings:
+    """Tables merge and ignored rules add up, but a rule that `other` selects is shown."""
+    merged = {**settings, **{name: value for name, value in other.items() if value != ()}}
+    merged |= {k: v | other.get(k, {}) for k, v in settings.items() if isinstance(v, dict)}
+    if "ignore" in settings:
+        kept = (rule for rule in settings["ignore"] if rule not in other.get("select", ()))
+        merged["ignore"] = (*kept, *other.get("ignore", ()))
+    return merged
 
 
 @dataclass(frozen=True)
@@ -49,16 +41,18 @@ class Project:
     """One `[tool.doctor]` table. Its patterns are relative to `root`."""
 
     root: Path = Path()
-    common: Settings = Settings()
+    common: Settings = field(default_factory=dict)
     models: Mapping[str, Settings] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
 
-    def settings_for(self, model: Path) -> Settings:
+    def settings_for(self, model: Path, request: type) -> Settings:
+        """Those that this kind of request takes."""
         settings = self.common
         for pattern, particular in self.models.items():
             if self._matches(model, pattern):
-                settings = settings.overridden_by(particular)
-        return settings
+                settings = overridden(settings, particular)
+        wanted = {name for name, option in options_of(request).items() if option.in_settings}
+        return {name: value for name, value in settings.items() if name in wanted}
 
     def excludes(self, model: Path) -> bool:
         return any(self._matches(model, pattern) for pattern in self.exclude)
@@ -86,21 +80,17 @@ def read_project(path: Path) -> Project | None:
     try:
         if (table := _doctor_table(path)) is None:
             return None
-        common = _settings(table, "tool.doctor", _PROJECT_KEYS, root)
+        common = _settings(table, "tool.doctor", root, ("exclude", "models"))
         models = {
-            pattern: _settings(entry, f'tool.doctor.models."{pattern}"', _MODEL_KEYS, root)
+            pattern: _settings(entry, f'tool.doctor.models."{pattern}"', root)
             for pattern, entry in _table(table.get("models", {}), "tool.doctor.models").items()
         }
-        return Project(root, common, models, _texts(table, "exclude", "tool.doctor"))
+        exclude = NAMES.checked("exclude", table["exclude"]) if "exclude" in table else ()
+        return Project(root, common, models, exclude)
     except OSError as error:
         raise DoctorError(f"{path}: cannot be read: {error.strerror}") from None
     except DoctorError as error:
-        raise DoctorError(one_line(f"{path}: {error}")) from None
-
-
-def rule_names(texts: Collection[str] | None) -> tuple[str, ...]:
-    """Rules may be listed one by one, or with commas."""
-    return tuple(name for text in texts or () for name in text.replace(",", " ").split())
+        raise DoctorError(f"{path}: {error}") from None
 
 
 def _absolute(path: Path) -> Path:
@@ -108,19 +98,13 @@ def _absolute(path: Path) -> Path:
 
 
 def _doctor_table(path: Path) -> dict[str, Any] | None:
-    data = path.read_bytes()
-    encoding = (
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
+    text = as_text(path.read_bytes()) or ""
     try:
-        document = tomllib.loads(data.decode(encoding))
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        if not _MENTION.search(
-            data.decode(encoding, "replace").replace("\0", "").replace("\r", "\n")
-        ):
+        if not _MENTION.search(text.replace("\r", "\n")):
             return None  # another tool's trouble
-        problem = "UTF-8 text" if isinstance(error, UnicodeError) else "valid TOML"
-        raise DoctorError(f"is not {problem}: {error}") from None
+        raise DoctorError(f"is not valid TOML: {error}") from None
     for place in _misplaced_tables(document):
         raise DoctorError(f"[{place}] is not read; did you mean [tool.doctor]?")
     tools = document.get("tool")
@@ -140,27 +124,32 @@ def _misplaced_tables(document: dict[str, Any]) -> Iterator[str]:
                     yield f"{outer}.{name}"
 
 
-def _settings(value: object, place: str, keys: Collection[str], root: Path) -> Settings:
-    table = _table(value, place)
+def _settings(value: object, place: str, root: Path, other_keys: tuple[str, ...] = ()) -> Settings:
+    table, keys = _table(value, place), [*_KEYS, *other_keys]
     for key in table:
+        if key == "rules":
+            raise DoctorError(f"[{place}] cannot load rules, as they are code; use --rules FILE")
         if key not in keys:
             close = difflib.get_close_matches(key.lower(), keys, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
             raise DoctorError(f"[{place}] has no key {key!r}; {hint}")
-    settings = Settings(
-        select=rule_names(_texts(table, "select", place)),
-        ignore=rule_names(_texts(table, "ignore", place)),
-        shapes=parse_shapes(f"{k}={v}" for k, v in _values(table, "shape", place).items()),
-        dims=parse_dims(f"{k}={v}" for k, v in _values(table, "dim", place).items()),
-        constants=_values(table, "const", place),
-        outputs=_texts(table, "outputs", place),
-    )
-    if "target" not in table:
-        return settings
-    if not isinstance(target := table["target"], str):
-        raise DoctorError(f'target in [{place}] must be text, such as "aidge-0.10"')
-    is_file = target.endswith(".json") or (root / target).is_file()
-    return replace(settings, target=str(root / target) if is_file else target.strip())
+    settings = {_KEYS[key]: _value(key, table[key], place) for key in table if key in _KEYS}
+    if target := settings.get("target"):
+        is_file = target.endswith(".json") or (root / target).is_file()
+        settings["target"] = str(root / target) if is_file else target.strip()
+    return settings
+
+
+def _value(key: str, value: object, place: str) -> Any:
+    kind = _OPTIONS[_KEYS[key]].kind
+    if get_origin(kind.type) is not dict:
+        return kind.parse(kind.checked(f"{key} in [{place}]", value))
+    entries = _table(value, f"{place}.{key}")
+    for name, entry in entries.items():
+        if isinstance(entry, dict):
+            example = f"{name}.{next(iter(entry), '1')}"
+            raise DoctorError(f'in {place}.{key}, a name with a dot needs quotes: "{example}"')
+    return kind.parse(f"{name}={_as_typed(entry)}" for name, entry in entries.items())
 
 
 def _table(value: object, place: str) -> dict[str, Any]:
@@ -169,25 +158,8 @@ def _table(value: object, place: str) -> dict[str, Any]:
     return value
 
 
-def _texts(table: dict[str, Any], key: str, place: str) -> tuple[str, ...]:
-    value = table.get(key, [])
-    items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise DoctorError(f"{key} in [{place}] must be a list of names in quotes, not {value!r}")
-    return tuple(items)
-
-
-def _values(table: dict[str, Any], key: str, place: str) -> dict[str, str]:
-    """Each value as it would be typed on the command line, so that one parser reads both."""
-    entries = _table(table.get(key, {}), f"{place}.{key}")
-    for name, value in entries.items():
-        if isinstance(value, dict):
-            example = f"{name}.{next(iter(value), '1')}"
-            raise DoctorError(f'in {place}.{key}, a name with a dot needs quotes: "{example}"')
-    return {name: _as_typed(value) for name, value in entries.items()}
-
-
 def _as_typed(value: object) -> str:
+    """As on the command line, so that one parser reads both."""
     if isinstance(value, list):
         return ",".join(map(_as_typed, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

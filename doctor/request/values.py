@@ -1,91 +1,111 @@
-"""Checks what a caller of the Python API passes. Each function raises DoctorError."""
+"""The kinds of value that options take: how each is checked, and how it is read from text."""
 
+import math
 import os
-from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any, NoReturn
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Annotated, Any
 
-from doctor.errors import DoctorError, one_line
-from doctor.rules.options import Options
+from annotated_types import Ge, Interval
 
-
-def model_options(shapes: Any, dims: Any, constants: Any, outputs: Any) -> Options:
-    return Options(
-        shapes={
-            name: _shape(name, shape)
-            for name, shape in _by_name("shapes", shapes, "{'x': (1, 3)}").items()
-        },
-        dims={name: _size(size) for name, size in _by_name("dims", dims, "{'batch': 1}").items()},
-        constants=_by_name("constants", constants, "{'rate': 16000}"),
-        outputs=names("outputs", outputs),
-    )
+from doctor.errors import DoctorError
+from doctor.reports.wording import one_line
+from doctor.request.parsing import parse_dims, parse_pairs, parse_shapes, rule_names
 
 
-def state_pairs(state: Any) -> dict[str, str]:
-    return {
-        name: text("state", value)
-        for name, value in _by_name("state", state, "{'h': 'next_h'}").items()
-    }
+class Until(StrEnum):
+    """The last stage to run."""
+
+    REWRITE = "rewrite"
+    EXPORT = "export"
+    VERIFY = "verify"
 
 
-def names(argument: str, value: Any) -> tuple[str, ...]:
-    if isinstance(value, str):
-        return (value,)
-    listed = tuple(value) if isinstance(value, Iterable) else (value,)
-    if not all(isinstance(name, str) for name in listed):
-        _refuse(argument, "a name or a list of names", value)
-    return tuple(map(str, listed))
+@dataclass(frozen=True)
+class ValueKind:
+    wanted: str
+    """Ends the sentence "the option takes ..."."""
+    type: Any
+    """What pydantic makes of the value, after `prepare`."""
+    typed_as: Any = list[str]
+    """What the command line takes."""
+    prepare: Callable[[Any], Any] = lambda value: value
+    parse: Callable[[Any], Any] = lambda value: value
+    """From `typed_as` to the value that Python would pass."""
+
+    def checked(self, label: str, value: Any) -> Any:
+        from pydantic import TypeAdapter  # it would slow a lint without options by a tenth
+
+        try:
+            return TypeAdapter(self.type).validate_python(self.prepare(value))
+        except (ValueError, TypeError, OverflowError):
+            given = one_line(repr(value), 80)
+            raise DoctorError(f"{label} takes {self.wanted}, not {given}") from None
 
 
-def text(argument: str, value: Any) -> str:
-    return value if isinstance(value, str) else _refuse(argument, "text", value)
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
 
 
-def number(argument: str, value: Any, unit: str) -> float:
-    return float(value) if isinstance(value, Real) else _refuse(argument, unit, value)
+def _path(value: Any) -> str:
+    if "\0" in (path := os.fspath(value)):
+        raise ValueError
+    return path
 
 
-def count(argument: str, value: Any, unit: str) -> int:
-    is_finite = isinstance(value, Real) and abs(float(value)) < float("inf")
-    return int(value) if is_finite else _refuse(argument, unit, value)
+def _bytes(size: Any) -> int | None:
+    from pydantic import ByteSize, TypeAdapter
+
+    if isinstance(size, Real):
+        return None if size == math.inf else int(float(size))
+    text = re.sub(r"(?i)([kmg]i?)$", r"\1B", size.strip() if isinstance(size, str) else size)
+    if not re.fullmatch(r"[\d.]+ ?[A-Za-z]*", text):  # ByteSize would read `1,5MB` as 1 byte
+        raise ValueError
+    return int(TypeAdapter(ByteSize).validate_python(text))
 
 
-def flag(argument: str, value: Any) -> bool:
-    is_plain = value is None or isinstance(value, Integral) or type(value).__name__ == "bool"
-    return bool(value) if is_plain else _refuse(argument, "True or False", value)
-
-
-def optional_path(argument: str, value: Any) -> str | None:
-    if value is None:
-        return None
-    path = os.fspath(value) if isinstance(value, str | os.PathLike) else None
-    is_usable = isinstance(path, str) and "\0" not in path
-    return path if is_usable else _refuse(argument, "a path", value)
-
-
-def _by_name(argument: str, value: Any, example: str) -> dict[str, Any]:
-    try:
-        table = dict(() if value is None else value)
-    except (TypeError, ValueError):
-        table = {None: None}
-    if not all(isinstance(name, str) for name in table):
-        _refuse(argument, f"a dictionary such as {example}", value)
-    return table
-
-
-def _shape(name: str, value: Any) -> tuple[int, ...]:
-    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    if not is_list or getattr(value, "ndim", 1) == 0:
-        _refuse(f"shapes[{name!r}]", "a list of sizes", value)
-    return tuple(map(_size, value))
-
-
-def _size(value: Any) -> int:
-    """As a Python int: the engine takes any other for the name of a dynamic dimension."""
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise DoctorError(f"a size is a whole number, not {one_line(repr(value), 80)}")
-    return int(value)
-
-
-def _refuse(argument: str, wanted: str, value: Any) -> NoReturn:
-    raise DoctorError(f"`{argument}` takes {wanted}, not {one_line(repr(value), 80)}")
+FLAG = ValueKind("True or False", bool, bool)
+TEXT = ValueKind("text", str, str)
+PATH = ValueKind("a path or a name", str, str, _path)
+PATHS = ValueKind(
+    "a path or a list of paths", tuple[str, ...], prepare=lambda v: [*map(_path, _listed(v))]
+)
+NAMES = ValueKind("a name or a list of names", tuple[str, ...], prepare=_listed)
+RULE_NAMES = ValueKind(NAMES.wanted, NAMES.type, prepare=_listed, parse=rule_names)
+SHAPES = ValueKind(
+    "a dictionary of whole numbers, such as {'x': (1, 3)}",
+    dict[str, tuple[int, ...]],
+    prepare=dict,
+    parse=parse_shapes,
+)
+DIMS = ValueKind(
+    "a dictionary of whole numbers, such as {'batch': 1}",
+    dict[str, int],
+    prepare=dict,
+    parse=parse_dims,
+)
+CONSTANTS = ValueKind(  # text stays text: only the model knows the type
+    "a dictionary such as {'rate': 16000}",
+    dict[str, Any],
+    prepare=dict,
+    parse=partial(parse_pairs, "--const", "NAME=VALUE"),
+)
+STATE = ValueKind(
+    "a dictionary such as {'h': 'next_h'}",
+    dict[str, str],
+    prepare=dict,
+    parse=partial(parse_pairs, "--state", "IN=OUT"),
+)
+STAGE = ValueKind(", ".join(Until), Until, Until)
+FRACTION = ValueKind("a number above 0 and below 1", Annotated[float, Interval(gt=0, lt=1)], float)
+COUNT = ValueKind("a whole number of at least 1", Annotated[int, Ge(1)], int, int)
+SECONDS = ValueKind("some seconds", Annotated[float, Interval(gt=0, lt=math.inf)], float)
+SIZE = ValueKind("a size such as 256KiB or 2MB", Annotated[int, Ge(0)] | None, str, _bytes)
+SAMPLES = ValueKind(
+    "a path or arrays", Any, Path, lambda v: Path(v) if isinstance(v, str | os.PathLike) else v
+)

@@ -3,18 +3,20 @@
 import json
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+import filelock
+
 from doctor.errors import DoctorError
 from doctor.results.manifest import files_under, is_built, is_inside, owned_files, write_manifest
 from doctor.results.reports import REPORT_FILES
 
 _WORK_FOLDER = ".doctor-staging"
+_LOCK = ".doctor-lock"
 _REPORT = "report.json"
 _ALWAYS_CLAIMED = ("fixed.onnx", *REPORT_FILES)
 
@@ -89,18 +91,13 @@ class ResultFolder:
             cleanup.callback(_remove_if_empty, self.path)
 
     def _lock(self, cleanup: ExitStack) -> None:
-        if sys.platform == "win32":
-            return
-        import fcntl
-
-        descriptor = os.open(self.path, os.O_RDONLY)
-        cleanup.callback(os.close, descriptor)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            cleanup.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
+        except filelock.Timeout:
             raise DoctorError(f"another doctor is writing to {self.path}") from None
         except OSError:
             pass  # some network file systems have no locks
+        cleanup.callback(_remove_lock, self.path / _LOCK)
 
     def _outgoing(self, incoming: Iterable[str]) -> list[str]:
         """The files to take away. Refuses if anyone else's would be lost."""
@@ -169,3 +166,8 @@ class ResultFolder:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
+
+
+def _remove_lock(path: Path) -> None:
+    with suppress(OSError):  # on Windows it is still open, and filelock removes it
+        path.unlink()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from doctor.errors import DoctorError, one_line
+from doctor.errors import DoctorError
 from doctor.reports.json_format import ReportFormatError, report_from_json, report_to_json
 from doctor.reports.markdown import report_to_markdown
 from doctor.reports.report import Report
@@ -30,4 +30,4 @@ def read_report(folder: Path) -> Report:
     except OSError as error:
         raise DoctorError(f"{path}: cannot be read: {error.strerror}") from None
     except ReportFormatError as error:
-        raise DoctorError(one_line(f"{path}: {error}")) from None
+        raise DoctorError(f"{path}: {error}") from None

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from doctor.errors import one_line
+from doctor.reports.wording import one_line
 from doctor.rules.graph.protos import all_nodes
 
 _NEWEST_IR = re.compile(r"max supported IR version: (\d+)")

@@ -1,5 +1,6 @@
 """Reads the samples of `--inputs`."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -8,22 +9,23 @@ from tokenize import TokenError
 
 import numpy as np
 
-from doctor.errors import DoctorError, one_line
+from doctor.errors import DoctorError
+from doctor.reports.wording import one_line
 from doctor.verification.samples import Sample
 from doctor.verification.tensors import Port, is_float, show_shape
 
-UserInputs = Path | np.ndarray | Mapping[str, np.ndarray]
+UserInputs = str | os.PathLike[str] | np.ndarray | Mapping[str, np.ndarray]
 
 
 def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
     """Arrays by input name. A lone array has the empty name."""
-    if not isinstance(source, Path):
+    if not isinstance(source, str | os.PathLike):
         try:
             return _as_arrays(source)
         except (ValueError, TypeError) as error:
             raise DoctorError(f"`inputs` is not made of arrays: {one_line(error)}") from error
     try:
-        with source.open("rb") as file:
+        with Path(source).open("rb") as file:
             return _as_arrays(np.load(file, allow_pickle=False))
     except OSError as error:
         raise DoctorError(f"--inputs {source}: {error.strerror or one_line(error)}") from error

@@ -16,6 +16,7 @@ from doctor.rules.errors import (
     InvalidModelError,
     LimitError,
     NotStatic,
+    OptionError,
     RuleFault,
     RuleLoopError,
     RulesError,
@@ -93,9 +94,11 @@ class Sweeper:
         is_rolled_back = any(node in origins and not how for (node, _), how in self._chosen.items())
         return is_rolled_back or any(rule.covers(n.op) for rule in self._ignored)
 
-    def loop_error(self) -> RuleLoopError:
-        names = " and ".join(sorted({fix.rule for fix in self.space.fixes[-3:]}))
-        return RuleLoopError(f"the rule {names} keeps rewriting its own result")
+    def loop_error(self) -> RulesError:
+        names = sorted({fix.rule for fix in self.space.fixes[-3:]})
+        is_outside = any(rule.name in names for rule in self.space.options.rules)
+        kind = OptionError if is_outside else RuleLoopError
+        return kind(f"the rule {' and '.join(names)} keeps rewriting its own result")
 
     def _rules_for(self, phase: Phase, op: str) -> list[Rule]:
         if (phase, op) not in self._by_op:
@@ -125,10 +128,11 @@ class Sweeper:
         is_conflict = isinstance(error, ShapeConflict)
         cause = str(error) if is_conflict else f"{type(error).__name__}: {str(error)[:200]}"
         is_users = self.space.traces[n.raw].as_given or n.raw not in self.space.g.made
-        if is_users and is_refused_by_onnx_runtime(n):
+        is_outside = rule in self.space.options.rules
+        if is_users and not is_outside and is_refused_by_onnx_runtime(n):
             return self._broken(n, cause)
-        name = self.space.origins(n.raw)[0]
-        return RuleFault(f"the rule {rule.name} failed on node {name!r} ({n.op}): {cause}")
+        name, kind = self.space.origins(n.raw)[0], OptionError if is_outside else RuleFault
+        return kind(f"the rule {rule.name} failed on node {name!r} ({n.op}): {cause}")
 
     def detect(self, rule: Rule, n: Node) -> Match | None:
         try:

@@ -4,6 +4,7 @@
 
 Left of the arrow are ONNX's own declarations. A name in capitals is a seeded random weight, and
 one that starts with `P` is positive. Right of it are the nodes; outputs start with `y`.
+Functions of the model's own follow an `@`.
 """
 
 import re
@@ -13,15 +14,14 @@ import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
 
-_OTHER_DOMAINS = {"com.microsoft": 1, "ai.onnx.ml": 3}
-
 
 def build_example(text: str) -> onnx.ModelProto:
     parts = re.fullmatch(r"(?:opset (\d+):)?(.*?)->(.*?)(?:@(.*))?", text, re.S)
-    assert parts, text
+    if not parts:
+        raise ValueError(f"an example has inputs, `->` and nodes, unlike {text!r}")
     opset, declarations, nodes, functions = parts.groups("")
-    imports = {"": int(opset or 18)} | {d: v for d, v in _OTHER_DOMAINS.items() if d in nodes}
-    imports |= {"local": 1} if functions else {}
+    domains = re.findall(r"=\s*([\w.]+)\.\w+\s*[(<]", nodes)
+    imports = {"": int(opset or 18)} | {d: 3 if d == "ai.onnx.ml" else 1 for d in domains}
     listed = ", ".join(f'"{domain}": {version}' for domain, version in imports.items())
     header = f"<ir_version: 10, opset_import: [{listed}]>"
     model = onnx.parser.parse_model(f"{header} g ({declarations}) => () {{{nodes}}} {functions}")

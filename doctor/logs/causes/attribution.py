@@ -1,10 +1,12 @@
-"""From evidence to rules, through the registry: each rule knows the log lines that it causes."""
+"""From a clue to rules, through the registry: each rule knows the log lines that it causes."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from doctor.logs.causes.clues import Evidence
+from doctor.logs.causes.clues import Clue
 from doctor.reports.explanation import LogFinding
+from doctor.rules.engine.rule import Rule
 from doctor.rules.records import Consequence
 from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.targets.target import Target
@@ -13,52 +15,66 @@ NO_OTHER_RULE = "unsupported-operator"
 UNDECIDED = "the log alone does not tell the cause"
 
 
-def rules_for(evidence: Evidence, target: Target) -> list[str]:
-    """The rules that leave this trace. More than one means that the log cannot decide."""
-    if evidence.machine_advice:
-        return []
-    if evidence.rule:
-        return [evidence.rule]
-    text = evidence.text
-    if evidence.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
-        text += f"\n[{evidence.op}]" + (" as a GenericOperator" if evidence.at_import else "")
-    matching = [rule for rule in all_rules() if rule.symptom and re.search(rule.symptom, text)]
-    # The version is not always known, so the target only chooses between rules.
-    matching = [rule for rule in matching if rule.holds_for(target)] or matching
-    for_this_op = [rule.name for rule in matching if rule.names(evidence.op)]
-    if not evidence.missing_kernel:
-        return for_this_op or [rule.name for rule in matching]
-    for_any_op = [rule.name for rule in matching if rule.on == "*"]
-    in_another_version = [] if evidence.at_import else kernel_rules(evidence.op)
-    best_first = (for_any_op, kernel_rules(evidence.op, target), for_this_op, in_another_version)
-    return next(filter(None, best_first), [NO_OTHER_RULE])
+@dataclass(frozen=True)
+class Attribution:
+    target: Target
+    outside: tuple[Rule, ...]
 
-
-def kernel_rules(op: str | None, target: Target | None = None) -> list[str]:
-    """The rules for an operator without a kernel, in this target or in any."""
-    rules = (rule for rule in all_rules() if rule.lacks_kernel and rule.names(op))
-    return [rule.name for rule in rules if target is None or rule.holds_for(target, op)]
-
-
-def to_finding(evidence: Evidence, rules: Sequence[str], fatal: bool) -> LogFinding:
-    if evidence.machine_advice:
-        return LogFinding(
-            rule=None,
-            consequence=Consequence.FAILS,
-            summary=evidence.words,
-            lines=evidence.lines,
-            fatal=fatal,
-            advice=evidence.machine_advice,
+    def rules_for(self, clue: Clue) -> list[str]:
+        """The rules that leave this trace. More than one means that the log cannot decide."""
+        if clue.machine_advice:
+            return []
+        if clue.rule:
+            return [clue.rule]
+        text = clue.text
+        if clue.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
+            text += f"\n[{clue.op}]" + (" as a GenericOperator" if clue.at_import else "")
+        matching = [
+            rule
+            for rule in all_rules(self.outside)
+            if rule.symptom and re.search(rule.symptom, text)
+        ]
+        # The version is not always known, so the target only chooses between rules.
+        matching = [rule for rule in matching if rule.holds_for(self.target)] or matching
+        for_this_op = [rule.name for rule in matching if rule.names(clue.op)]
+        if not clue.missing_kernel:
+            return for_this_op or [rule.name for rule in matching]
+        if own := [rule.name for rule in self.outside if rule.names(clue.op)]:
+            return own
+        for_any_op = [rule.name for rule in matching if rule.on == "*"]
+        in_another_version = [] if clue.at_import else self.kernel_rules(clue.op)
+        best_first = (
+            for_any_op,
+            self.kernel_rules(clue.op, self.target),
+            for_this_op,
+            in_another_version,
         )
-    rule = find_rule(rules[0]) if len(rules) == 1 and not evidence.is_vague else None
-    return LogFinding(
-        rule=rule.name if rule else None,
-        consequence=Consequence.FAILS,
-        summary=rule.summary if rule else UNDECIDED,
-        detail=evidence.words,
-        nodes=evidence.nodes,
-        lines=evidence.lines,
-        fatal=fatal,
-        candidates=() if rule else tuple(rules),
-        advice=evidence.script_advice,
-    )
+        return next(filter(None, best_first), [NO_OTHER_RULE])
+
+    def kernel_rules(self, op: str | None, target: Target | None = None) -> list[str]:
+        """The rules for an operator without a kernel, in this target or in any."""
+        rules = (rule for rule in all_rules(self.outside) if rule.lacks_kernel and rule.names(op))
+        return [rule.name for rule in rules if target is None or rule.holds_for(target, op)]
+
+    def to_finding(self, clue: Clue, rules: Sequence[str], fatal: bool) -> LogFinding:
+        if clue.machine_advice:
+            return LogFinding(
+                rule=None,
+                consequence=Consequence.FAILS,
+                summary=clue.words,
+                lines=clue.lines,
+                fatal=fatal,
+                advice=clue.machine_advice,
+            )
+        rule = find_rule(rules[0], self.outside) if len(rules) == 1 and not clue.is_vague else None
+        return LogFinding(
+            rule=rule.name if rule else None,
+            consequence=Consequence.FAILS,
+            summary=rule.summary if rule else UNDECIDED,
+            detail=clue.words,
+            nodes=clue.nodes,
+            lines=clue.lines,
+            fatal=fatal,
+            candidates=() if rule else tuple(rules),
+            advice=clue.script_advice,
+        )

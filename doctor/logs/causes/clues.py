@@ -17,7 +17,7 @@ _NO_IMPORTER = "no native operator for"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Clue:
     text: str
     """The log's own words, for the rules' symptoms to match."""
     quoted: tuple[Message, ...]
@@ -42,7 +42,7 @@ class Evidence:
         return tuple(sorted({*(message.line for message in self.quoted), *self.also_lines}))
 
 
-def stops(messages: Sequence[Message]) -> Iterator[Evidence]:
+def stops(messages: Sequence[Message]) -> Iterator[Clue]:
     """Each event that can end a run, in the log's order."""
     frames: list[str] = []
     seen: set[str] = set()
@@ -56,7 +56,7 @@ def stops(messages: Sequence[Message]) -> Iterator[Evidence]:
             frames = []
 
 
-def missing_operators(messages: Sequence[Message]) -> list[Evidence]:
+def missing_operators(messages: Sequence[Message]) -> list[Clue]:
     """The operators that Aidge went past without an importer or a kernel, one entry a type."""
     groups: dict[tuple[str, bool], list[tuple[str, Message]]] = {}
     reasons: dict[str, Message] = {}
@@ -82,7 +82,7 @@ def missing_operators(messages: Sequence[Message]) -> list[Evidence]:
         form = "this form of " if op in reasons else ""
         lacks = f"could not import {form}" if at_import else "has no C++ kernel for "
         missing.append(
-            Evidence(
+            Clue(
                 text="\n".join(message.text for message in quoted),
                 quoted=quoted,
                 words=f"Aidge {lacks}{op}.",
@@ -96,25 +96,25 @@ def missing_operators(messages: Sequence[Message]) -> list[Evidence]:
     return missing
 
 
-def with_listed_names(evidence: Evidence, overview: Overview) -> Evidence:
+def with_listed_names(clue: Clue, overview: Overview) -> Clue:
     """Trades `_LRN_0` for the model's names: with no kernel, every node of the type fails."""
-    if not evidence.missing_kernel or evidence.op is None:
-        return evidence
-    if not all(map(type_in_generated_name, evidence.nodes)):
-        return evidence
-    return replace(evidence, nodes=tuple(overview.nodes_of(evidence.op)) or evidence.nodes)
+    if not clue.missing_kernel or clue.op is None:
+        return clue
+    if not all(map(type_in_generated_name, clue.nodes)):
+        return clue
+    return replace(clue, nodes=tuple(overview.nodes_of(clue.op)) or clue.nodes)
 
 
-def _describe(message: Message, frames: list[str]) -> Evidence:
+def _describe(message: Message, frames: list[str]) -> Clue:
     signal = signal_name(message.text) if message.kind is Kind.SIGNAL else None
     said = f"{signal}: {message.text}" if signal else message.text
-    evidence = Evidence("\n".join([*frames, said]), (message,))
+    clue = Clue("\n".join([*frames, said]), (message,))
     for phrase in (*MACHINE_PHRASES, *MODEL_PHRASES):
-        if match := phrase.search(evidence.text):
+        if match := phrase.search(clue.text):
             fields = match.groupdict()
             op = onnx_type(fields["type"]) if "type" in fields else None
             return replace(
-                evidence,
+                clue,
                 words=phrase.words.format(op=op, **fields),
                 op=op,
                 nodes=(fields["node"],) if fields.get("node") else (),
@@ -124,5 +124,5 @@ def _describe(message: Message, frames: list[str]) -> Evidence:
             )
     if signal in SIGNAL_WORDS:
         words = f"The process died of {SIGNAL_WORDS[signal]} ({signal})."
-        return replace(evidence, words=words, is_vague=True)
-    return evidence
+        return replace(clue, words=words, is_vague=True)
+    return clue

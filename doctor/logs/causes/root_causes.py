@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from doctor.logs.causes.aidge_names import onnx_type
-from doctor.logs.causes.clues import Evidence
+from doctor.logs.causes.clues import Clue
 from doctor.logs.causes.overview import Overview
 from doctor.logs.text.messages import Message
 
@@ -31,8 +31,8 @@ _OWN_SCRIPT_ADVICE = "give forward_dims() shapes for the model's own inputs only
 
 
 def trace_back(
-    stop: Evidence, messages: Sequence[Message], missing: Sequence[Evidence], overview: Overview
-) -> Evidence:
+    stop: Clue, messages: Sequence[Message], missing: Sequence[Clue], overview: Overview
+) -> Clue:
     if stop.machine_advice:
         return stop
     if "(pads) must be of type Int64" in stop.text:
@@ -50,7 +50,7 @@ def trace_back(
     return stop
 
 
-def _follows_from(stop: Evidence, operator: Evidence) -> bool:
+def _follows_from(stop: Clue, operator: Clue) -> bool:
     if stop.missing_kernel:
         return operator.op == stop.op
     if operator.at_import:
@@ -58,7 +58,7 @@ def _follows_from(stop: Evidence, operator: Evidence) -> bool:
     return operator.op == "Shape" and any(error in stop.text for error in _SIZE_ERRORS)
 
 
-def shape_chain(shape: Evidence, messages: Sequence[Message]) -> Evidence:
+def shape_chain(shape: Clue, messages: Sequence[Message]) -> Clue:
     """Widens a missing Shape kernel to the arithmetic that follows from it."""
     chain = list(_unsized_nodes(messages, _SHAPE_ARITHMETIC))
     return replace(
@@ -82,7 +82,7 @@ def _unsized_nodes(messages: Sequence[Message], ops: Sequence[str]) -> Iterator[
     return (name for op in ops for name, kind in nodes if kind == op)
 
 
-def _wrong_size(stop: Evidence, messages: Sequence[Message], overview: Overview) -> Evidence | None:
+def _wrong_size(stop: Clue, messages: Sequence[Message], overview: Overview) -> Clue | None:
     errors = [(m, found) for m in messages if (found := _WRONG_SIZE.search(m.text))]
     if not errors:
         return None
@@ -110,7 +110,7 @@ def _wrong_size(stop: Evidence, messages: Sequence[Message], overview: Overview)
     return replace(traced, rule="layout-mismatch", words=words, script_advice=advice)
 
 
-def _float_pads(stop: Evidence, overview: Overview) -> Evidence:
+def _float_pads(stop: Clue, overview: Overview) -> Clue:
     script = "The service's script" if overview.hosted_service else "The script"
     how = (
         "Aidge splits each padded Conv or pool into a Pad and the operator, leaving the Pad's "

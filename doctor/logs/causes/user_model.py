@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from doctor.commands.boundary import as_doctor_errors
+from doctor.errors import as_doctor_errors
 from doctor.logs.causes.aidge_names import imported_names, type_in_generated_name
-from doctor.logs.causes.clues import Evidence
-from doctor.onnx_files import load_model
+from doctor.logs.causes.clues import Clue
+from doctor.onnx_files.loading import load_model
 from doctor.reports.explanation import LogFinding
+from doctor.rules.engine.rule import Rule
+from doctor.rules.options import Options
 from doctor.rules.records import Consequence, Finding
 from doctor.rules.repair import repair
 from doctor.rules.targets.target import Target
@@ -19,10 +21,10 @@ _DECORATION = re.compile(r"(?:_[A-Za-z0-9]+_)?(.+?)(?:_\d+)?")
 
 
 class UserModel:
-    def __init__(self, path: Path, target: Target) -> None:
+    def __init__(self, path: Path, target: Target, outside: tuple[Rule, ...]) -> None:
         loaded = load_model(path)
-        with as_doctor_errors(about=str(path)):
-            repaired = repair(loaded.proto, target, base_dir=loaded.folder)
+        with as_doctor_errors(about=path):
+            repaired = repair(loaded.proto, target, Options(rules=outside), base_dir=loaded.folder)
         self._findings = [f for f in repaired.findings if f.consequence is not Consequence.WASTE]
         self._ops: dict[str, str] = {}
         self._ids: dict[str, str] = {}
@@ -42,18 +44,18 @@ class UserModel:
         own = [name for name in names if not type_in_generated_name(name)]
         return 2 * sum(self.node_id(name) is not None for name in own) < len(own)
 
-    def narrow(self, rules: Sequence[str], evidence: Evidence) -> list[str]:
+    def narrow(self, rules: Sequence[str], clue: Clue) -> list[str]:
         """The log's candidates that the model bears out, or else what lint says will fail."""
-        named = set(filter(None, map(self.node_id, evidence.nodes)))
+        named = set(filter(None, map(self.node_id, clue.nodes)))
         failing = [f for f in self._findings if f.consequence is Consequence.FAILS]
         at_node = [f for f in failing if named.intersection(f.nodes)]
         for group in (at_node, failing, self._findings):
             if agreed := [rule for rule in rules if any(f.rule == rule for f in group)]:
                 return agreed
-        if evidence.is_vague:
+        if clue.is_vague:
             return []
         suspects = at_node or ([] if rules else failing)
-        if evidence.rule is None and evidence.words and suspects:
+        if clue.rule is None and clue.words and suspects:
             return list(dict.fromkeys(finding.rule for finding in suspects))
         return list(rules)
 

@@ -1,6 +1,5 @@
-"""From a saved log's bytes to text, whatever the editor or shell that saved it."""
+"""Reads a saved log, or says why the file is not one."""
 
-import codecs
 import gzip
 import io
 import os
@@ -9,16 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from doctor.errors import DoctorError
+from doctor.text import as_text
 
 LARGEST_LOG = 1 << 30
-_SAMPLE = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark is a prefix of this one
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NEVER_IN_TEXT = bytes([*range(1, 7), *range(16, 26), *range(28, 32)])
 
 
 def read_file(path: Path) -> str:
@@ -42,32 +34,11 @@ def read_stream(stream: IO[bytes], name: str) -> str:
             raise DoctorError(f"{name} is a damaged gzip file: {error}") from None
     if data.startswith(b"PK\x03\x04"):
         raise DoctorError(f"{name} is a zip archive: unpack it and give the log inside")
-    text = decode(data)
-    if _is_binary(text):
+    if (text := as_text(data)) is None:
         raise DoctorError(f"{name} is not a text file, so it is not a log")
     if not text or text.isspace():
         raise DoctorError(f"{name} is empty; save both streams, as in `COMMAND > export.log 2>&1`")
     return text
-
-
-def decode(data: bytes) -> str:
-    # `>>` can leave a file half UTF-16. Aidge writes ASCII, so without its NULs that half reads.
-    text = data.decode(_encoding(data), errors="replace")
-    return text.replace("\0", "").replace("\ufeff", "")
-
-
-def _encoding(data: bytes) -> str:
-    head, tail = data[:64], data[-64:]
-    if min(head.count(0), tail.count(0)) <= len(head) // 4:
-        return "utf-8"
-    unmarked = "utf-16-le" if head[1::2].count(0) > head[0::2].count(0) else "utf-16-be"
-    return next((name for mark, name in _MARKS if data.startswith(mark)), unmarked)
-
-
-def _is_binary(text: str) -> bool:
-    sample = text[:_SAMPLE].encode(errors="replace")
-    strange = len(sample) - len(sample.translate(None, _NEVER_IN_TEXT))
-    return strange > 2 + len(sample) // 100
 
 
 def _read_bounded(stream: IO[bytes] | gzip.GzipFile, name: str) -> bytes:

@@ -42,6 +42,7 @@ class Line:
 
 def clean_lines(text: str, stands_alone: Callable[[str], bool]) -> Iterator[Line]:
     """`stands_alone` tells a line that cannot be the wrapped end of the one before."""
+    text = text.replace("\0", "").replace("\ufeff", "")  # as a shell's `>>` can leave them
     if text.count("\n", 0, 1 << 20) == 0:
         text = text.replace("\r", "\n")
     for first, part in numbered_parts(text):

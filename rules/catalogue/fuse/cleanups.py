@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import WASTE, Match, Phase, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor, is_static
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import WASTE, Match, Phase
+from doctor.rules.graph.views import is_static
 
 REDUNDANT_NODE = Rule(
     "redundant-node",

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import WASTE, Phase, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import WASTE, Phase
 from doctor.rules.graph.geometry import Window, pad_amounts
 from doctor.rules.graph.readers import is_decided_on
-from doctor.rules.graph.views import Node, Tensor
 
 _WIDE_LAYER = 16
 """From this many results on, Aidge's MatMul fills the vector lanes and beats its dense kernel."""

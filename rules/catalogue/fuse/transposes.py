@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import WASTE, Phase, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import WASTE, Phase
 
 _TO_CHANNELS_LAST = ([0, 2, 3, 1], [0, 2, 1])
 _ELEMENTWISE = """Relu LeakyRelu PRelu Sigmoid Tanh HardSigmoid HardSwish Elu Selu Softplus Gelu Erf

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
 
 
 def _sole_source(tensor: Tensor, ops: str) -> Node | None:

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, WRONG, Phase
 
 
 def _with_inputs(n: Node, change: Callable[[Tensor], Tensor]) -> list[Tensor]:

@@ -1,10 +1,10 @@
 """For those who build fixed.onnx with Aidge's own CMake file. doctor's build is not affected."""
 
-from doctor.rules.engine.rule import UNKNOWN, Match, Phase, Rule
+from doctor.rules import Node, Rule
+from doctor.rules.engine.rule import UNKNOWN, Match, Phase
 from doctor.rules.graph.intervals import Risk
 from doctor.rules.graph.ranges import tests_for_nan
 from doctor.rules.graph.readers import COMPARISONS, is_rounded_or_compared
-from doctor.rules.graph.views import Node
 
 REMEDY = "put -fno-fast-math in place of -ffast-math in Aidge's CMakeLists.txt"
 _ESTIMATED = ("Div", "Reciprocal", "Sqrt")

@@ -1,9 +1,8 @@
 """Reductions that would need too much stack."""
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
 from doctor.rules.graph.geometry import reduced_axes
-from doctor.rules.graph.views import Node, Tensor
 
 _STACK_ELEMENTS = 2048
 _MAIN_STACK_ELEMENTS = 1 << 21

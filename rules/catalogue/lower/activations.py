@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, WRONG, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, WRONG
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.graph.ranges import WEIGHTED_LAYERS
 from doctor.rules.graph.readers import is_decided_on
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import HUGE, exp, gelu, softplus
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

@@ -5,11 +5,10 @@ from functools import reduce
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.activations import clip_by_hard_sigmoid, clip_by_max_and_min
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
 from doctor.rules.graph.readers import is_rounded_or_compared
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import exp, floor, is_positive, sign
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.geometry import Window
-from doctor.rules.graph.views import Node, Tensor
 
 BIAS_BEFORE_ROUNDING = Rule(
     "bias-before-rounding",

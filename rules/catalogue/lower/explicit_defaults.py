@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import UNKNOWN, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import UNKNOWN
 from doctor.rules.graph.geometry import reduced_axes, slice_ranges
-from doctor.rules.graph.views import Node, Tensor
 
 _Spelling = tuple[list[Any], dict[str, Any]]
 

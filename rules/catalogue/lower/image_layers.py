@@ -1,11 +1,10 @@
 """What several kinds of layer on images have in common."""
 
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.norms import instance_norm
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
 from doctor.rules.catalogue.lower.transposed_convolutions import as_convolution
-from doctor.rules.engine.rule import FAILS, WRONG, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.engine.rule import FAILS, WRONG
 
 MISSING_IMAGE_KERNEL = Rule(
     "missing-image-kernel",

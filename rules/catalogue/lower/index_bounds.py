@@ -3,11 +3,11 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.readers import INDEXING
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.graph.views import Array
 
 INDICES_ARE_INPUT = Rule(
     "indices-are-input",

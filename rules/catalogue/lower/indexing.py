@@ -3,10 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS
+from doctor.rules.graph.builder import check_table
 from doctor.rules.rewrites.formulas import around
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

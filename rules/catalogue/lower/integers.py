@@ -4,14 +4,12 @@ from functools import reduce
 
 import onnx_ir as ir
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
-from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.legality import illegal_type
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites import whole_numbers
 from doctor.rules.rewrites.formulas import is_positive
 from doctor.rules.rewrites.own_kernel import use_own_kernel

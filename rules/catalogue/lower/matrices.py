@@ -5,9 +5,8 @@ import string
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 
 _UNREPORTED = Match(consequence=UNKNOWN, is_reported=False)
 

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.graph.geometry import slice_ranges
-from doctor.rules.graph.views import Node, Tensor
 
 MISSING_FLATTEN_KERNEL = Rule(
     "missing-flatten-kernel",

@@ -5,14 +5,12 @@ from functools import reduce
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.pools import max_of_gathers
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.intervals import LARGEST_FLOAT, Risk
 from doctor.rules.graph.readers import only_masks_a_softmax, shows_nan
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import HUGE
 
 NON_FINITE_TEST = Rule(

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
+from doctor.rules.graph.builder import check_table
 from doctor.rules.rewrites.formulas import normalised, one_if_zero
 
 _LARGE_MAP = 1 << 14

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
 from doctor.rules.graph.geometry import pad_amounts
-from doctor.rules.graph.views import Node, Tensor
 
 PAD_FORM = Rule(
     "pad-form",

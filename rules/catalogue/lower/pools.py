@@ -5,14 +5,13 @@ from functools import reduce
 
 import numpy as np
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.repeated_constants import LARGEST_STORED
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.intervals import EXACT_IN_FLOAT
 from doctor.rules.graph.readers import is_decided_on
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.graph.views import Array
 from doctor.rules.rewrites.formulas import computed_zero
 
 _LONGEST_SUM = 4096

@@ -7,11 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from doctor.rules import limits
-from doctor.rules.engine.rule import FAILS, Keep, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
+from doctor.rules.engine.rule import FAILS, Keep
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 _FEW_STEPS = 4

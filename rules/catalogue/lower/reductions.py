@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.graph.geometry import reduced_axes
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.graph.ranges import terms
 from doctor.rules.graph.readers import is_decided_on
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import exp
 
 _ROW = "float[3,7] x, int64[1] a = {1}"

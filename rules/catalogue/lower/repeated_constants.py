@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import WASTE, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import WASTE
+from doctor.rules.graph.views import Array
 from doctor.rules.rewrites.formulas import computed_zero
 
 LARGEST_STORED = 4096

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.graph.views import Array
 
 _COORDINATES = "coordinate_transformation_mode"
 _KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")

@@ -1,9 +1,7 @@
 """Tensors that have no axes."""
 
-from doctor.rules.engine.rule import UNKNOWN, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import UNKNOWN, Match
 
 SCALAR_TENSOR = Rule(
     "scalar-tensor",

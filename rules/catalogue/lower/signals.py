@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS
+from doctor.rules.graph.builder import check_table
 
 MISSING_FOURIER_KERNEL = Rule(
     "missing-fourier-kernel",

@@ -4,9 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from doctor.rules.engine.rule import UNKNOWN, Rule
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import UNKNOWN
 
 UNREAD_SPLIT_PART = Rule(
     "unread-split-part",

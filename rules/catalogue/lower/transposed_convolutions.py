@@ -2,12 +2,10 @@
 
 import numpy as np
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.convolutions import one_convolution_per_group
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
 from doctor.rules.graph.geometry import Window
-from doctor.rules.graph.views import Node, Tensor
 
 TRANSPOSED_CONVOLUTION = Rule(
     "transposed-convolution",

@@ -1,10 +1,10 @@
 """For the operators that no other rule knows."""
 
+from doctor.rules import Node, Rule
 from doctor.rules.catalogue.lower.integers import INTEGER_TENSOR
-from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.graph.legality import illegal_type
-from doctor.rules.graph.views import Node
 from doctor.rules.rewrites.definitions import inline_definition
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.graph.intervals import LARGEST_FLOAT
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import HUGE
 
 MISSING_ATTENTION_KERNEL = Rule(

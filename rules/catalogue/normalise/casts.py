@@ -3,11 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.shapes.doubles import keep_double
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
 from doctor.rules.graph.folding import WIDE_OR_NARROW_FLOATS, constant_value
-from doctor.rules.graph.views import Node, Tensor
 
 CAST_TO_OTHER_FLOAT = Rule(
     "cast-to-other-float",

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import WASTE, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import WASTE, Phase
 from doctor.rules.graph.folding import constant_value
-from doctor.rules.graph.views import Node, Tensor
 
 CONSTANT_NODE = Rule(
     "constant-node",

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules import limits
+from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
 from doctor.rules.catalogue.normalise.constants import hoist
-from doctor.rules.engine.rule import FAILS, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor, is_static
+from doctor.rules.engine.rule import FAILS, Phase
+from doctor.rules.graph.views import is_static
 
 _COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
     GreaterOrEqual""".split()

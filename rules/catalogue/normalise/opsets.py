@@ -5,10 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
 
 SOFTMAX_OLD_MEANING = Rule(
     "softmax-old-meaning",

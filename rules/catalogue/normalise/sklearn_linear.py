@@ -3,10 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule, in_domain
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, Phase, in_domain
 from doctor.rules.rewrites.formulas import one_if_zero
 
 CLASSICAL_MODEL = Rule(

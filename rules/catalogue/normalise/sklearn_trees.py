@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.normalise.sklearn_linear import label, transformed
-from doctor.rules.engine.rule import FAILS, Phase, Rule, in_domain
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.engine.rule import FAILS, Phase, in_domain
+from doctor.rules.graph.builder import check_table
+from doctor.rules.graph.views import Array
 from doctor.rules.rewrites.votes import count_votes
 
 _ML = "ai.onnx.ml"

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule, in_domain
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, Phase, in_domain
 from doctor.rules.rewrites.formulas import gelu, normalised
 
 _ADOPTED = "LayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu GatherND".split()

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.splits import split_by_slices
 from doctor.rules.catalogue.shapes.constants import fold
-from doctor.rules.engine.rule import FAILS, Match, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Match, Phase
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.folding import is_foldable
-from doctor.rules.graph.views import Node, Tensor, is_static
+from doctor.rules.graph.views import is_static
 
 DATA_DEPENDENT_SHAPE = Rule(
     "data-dependent-shape",

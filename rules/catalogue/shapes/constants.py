@@ -3,10 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WASTE, Match, Phase, Rule
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WASTE, Match, Phase
 from doctor.rules.graph.folding import is_foldable
-from doctor.rules.graph.views import Node, Tensor
 
 DEQUANTIZED_WEIGHTS = Rule(
     "dequantized-weights",

@@ -7,12 +7,10 @@ floats. A node that reads such a stand-in is then put back in double.
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import UNKNOWN, Phase
 from doctor.rules.graph.folding import IN_FULL, stored_as_it_is
 from doctor.rules.graph.readers import COMPARISONS, casts_to_whole, is_decided_on
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.targets.target import SMALL_INTEGERS
 
 _DOUBLE = ir.DataType.DOUBLE

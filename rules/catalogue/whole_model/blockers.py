@@ -5,10 +5,11 @@ import shlex
 import onnx
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules import Node, Rule
+from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.graph.views import Node, subgraphs, values_read
+from doctor.rules.graph.views import subgraphs, values_read
 
 _DEPENDS_ON_DATA = "the size of its result depends on the data"
 

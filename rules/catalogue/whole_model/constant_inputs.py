@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Rule
 from doctor.rules.catalogue.whole_model.dimensions import check_input_size, declared_dims
-from doctor.rules.engine.rule import UNKNOWN, Phase, Rule
+from doctor.rules.engine.rule import UNKNOWN, Phase
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import OptionError, unknown_name
 from doctor.rules.graph.folding import constant_value

@@ -2,7 +2,8 @@
 
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import WASTE, Phase, Rule
+from doctor.rules import Rule
+from doctor.rules.engine.rule import WASTE, Phase
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.records import Fix, NodeSketch
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import onnx_ir as ir
 
-from doctor.rules import limits
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase, Rule
+from doctor.rules import Rule, limits
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError, LimitError, OptionError, unknown_name
 from doctor.rules.graph.constraints import requirements

@@ -3,8 +3,9 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
+from doctor.rules import Rule
 from doctor.rules.engine.loading import not_valid
-from doctor.rules.engine.rule import FAILS, Phase, Rule
+from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.engine.workspace import Trace, Workspace
 
 _ORIGIN = "doctor.origin"
@@ -27,11 +28,18 @@ def inline(space: Workspace) -> None:
     model, graph = space.model, space.graph
     if not model.functions:
         return
-    calls = tuple(space.origins(n)[0] for n in graph if n.op_identifier() in model.functions)
+    claimed = {op for rule in space.options.rules if space.is_on(rule) for op in rule.ops}
+
+    def is_inlined(function: ir.Function) -> bool:
+        """One that a rule of the user's is for stays a call, and serves only as the reference."""
+        return f"{function.domain}.{function.name}" not in claimed
+
+    inlined = {key for key, function in model.functions.items() if is_inlined(function)}
+    calls = tuple(space.origins(node)[0] for node in graph if node.op_identifier() in inlined)
     for node in graph:  # the pass copies a call's metadata to the nodes that replace it
         node.metadata_props[_ORIGIN] = space.origins(node)[0]
     try:
-        InlinePass()(model)
+        InlinePass(is_inlined)(model)
     except (ValueError, ir.passes.PassError) as error:
         raise not_valid(error) from None
     model.functions.clear()

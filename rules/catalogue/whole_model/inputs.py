@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, WRONG, Phase, Rule
+from doctor.rules import Rule, Tensor
+from doctor.rules.engine.rule import FAILS, WRONG, Phase
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.folding import WIDE_OR_NARROW_FLOATS
-from doctor.rules.graph.views import Tensor
 from doctor.rules.records import Fix
 
 FLOAT_TYPE = Rule(

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import WRONG, Phase, Rule
+from doctor.rules import Rule
+from doctor.rules.engine.rule import WRONG, Phase
 from doctor.rules.engine.workspace import Workspace
 
 _LONGEST_NAME = 60

@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase, Rule
+from doctor.rules import Rule, Tensor
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError
-from doctor.rules.graph.views import Tensor
 from doctor.rules.records import Fix
 from doctor.rules.rewrites.formulas import computed_zero
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from doctor.rules.engine.rule import UNKNOWN, Match, Phase, Rule
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.engine.rule import UNKNOWN, Match, Phase
 from doctor.rules.engine.sweep import Sweeper
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder, check_table
+from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
-from doctor.rules.graph.views import Array, Node, Tensor
+from doctor.rules.graph.views import Array
 from doctor.rules.options import Plan
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 

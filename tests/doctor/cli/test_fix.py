@@ -14,10 +14,11 @@ import onnx
 import pytest
 
 import doctor
+from doctor.cli import options
 from doctor.cli.events import EventStyle
-from doctor.commands.workers import Task, result_folders, run_all
+from doctor.cli.fix import result_folders
+from doctor.commands.workers import run_all
 from doctor.errors import DoctorError, describe_failure
-from doctor.request import parsing as options
 
 
 def test_help_loads_no_heavy_library():

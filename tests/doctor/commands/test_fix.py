@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import doctor
+from doctor.cli.fix import exit_status
 from doctor.commands.bench import benchmark
-from doctor.commands.workers import exit_status
 from doctor.pipeline import workbench
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.warm_aidge import warm_aidge

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import doctor
 from doctor.cli import app
 from doctor.commands import lint_many as lint_batch
-from doctor.onnx_files import read_report, write_report
+from doctor.results.reports import read_report, write_report
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 FAULTY = """

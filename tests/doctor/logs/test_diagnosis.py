@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
+from doctor import explain
 from doctor.errors import DoctorError
-from doctor.logs import explain
 from doctor.logs.causes.aidge_names import onnx_type
 from doctor.reports.explanation_formats import to_text
 from tests.doctor.logs import sample_logs as logs

@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from doctor.logs import explain
+from doctor import explain
 from doctor.rules.registry import find_rule
 
 # A rule, and which of its examples.

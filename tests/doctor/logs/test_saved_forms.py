@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doctor import explain
 from doctor.errors import DoctorError
-from doctor.logs import explain
 from doctor.reports.explanation_formats import to_json, to_text
 from tests.doctor.logs.sample_logs import MISSING_LRN, SERVICE_LOGS, WRONG_LAYOUT
 

@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
+from doctor import explain
 from doctor.errors import DoctorError
-from doctor.logs import explain
 from tests.doctor.logs import sample_logs as logs
 from tests.doctor.logs.sample_logs import join
 

@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from doctor.errors import DoctorError
-from doctor.onnx_files import data_files, load_model
+from doctor.onnx_files.loading import load_model
+from doctor.onnx_files.tensors import data_files
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 TEXT_FORMATS = ["onnxtxt", "textproto", "json"]

@@ -7,7 +7,8 @@ import onnxruntime
 import pytest
 
 from doctor.errors import DoctorError
-from doctor.onnx_files import load_model, save_model
+from doctor.onnx_files.loading import load_model
+from doctor.onnx_files.saving import save_model
 
 X = np.linspace(-1, 1, 20, dtype=np.float32)[None]
 EXPECTED = X @ np.arange(400, dtype=np.float32).reshape(20, 20) + 0.5

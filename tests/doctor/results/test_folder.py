@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from doctor.errors import DoctorError
-from doctor.onnx_files import ResultFolder
+from doctor.results.folder import ResultFolder
 
 MANIFEST = ".doctor-manifest.json"
 FIRST = {"report.json": "1", "fixed.onnx": "1", "cpp/src/a.cpp": "1", "cpp/build/a.o": "1"}

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import onnx
 
+from doctor.rules import Node, Rule, Tensor
 from doctor.rules.catalogue.whole_model.layout.rule import LAYOUT_MISMATCH, mean_as_pool
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Rule
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import NotStatic
 from doctor.rules.graph.geometry import Window
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.records import Fix
 
 

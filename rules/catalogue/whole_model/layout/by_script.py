@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from doctor.rules import Node, Tensor
 from doctor.rules.catalogue.normalise.opsets import FLOAT_PADS
 from doctor.rules.catalogue.whole_model.layout import by_rank
 from doctor.rules.catalogue.whole_model.layout.by_rank import (
@@ -25,7 +26,6 @@ from doctor.rules.engine.rule import FAILS, Match
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.geometry import Window
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.rewrites.formulas import HUGE
 
 _KEEP_CHANNELS_FIRST = {"Concat", "Flatten", "Gather", "Reshape", "Shape", "Split", "Transpose"}

@@ -19,12 +19,12 @@ from enum import Enum, auto
 import numpy as np
 import onnx_ir as ir
 
+from doctor.rules import Node, Tensor
 from doctor.rules.catalogue.whole_model.layout.rule import LAYOUT_MISMATCH
 from doctor.rules.engine.rule import FAILS, Match
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import NotStatic
-from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.records import Fix
 
 _COMMUTATIVE = ("Add", "Mul", "Max", "Min", "Sum", "Equal")

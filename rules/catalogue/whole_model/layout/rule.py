@@ -1,10 +1,8 @@
 """The layout rule. The files beside it detect it; these treatments spare it a fence."""
 
+from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.movement import slice_by_gather
-from doctor.rules.engine.rule import WRONG, Phase, Rule
-from doctor.rules.errors import Declined
-from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.engine.rule import WRONG, Phase
 
 _LONGEST_SUM = 1024
 """A float32 sum of many more terms loses digits, so a large map is averaged row by row."""

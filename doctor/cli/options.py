@@ -1,0 +1,86 @@
+"""What several commands share. A request's options become flags here, so none is listed twice."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from doctor.request.requests import Option, options_of
+
+Command = Callable[..., None]
+
+
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log every step in detail.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=1, help="Models at once.", show_default="one per core")
+]
+OutputFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print the result.")]
+CORES = os.cpu_count() or 1
+_OPTION = re.compile(r"--|-[hqv]+$|-[qv]*[jo]")  # a tensor's name may start with a dash too
+
+
+def with_flags(request: type, *only: str) -> Callable[[Command], Command]:
+    """Adds the request's flags to a command, whose `**given` then holds those that were typed."""
+    options = {name: each for name, each in options_of(request).items() if name in only or not only}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def call(**arguments: Any) -> None:
+            typed = {name: arguments.pop(name) for name in options}
+            given = {k: options[k].kind.parse(v) for k, v in typed.items() if v not in (None, [])}
+            command(**arguments, **given)
+
+        *own, _ = inspect.signature(command).parameters.values()
+        flags = [_parameter(name, option) for name, option in options.items()]
+        vars(call)["__signature__"] = inspect.Signature([*own, *flags])
+        return call
+
+    return decorate
+
+
+def _parameter(name: str, option: Option) -> inspect.Parameter:
+    words = option.usage.split()
+    flag = typer.Option(
+        *(word for word in words if word.startswith("-")),
+        metavar=None if words[-1].startswith("-") else words[-1],
+        help=option.help + (f" Default: {option.default}" if option.default else ""),
+        rich_help_panel=option.panel,
+    )
+    annotation: Any = Annotated[option.kind.typed_as | None, flag]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def spread_outputs(arguments: Sequence[str]) -> list[str]:
+    """Rewrites `--outputs a b` as `--outputs a --outputs b`, which typer can parse.
+
+    The list ends at the next option or `.onnx` file.
+    """
+    spread: list[str] = []
+    for position, argument in enumerate(arguments):
+        if argument == "--":
+            return [*spread, *arguments[position:]]
+        in_list = spread[-2:-1] == ["--outputs"]
+        if in_list and not _OPTION.match(argument) and not argument.lower().endswith(".onnx"):
+            spread.append("--outputs")
+        spread.append(argument)
+    return spread
+
+
+def write(text: str) -> None:
+    """To stdout, whose code page may lack a character of a node's name."""
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
