@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from doctor.exporter import TensorSpec
+from doctor.exporter.records import TensorSpec
 
 Random = np.random.Generator
 Shape = tuple[int, ...]

@@ -10,18 +10,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+_logger = logging.getLogger("doctor")
 _model: ContextVar[str] = ContextVar("model", default="")
 
 
 class _Events:
-    def __init__(self, logger: logging.Logger) -> None:
-        self._logger = logger
-
     def info(self, event: str, **fields: Any) -> None:
-        self._logger.info(event, extra=_with_model(fields), stacklevel=2)
+        _logger.info(event, extra=_with_model(fields), stacklevel=2)
 
     def debug(self, event: str, **fields: Any) -> None:
-        self._logger.debug(event, extra=_with_model(fields), stacklevel=2)
+        _logger.debug(event, extra=_with_model(fields), stacklevel=2)
 
 
 def _with_model(fields: dict[str, Any]) -> dict[str, Any]:
@@ -38,4 +36,4 @@ def working_on(model: str) -> Iterator[None]:
         _model.reset(token)
 
 
-log = _Events(logging.getLogger("doctor"))
+log = _Events()

@@ -16,17 +16,7 @@ from doctor.exporter.errors import (
     RunFailed,
     SettingsError,
 )
-from doctor.exporter.kernels import OWN_KERNELS
-from doctor.exporter.records import (
-    Export,
-    ExportSettings,
-    Latency,
-    Layer,
-    LayerTime,
-    TensorSize,
-    TensorSpec,
-)
-from doctor.exporter.toolchain.boards import BOARDS, HOST
+from doctor.exporter.records import Export, ExportSettings, LayerTime
 from doctor.exporter.toolchain.building import (
     build,
     built_aside,
@@ -35,30 +25,3 @@ from doctor.exporter.toolchain.building import (
     time_layers,
 )
 from doctor.exporter.toolchain.program import Program, store_reference
-
-__all__ = [
-    "BOARDS",
-    "HOST",
-    "OWN_KERNELS",
-    "Aidge",
-    "BuildFailed",
-    "Export",
-    "ExportFailed",
-    "ExportSettings",
-    "ExporterError",
-    "Latency",
-    "Layer",
-    "LayerTime",
-    "MissingTool",
-    "Program",
-    "RunFailed",
-    "SettingsError",
-    "TensorSize",
-    "TensorSpec",
-    "build",
-    "built_aside",
-    "built_with_aidges_flags",
-    "compiler_version",
-    "store_reference",
-    "time_layers",
-]

@@ -6,14 +6,15 @@ import shutil
 import zlib
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 SEAL = "checksums"
 
 
 def cache_folder(name: str) -> Path | None:
     """None when there is nowhere to write, which only costs time."""
     try:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = root.absolute() / "export-doctor" / name
+        folder = user_cache_path("export-doctor").absolute() / name
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError):
         return None

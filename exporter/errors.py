@@ -1,13 +1,16 @@
 """What can go wrong between fixed.onnx and a finished run. Each message is one line."""
 
+from typing import Literal
+
+ExportStep = Literal["start", "import", "export", "interface", "timeout"]
+
 
 class ExporterError(Exception):
     """Base of every error that this package raises."""
 
-    def __init__(self, message: str, log: str = "") -> None:
+    def __init__(self, message: str, log: str = "", signal: int | None = None) -> None:
         super().__init__(message)
-        self.message = message
-        self.log = log
+        self.message, self.log, self.signal = message, log, signal
 
 
 class SettingsError(ExporterError):
@@ -15,15 +18,13 @@ class SettingsError(ExporterError):
 
 
 class ExportFailed(ExporterError):
-    """Aidge refused the model, died, ran out of time or declared another interface.
+    """Aidge refused the model, died, ran out of time or declared another interface."""
 
-    `stage` is "start", "import", "export", "interface" or "timeout".
-    """
-
-    def __init__(self, stage: str, message: str, log: str = "", signal: int | None = None) -> None:
-        super().__init__(message, log)
+    def __init__(
+        self, stage: ExportStep, message: str, log: str = "", signal: int | None = None
+    ) -> None:
+        super().__init__(message, log, signal)
         self.stage = stage
-        self.signal = signal
 
 
 class MissingTool(ExporterError):
@@ -41,7 +42,3 @@ class BuildFailed(ExporterError):
 
 class RunFailed(ExporterError):
     """The compiled program crashed, ran out of time or refused its input."""
-
-    def __init__(self, message: str, log: str = "", signal: int | None = None) -> None:
-        super().__init__(message, log)
-        self.signal = signal

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from doctor.exporter.errors import ExporterError
 from doctor.exporter.records import Layer, TensorSpec
@@ -28,20 +27,12 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    def specs(items: list[dict[str, Any]]) -> tuple[TensorSpec, ...]:
-        return tuple(TensorSpec(i["name"], tuple(i["shape"]), i["dtype"]) for i in items)
+    from pydantic import TypeAdapter
 
     try:
-        content = json.loads((folder / FILE_NAME).read_text())
+        content = json.loads((folder / FILE_NAME).read_bytes())
         if content["format_version"] != FORMAT_VERSION:
             raise ExporterError(f"{folder} was written by another version of doctor")
-        return Manifest(
-            content["name"],
-            content["board"],
-            specs(content["inputs"]),
-            specs(content["outputs"]),
-            dict(content["state"]),
-            tuple(Layer(i["name"], i["kind"], tuple(i["nodes"])) for i in content["layers"]),
-        )
+        return TypeAdapter(Manifest).validate_python(content)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ExporterError(f"{folder} is not an exported project: no valid {FILE_NAME}") from error

@@ -43,7 +43,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class TensorSize:
+class Footprint:
     """A weight or a node's output, under the name of the node that reads or writes it."""
 
     name: str
@@ -61,16 +61,11 @@ class Export:
     arena_bytes: int  # Aidge's memory plan
     buffer_bytes: int  # the C API's own static memory: transposed inputs and state
     weight_bytes: int
-    largest_tensors: tuple[TensorSize, ...]  # in the arena, largest first
-    largest_weights: tuple[TensorSize, ...]
+    largest_tensors: tuple[Footprint, ...]  # in the arena, largest first
+    largest_weights: tuple[Footprint, ...]
     portable_recipe: bool  # the graph went through Aidge's stock steps and kernels only
     aidge_version: str
     log: str
-
-    @property
-    def node_names(self) -> dict[str, str]:
-        """ONNX node name -> the generated layer that computes it."""
-        return {node: layer.name for layer in self.layers for node in layer.nodes}
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """Reports as strict JSON, and back."""
 
-import dataclasses
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,16 +62,6 @@ def _dump(fields: dict[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, bytes):  # protobuf gives bytes for a name that is not UTF-8
-        return value.decode(errors="replace")
-    return _plain(value.item())  # a numpy scalar
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, inf_nan_mode="null", fallback=lambda scalar: scalar.item())

@@ -97,7 +97,7 @@ class Resources:
     """What the exported model costs. A figure that was not measured is null."""
 
     ram_bytes: int | None = None
-    """The arena that holds the activations."""
+    """The arena that holds the activations, and the C API's own buffers."""
     flash_bytes: int | None = None
     """Weights and code."""
     multiply_accumulates: int | None = None

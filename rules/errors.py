@@ -24,10 +24,6 @@ class RuleFault(RulesError):
     """A bug in doctor: a rule broke on a node that is valid."""
 
 
-class RuleLoopError(RuleFault):
-    """A rule keeps rewriting its own result."""
-
-
 class Declined(Exception):
     """Raised by a treatment that does not apply here, with the reason."""
 

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 
 from doctor.rules import catalogue
-from doctor.rules.engine.rule import Rule
+from doctor.rules.engine.rule import Phase, Rule
 from doctor.rules.errors import unknown_name
 
 
@@ -15,11 +15,12 @@ def rules_in(module: object) -> list[Rule]:
 
 @cache
 def _built_in() -> tuple[Rule, ...]:
-    files = (
-        f"{phase}.{name}" for phase, names in catalogue.ORDER.items() for name in names.split()
-    )
-    modules = (import_module(f"{catalogue.__name__}.{file}") for file in files)
-    return tuple(dict.fromkeys(rule for module in modules for rule in rules_in(module)))
+    phases: dict[Rule, Phase] = {}
+    for folder, files in catalogue.ORDER.items():
+        for file in files.split():
+            for rule in rules_in(import_module(f"{catalogue.__name__}.{folder}.{file}")):
+                rule.phase = phases.setdefault(rule, Phase[folder.upper()])
+    return tuple(phases)
 
 
 def all_rules(outside: Sequence[Rule] = ()) -> tuple[Rule, ...]:

@@ -112,7 +112,7 @@ def _normalise(
 def _survey(sweeper: Sweeper) -> None:
     """The findings are about the graph as given, so they are all made before it is rewritten."""
     sweeper.survey(Phase.LOWER, Phase.GUARD)
-    layout.analysis_for(sweeper.space.target).survey(sweeper.space)
+    layout.ANALYSES[sweeper.space.target.layout_model].survey(sweeper.space)
     outputs.survey(sweeper.space)
     inputs.survey(sweeper.space)
 
@@ -135,7 +135,7 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         return False
     suspects.treat_chosen(sweeper, plan)
     unsupported.lower_late_nodes(sweeper)
-    layout.analysis_for(space.target).place_fences(sweeper)
+    layout.ANALYSES[space.target.layout_model].place_fences(sweeper)
     inputs.share_integer_inputs(space)
     sweeper.sweep(Phase.GUARD)
     return not unsupported.block_what_is_illegal(sweeper)

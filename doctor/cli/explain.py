@@ -5,18 +5,18 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from doctor.cli import options
 from doctor.errors import DoctorError, as_doctor_errors
+from doctor.reports.explanation_formats import to_json, to_text
+from doctor.reports.rule_docs import rule_to_text, rules_to_json
 from doctor.request.outside_rules import load_rules
 from doctor.request.requests import LintRequest
-
-if TYPE_CHECKING:
-    from doctor.reports.explanation import Explanation
-    from doctor.rules.records import RuleDoc
+from doctor.rules.errors import OptionError
+from doctor.rules.records import RuleDoc
 
 
 @options.with_flags(LintRequest, "rules")
@@ -51,19 +51,15 @@ def explain(
         raise DoctorError("give logs or rules, not both")
     if model:
         raise DoctorError("--model goes with a log; `doctor lint MODEL` finds a rule's nodes")
-
-    from doctor.reports.rule_docs import rule_to_text, rules_to_json
-
     typer.echo(rules_to_json(pages) if as_json else "\n\n".join(map(rule_to_text, pages)))
 
 
-def _rule_page(subject: str, files: Sequence[str]) -> "RuleDoc | None":
+def _rule_page(subject: str, files: Sequence[str]) -> RuleDoc | None:
     """A file wins over a rule of the same name."""
     # os.path, because Path.is_file raises on a name that is too long.
     if not re.fullmatch(r"[A-Za-z][\w-]*", subject) or os.path.isfile(subject):  # noqa: PTH113
         return None
 
-    from doctor.rules.errors import OptionError
     from doctor.rules.manual import describe
     from doctor.rules.registry import find_rule
 
@@ -80,9 +76,8 @@ def _rule_page(subject: str, files: Sequence[str]) -> "RuleDoc | None":
 
 def _explain_logs(logs: list[str], model: Path | None, rules: Sequence[str], as_json: bool) -> int:
     from doctor.commands.explain import explain as explain_log
-    from doctor.reports.explanation_formats import to_json, to_text
 
-    explanations: list[Explanation] = []
+    explanations = []
     unreadable: dict[str, str] = {}
     for log in logs:
         try:

@@ -12,6 +12,7 @@ from doctor.cli import options
 from doctor.reports.report import LintReport, Unreadable
 from doctor.reports.wording import one_line
 from doctor.request.requests import LintRequest
+from doctor.versions import installed_version
 
 
 class LintFormat(StrEnum):
@@ -62,9 +63,9 @@ def _render(
         case LintFormat.JSON:
             return json_format.lint_to_json(reports, unreadable)
         case LintFormat.SARIF:
-            from importlib.metadata import version
-
-            return sarif.lint_to_sarif(reports, unreadable, version=version("export-doctor"))
+            return sarif.lint_to_sarif(
+                reports, unreadable, version=installed_version("doctor") or ""
+            )
         case LintFormat.GITHUB:
             return annotations.lint_to_annotations(reports, unreadable)
         case LintFormat.MARKDOWN:

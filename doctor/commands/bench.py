@@ -12,7 +12,7 @@ from doctor.exporter import LayerTime, Program, built_aside, time_layers
 from doctor.pipeline.trial import CPP_FOLDER, FIXED_MODEL
 from doctor.progress import log
 from doctor.reports.benchmark import Benchmark, LayerShare
-from doctor.reports.report import NodeOrigin, Report
+from doctor.reports.report import NodeOrigin
 from doctor.results.reports import read_report
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
@@ -23,7 +23,9 @@ _FEWEST_RUNS, _MOST_RUNS = 3, 1000
 
 
 def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
-    report = _read_report(folder)
+    report = read_report(folder)
+    if not (folder / CPP_FOLDER).is_dir():
+        raise DoctorError(f"{folder} has no cpp/ to time: the verdict was {report.verdict}")
     with as_doctor_errors(about=folder):
         log.info("compiling")
         # Built aside, so that the verified binary, which may be a board's, stays as it is.
@@ -47,15 +49,6 @@ def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
         share_added_by_aidge=sum(layer.share for layer in layers if layer.added_by == "aidge"),
         layers=layers,
     )
-
-
-def _read_report(folder: Path) -> Report:
-    report = read_report(folder)
-    if not (folder / CPP_FOLDER).is_dir():
-        raise DoctorError(
-            f"{folder} has no {CPP_FOLDER}/ to time: the verdict was {report.verdict}"
-        )
-    return report
 
 
 def _sample(program: Program) -> dict[str, np.ndarray]:

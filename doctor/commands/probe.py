@@ -28,6 +28,8 @@ from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
 _SECONDS_FOR_AN_EXAMPLE = 300
 _TRIES_BEFORE_GONE = 4  # a crash can depend on where Aidge's objects land in memory
+_GROUNDWORK = (Phase.NORMALISE, Phase.SHAPES)
+"""These bring a model to the form that other rules read, so they stay even if Aidge mends."""
 _Way = Callable[[Examiner, onnx.ModelProto, list[Feeds]], str]
 
 
@@ -54,18 +56,14 @@ def probe(aidge: Aidge, target: Target, only: Sequence[str] = ()) -> list[Fact]:
 
 def _fault(examiner: Examiner, target: Target, rule: Rule) -> Fact:
     examples = rule.examples()
-    if not _is_groundwork(rule):  # it would fail for want of a kernel, with or without the fault
+    if rule.phase not in _GROUNDWORK and not rule.is_required:
+        # An example with an operator that has no kernel fails with or without the fault.
         examples = [m for m in examples if all(n.op_type in target.kernels for n in m.graph.node)]
     expected = bool(target.faults[rule.name])
     # The optimiser can hide a fault, and so can doctor's own way of driving Aidge.
     ways = [_fails_unoptimised, _fails_optimised, _fails_unpatched]
     ways *= _TRIES_BEFORE_GONE if expected else 1
     return Fact("fault", rule.name, expected, *_any_fails(examiner, examples, ways))
-
-
-def _is_groundwork(rule: Rule) -> bool:
-    """It brings a model to the form that the other rules read, so doctor needs it in any case."""
-    return rule.is_required or rule.phase in (Phase.NORMALISE, Phase.SHAPES)
 
 
 def _kernel_examples() -> dict[str, list[onnx.ModelProto]]:
@@ -75,11 +73,8 @@ def _kernel_examples() -> dict[str, list[onnx.ModelProto]]:
         for example in rule.examples() if rule.lacks_kernel else ():
             for operator in {node.op_type for node in example.graph.node}.intersection(rule.ops):
                 missing[operator].append(example)
-    return dict(
-        sorted(
-            {**missing, **{op: [build_example(text)] for op, text in KNOWN_GOOD.items()}}.items()
-        )
-    )
+    examples = missing | {op: [build_example(text)] for op, text in KNOWN_GOOD.items()}
+    return dict(sorted(examples.items()))
 
 
 def measured_target(target: Target, facts: Sequence[Fact], version: str) -> Target:
@@ -87,10 +82,7 @@ def measured_target(target: Target, facts: Sequence[Fact], version: str) -> Targ
     faults, kernels = dict(target.faults), dict(target.kernels)
     for fact in (fact for fact in facts if fact.has_changed):
         if fact.kind == "fault":
-            rule = find_rule(fact.name)
-            faults[fact.name] = bool(fact.measured) or (
-                _is_groundwork(rule) and not rule.is_required
-            )
+            faults[fact.name] = fact.measured or find_rule(fact.name).phase in _GROUNDWORK
         elif fact.measured:
             kernels[fact.name] = ["float"]
         else:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -67,8 +68,7 @@ class Source:
             return self.file.absolute() if file.read(1) == b"\x08" else None
 
     def _saved(self, scratch: Path) -> Path:
-        whole = onnx.ModelProto()
-        whole.CopyFrom(self.proto)
+        whole = deepcopy(self.proto)
         if self.folder is not None:
             onnx.load_external_data_for_model(whole, str(self.folder))
         onnx.save(whole, scratch / "original.onnx")

@@ -1,6 +1,7 @@
 """Says where a trial's failure starts, in the user's own node names, and whose it is."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -129,8 +130,7 @@ def _blame_rule(
     if trial.verifier is None or failure.case is None:
         return None
     reference = trial.verifier.reference
-    model = onnx.ModelProto()
-    model.CopyFrom(reference.runnable)
+    model = deepcopy(reference.runnable)
     if reference.base_dir is not None:
         onnx.load_external_data_for_model(model, str(reference.base_dir))
     original = Cutter(model, reference.feeds(failure.case.inputs))

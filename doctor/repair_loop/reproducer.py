@@ -5,6 +5,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
 
 import jinja2
@@ -129,8 +130,7 @@ def _is_learnt(values: np.ndarray) -> bool:
 
 def _randomised(specimen: Specimen, names: Iterable[str]) -> Specimen:
     rng = np.random.default_rng(0)
-    model = onnx.ModelProto()
-    model.CopyFrom(specimen.model)
+    model = deepcopy(specimen.model)
     for tensor in model.graph.initializer:
         if tensor.name in names:
             values = _random_like(rng, numpy_helper.to_array(tensor))
@@ -159,8 +159,7 @@ def _save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def _outline(model: onnx.ModelProto) -> str:
     """The graph in ONNX's text syntax, with the values of its larger tensors left out."""
-    outline = onnx.ModelProto()
-    outline.CopyFrom(model)
+    outline = deepcopy(model)
     for tensor in outline.graph.initializer:
         if np.prod(tensor.dims) > 8:
             shape_only = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type)

@@ -65,12 +65,7 @@ class _ModelRequest:
         values.CONSTANTS, "--const NAME=VALUE", "Make an input constant.", _MODEL, in_settings=True
     )
     outputs: Iterable[str] = _option(
-        values.NAMES,
-        "--outputs NAME...",
-        "Cut the model at these tensors.",
-        _MODEL,
-        default=(),
-        in_settings=True,
+        values.NAMES, "--outputs NAME...", "Cut at these tensors.", _MODEL, (), in_settings=True
     )
     target: StrPath | None = _option(
         values.PATH,
@@ -129,11 +124,7 @@ class FixRequest(_ModelRequest):
         values.RULE_NAMES, "--ignore RULE", "Switch a rule off.", _MODEL, default=()
     )
     keep_dynamic: bool = _option(
-        values.FLAG,
-        "--keep-dynamic",
-        "Leave dynamic dimensions as they are. Needs --until rewrite.",
-        _MODEL,
-        default=False,
+        values.FLAG, "--keep-dynamic", "Pin no size. Needs --until rewrite.", _MODEL, default=False
     )
     tolerance: float | None = _option(
         values.FRACTION,
@@ -149,18 +140,10 @@ class FixRequest(_ModelRequest):
         values.FLAG, "--simplify", "Run onnxsim once before the rules.", _LOOP, default=False
     )
     max_attempts: int = _option(
-        values.COUNT,
-        "--max-attempts N",
-        "How many ways to try. 1 only diagnoses.",
-        _LOOP,
-        default=8,
+        values.COUNT, "--max-attempts N", "Ways to try. 1 only diagnoses.", _LOOP, default=8
     )
     time_limit: float = _option(
-        values.SECONDS,
-        "--time-limit SECONDS",
-        "Time after the first failure.",
-        _LOOP,
-        default=300.0,
+        values.SECONDS, "--time-limit SECONDS", "From the first failure on.", _LOOP, default=300
     )
     name: str = _option(
         values.TEXT, "--name PREFIX", "The prefix of the C API.", _CODE, default="model"

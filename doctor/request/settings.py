@@ -17,7 +17,6 @@ from doctor.text import as_text
 
 _MENTION = re.compile(r"^\W*(tools?\W+)?(export.)?doctor\s*[.\]=]", re.IGNORECASE | re.MULTILINE)
 
-
 Settings = Mapping[str, Any]
 """Some of a request's fields, by name."""
 _OPTIONS = options_of(LintRequest) | {

@@ -48,6 +48,10 @@ class ValueKind:
             raise DoctorError(f"{label} takes {self.wanted}, not {given}") from None
 
 
+def _table(holding: str, entry: Any, parse: Callable[[Any], Any]) -> ValueKind:
+    return ValueKind(f"a dictionary of {holding}", dict[str, entry], prepare=dict, parse=parse)
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike) else value
 
@@ -77,30 +81,10 @@ PATHS = ValueKind(
 )
 NAMES = ValueKind("a name or a list of names", tuple[str, ...], prepare=_listed)
 RULE_NAMES = ValueKind(NAMES.wanted, NAMES.type, prepare=_listed, parse=rule_names)
-SHAPES = ValueKind(
-    "a dictionary of whole numbers, such as {'x': (1, 3)}",
-    dict[str, tuple[int, ...]],
-    prepare=dict,
-    parse=parse_shapes,
-)
-DIMS = ValueKind(
-    "a dictionary of whole numbers, such as {'batch': 1}",
-    dict[str, int],
-    prepare=dict,
-    parse=parse_dims,
-)
-CONSTANTS = ValueKind(  # text stays text: only the model knows the type
-    "a dictionary such as {'rate': 16000}",
-    dict[str, Any],
-    prepare=dict,
-    parse=partial(parse_pairs, "--const", "NAME=VALUE"),
-)
-STATE = ValueKind(
-    "a dictionary such as {'h': 'next_h'}",
-    dict[str, str],
-    prepare=dict,
-    parse=partial(parse_pairs, "--state", "IN=OUT"),
-)
+SHAPES = _table("whole numbers, such as {'x': (1, 3)}", tuple[int, ...], parse_shapes)
+DIMS = _table("whole numbers, such as {'batch': 1}", int, parse_dims)
+CONSTANTS = _table("values, such as {'n': 8}", Any, partial(parse_pairs, "--const", "NAME=VALUE"))
+STATE = _table("names, such as {'h': 'next_h'}", str, partial(parse_pairs, "--state", "IN=OUT"))
 STAGE = ValueKind(", ".join(Until), Until, Until)
 FRACTION = ValueKind("a number above 0 and below 1", Annotated[float, Interval(gt=0, lt=1)], float)
 COUNT = ValueKind("a whole number of at least 1", Annotated[int, Ge(1)], int, int)

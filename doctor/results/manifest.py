@@ -78,6 +78,8 @@ def _fingerprint(folder: Path, name: str) -> str | None:
 
 
 def _read_manifest(path: Path) -> dict[str, str | None]:
+    from pydantic import TypeAdapter
+
     try:
         document = json.loads(path.read_bytes())
         if document["format_version"] > FORMAT_VERSION:
@@ -85,7 +87,7 @@ def _read_manifest(path: Path) -> dict[str, str | None]:
                 f"{path.parent} was written by a newer doctor; "
                 "upgrade, or choose another folder with -o"
             )
-        return dict(document["files"])
+        return TypeAdapter(dict[str, str | None]).validate_python(document["files"])
     except (ValueError, TypeError, KeyError, RecursionError):
         raise DoctorError(
             f"{path} is damaged, so doctor cannot tell its own files from yours; "

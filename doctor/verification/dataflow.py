@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,8 +43,7 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
     """A copy that returns these tensors instead of its own outputs."""
-    exposed = onnx.ModelProto()
-    exposed.CopyFrom(model)
+    exposed = deepcopy(model)
     del exposed.graph.output[:]
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return exposed

@@ -1,10 +1,13 @@
 """The model that says what the right answers are: the user's own, changed as little as can be."""
 
+from copy import deepcopy
+
 import onnx
 from onnx import TensorProto, helper
 
 from doctor.rules.graph.protos import reads
 from doctor.rules.options import Options
+from doctor.verification.tensors import element_types
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 
@@ -14,8 +17,7 @@ def reference_model(model: onnx.ModelProto, options: Options) -> tuple[onnx.Mode
     float_pads, notes = _float_pads(model), []
     if not float_pads and not options.outputs:
         return model, []
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+    copy = deepcopy(model)
     if float_pads:
         _cast_pads(copy.graph, float_pads)
         notes.append(
@@ -36,21 +38,8 @@ def _float_pads(model: onnx.ModelProto) -> set[str]:
     pads = {node.input[1] for node in graph.node if _is_pad(node)}
     types = {tensor.name: tensor.data_type for tensor in graph.initializer}
     if pads - types.keys():
-        types |= _inferred_types(model)
+        types |= element_types(model)
     return {name for name in pads if types.get(name) in _FLOATS}
-
-
-def _inferred_types(model: onnx.ModelProto) -> dict[str, int]:
-    """Infers on a copy that has the weights' types and none of their data."""
-    graph = model.graph
-    weights = [
-        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer
-    ]
-    bare = helper.make_graph(graph.node, "types", [*graph.input, *weights], [])
-    inferred = onnx.shape_inference.infer_shapes(
-        helper.make_model(bare, opset_imports=model.opset_import, functions=model.functions)
-    )
-    return {value.name: value.type.tensor_type.elem_type for value in inferred.graph.value_info}
 
 
 def _cast_pads(graph: onnx.GraphProto, names: set[str]) -> None:

@@ -1,6 +1,6 @@
 """Restates the nodes that ONNX Runtime gets wrong or dies of, in forms that mean the same."""
 
-from collections.abc import Iterator
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from doctor.rules.graph.protos import all_nodes, subgraphs_of
 from doctor.verification.dataflow import operator
+from doctor.verification.tensors import element_types
 
 # Where each has its two operands, and their zero points.
 _INTEGER_PRODUCTS = {
@@ -31,40 +32,12 @@ def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
         return model
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
-    types = _types(model)
+    types = element_types(model)
     if not any(_restated(node, types) for node in all_nodes(model)):
         return model
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+    copy = deepcopy(model)
     _restate(copy.graph, types)
     return copy
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs_of(node):
-            yield from _graphs(inner)
-
-
-def _types(model: onnx.ModelProto) -> _Types:
-    """Infers on a copy that has the weights' types and none of their data."""
-    graph = model.graph
-    weights = [
-        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer
-    ]
-    bare = helper.make_graph(graph.node, "types", [*graph.input, *weights], [])
-    typed = helper.make_model(bare, opset_imports=model.opset_import)
-    try:
-        typed = onnx.shape_inference.infer_shapes(typed)
-    except onnx.shape_inference.InferenceError:
-        return {tensor.name: tensor.data_type for tensor in graph.initializer}
-    types: dict[str, int] = {}
-    for each in _graphs(typed.graph):
-        values = (*each.input, *each.value_info, *each.output)
-        types |= {value.name: value.type.tensor_type.elem_type for value in values}
-        types |= {tensor.name: tensor.data_type for tensor in each.initializer}
-    return types
 
 
 def _restate(graph: onnx.GraphProto, types: _Types) -> None:
@@ -128,8 +101,7 @@ def _with_unsigned(node: onnx.NodeProto, operand: int, zero: int | None) -> list
         inputs[zero] = writer.unsigned(inputs[zero])
     else:
         inputs[zero] = writer.constant(np.array(128, np.uint8))
-    changed = onnx.NodeProto()
-    changed.CopyFrom(node)
+    changed = deepcopy(node)
     changed.input[:] = inputs
     return [*writer.nodes, changed]
 

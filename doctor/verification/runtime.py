@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +105,9 @@ def _restamp(model: onnx.ModelProto | Path, error: Exception) -> onnx.ModelProto
     newest_ir, newest_opset = _NEWEST_IR.search(str(error)), _NEWEST_OPSET.search(str(error))
     if not newest_ir and not newest_opset:
         raise ModelRefused(_cause(error)) from error
-    older = onnx.ModelProto()
-    older.CopyFrom(onnx.load(model, load_external_data=False) if isinstance(model, Path) else model)
+    older = deepcopy(
+        onnx.load(model, load_external_data=False) if isinstance(model, Path) else model
+    )
     if newest_ir and older.ir_version > int(newest_ir[1]):
         older.ir_version = int(newest_ir[1])
     elif not (newest_opset and _lower_opset(older, newest_opset[1], int(newest_opset[2]))):

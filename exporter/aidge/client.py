@@ -11,10 +11,11 @@ import tempfile
 import threading
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
+from doctor.exporter.aidge.child.protocol import Generated, Greeting, Job
 from doctor.exporter.cache import cache_folder
-from doctor.exporter.errors import ExportFailed, SettingsError
+from doctor.exporter.errors import ExportFailed, ExportStep, SettingsError
 from doctor.exporter.processes import Supervised, signal_name
 from doctor.exporter.records import Export, ExportSettings
 
@@ -37,7 +38,7 @@ class Aidge:
         self.python = str(python or sys.executable)
         self._lock = threading.RLock()
         self._server: Supervised | None = None
-        self._greeting: dict[str, str] | None = None
+        self._greeting: Greeting | None = None
         self._start()
 
     def __enter__(self) -> Self:
@@ -72,26 +73,26 @@ class Aidge:
         settings = settings or ExportSettings()
         if (version := self.version) is None:
             raise ExportFailed("start", f"Aidge cannot be used: {self.problem}")
-        is_aidge_09 = version.startswith("0.9.")
-        source = read_model(Path(model), settings, is_aidge_09)
-        if settings.recipe == "field" and not is_aidge_09:
-            raise SettingsError(f"the field recipe needs Aidge 0.9, and this is Aidge {version}")
-        if source.calls and is_aidge_09:  # its layout pass never ends on a generic operator
+        abilities = self._greet()
+        source = read_model(Path(model), settings, abilities["most_inputs"])
+        if settings.recipe not in abilities["recipes"]:
+            raise SettingsError(f"the {settings.recipe} recipe is not for Aidge {version}")
+        if source.calls and not abilities["takes_own_kernels"]:
             label = source.calls[min(source.calls)].label
-            raise ExportFailed("import", f"doctor's kernel for {label} needs Aidge 0.10")
+            raise ExportFailed("import", f"Aidge {version} cannot take doctor's kernel for {label}")
         templates = cache_folder("templates")
-        job = {
+        job: Job = {
             "model": str(Path(model).absolute()),
             "inputs": [
                 {**asdict(spec), "used": spec.name in source.used} for spec in source.inputs
             ],
             "outputs": [spec.name for spec in source.outputs if spec.name not in source.constants],
             "left_out": sorted(source.constant_nodes),
-            "types": source.types,
-            "own_kernels": {position: asdict(call) for position, call in source.calls.items()},
+            "types": {str(position): types for position, types in source.types.items()},
+            "own_kernels": {str(i): asdict(call) for i, call in source.calls.items()},
             "recipe": settings.recipe,
             "stock": source.fits_stock_recipe,
-            "cache": templates and str(templates),
+            "cache": str(templates) if templates else None,
         }
         with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
             scratch = Path(name)
@@ -123,14 +124,14 @@ class Aidge:
         except OSError as error:
             self._greeting = {"error": f"cannot run {self.python}: {error.strerror}"}
 
-    def _greet(self) -> dict[str, str]:
+    def _greet(self) -> Greeting:
         with self._lock:
             if self._greeting is None:
-                silence = {"error": f"{self.python} did not start Aidge"}
+                silence = Greeting(error=f"{self.python} did not start Aidge")
                 self._greeting = self._receive(START_TIMEOUT) or silence
             return self._greeting
 
-    def _receive(self, timeout: float) -> dict[str, Any] | None:
+    def _receive(self, timeout: float) -> Any:
         replies = self._server.process.stdout if self._server else None
         if replies is None or not select.select([replies], [], [], timeout)[0]:
             return None
@@ -166,8 +167,8 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
-def _result(scratch: Path, status: int, log: str, timeout: float) -> dict[str, Any]:
-    stage = _read(scratch / "stage") or "start"
+def _result(scratch: Path, status: int, log: str, timeout: float) -> Generated:
+    stage = cast(ExportStep, _read(scratch / "stage") or "start")
     if status == -signal.SIGALRM:
         raise ExportFailed("timeout", f"Aidge's {stage} took more than {timeout:g} s", log)
     if status < 0:

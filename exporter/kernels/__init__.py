@@ -11,11 +11,11 @@ from doctor.exporter.kernels import (
     reductions,
     windows,
 )
-from doctor.exporter.kernels.node import MAX_RANK, Node
+from doctor.exporter.kernels.node import MAX_RANK, KernelNode
 from doctor.exporter.project.c_text import C_TYPES
 from doctor.exporter.records import TensorSpec
 
-__all__ = ["OWN_KERNELS", "KernelCall", "Node", "kernel_call"]
+__all__ = ["OWN_KERNELS", "KernelCall", "KernelNode", "kernel_call"]
 
 _KERNELS = {
     op: (header, describe)
@@ -42,7 +42,7 @@ class KernelCall:
     outputs: list[TensorSpec]
 
 
-def kernel_call(node: Node) -> KernelCall:
+def kernel_call(node: KernelNode) -> KernelCall:
     """Raises ExportFailed for a form of the operator that the kernel does not cover."""
     if node.op_type not in _KERNELS:
         node.refuse("there is no such kernel")

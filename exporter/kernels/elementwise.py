@@ -2,7 +2,7 @@
 
 import string
 
-from doctor.exporter.kernels.node import Describe, Node
+from doctor.exporter.kernels.node import Describe, KernelNode
 from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
 from doctor.exporter.project.c_text import C_TYPES
 
@@ -34,7 +34,7 @@ _EXPRESSIONS = {
 }
 
 
-def _each(node: Node, expression: str) -> str:
+def _each(node: KernelNode, expression: str) -> str:
     """The expression calls its operands a, b, c and so on."""
     shape = node.output.shape
     operands = {number: spec for number, spec in enumerate(node.inputs) if spec}
@@ -44,17 +44,17 @@ def _each(node: Node, expression: str) -> str:
     return mapped(node, shape, function, View("$out0", dense(shape)), *views)
 
 
-def _by_expression(node: Node) -> str:
+def _by_expression(node: KernelNode) -> str:
     return _each(node, _EXPRESSIONS[node.op_type])
 
 
-def _extreme(node: Node) -> str:
+def _extreme(node: KernelNode) -> str:
     if len(node.inputs) != 2:
         node.refuse(f"it has {len(node.inputs)} operands")
     return _each(node, "own::larger(a, b)" if node.op_type == "Max" else "own::smaller(a, b)")
 
 
-def _clip(node: Node) -> str:
+def _clip(node: KernelNode) -> str:
     if node.attributes:
         node.refuse("its bounds are attributes")
     limits = "std::numeric_limits<decltype(a)>"
@@ -63,11 +63,11 @@ def _clip(node: Node) -> str:
     return _each(node, f"own::smaller(own::larger(a, {low}), {high})")
 
 
-def _mod(node: Node) -> str:
+def _mod(node: KernelNode) -> str:
     return _each(node, "own::remainder(a, b)" if node.number("fmod") else "own::modulo(a, b)")
 
 
-def _shift(node: Node) -> str:
+def _shift(node: KernelNode) -> str:
     return _each(node, f"own::shifted_{node.choice('direction', ('LEFT', 'RIGHT')).lower()}(a, b)")
 
 

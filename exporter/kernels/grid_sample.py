@@ -2,10 +2,10 @@
 
 import math
 
-from doctor.exporter.kernels.node import Describe, Node, call, shape_of
+from doctor.exporter.kernels.node import Describe, KernelNode, call, shape_of
 
 
-def _grid_sample(node: Node) -> str:
+def _grid_sample(node: KernelNode) -> str:
     node.require_float()
     if len(node.output.shape) != 4 or node.input(1).dtype != "float32":
         node.refuse("it is not 2D with a float32 grid")

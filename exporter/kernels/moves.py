@@ -2,32 +2,32 @@
 
 from collections.abc import Sequence
 
-from doctor.exporter.kernels.node import Describe, Node
+from doctor.exporter.kernels.node import Describe, KernelNode
 from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
 
 _COPY = "[](auto a) { return a; }"
 
 
-def _read(node: Node, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> str:
+def _read(node: KernelNode, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> str:
     """Fills the output with what this walk through the input meets."""
     return mapped(node, shape, _COPY, View("$out0", dense(shape)), View("$in0", strides, offset))
 
 
-def _reshape(node: Node) -> str:
+def _reshape(node: KernelNode) -> str:
     return _read(node, [node.output.size], [1])
 
 
-def _transpose(node: Node) -> str:
+def _transpose(node: KernelNode) -> str:
     strides = dense(node.input(0).shape)
     order = node.attributes.get("perm", range(len(strides))[::-1])
     return _read(node, node.output.shape, [strides[axis] for axis in order])
 
 
-def _expand(node: Node) -> str:
+def _expand(node: KernelNode) -> str:
     return _read(node, node.output.shape, broadcast(node.input(0).shape, len(node.output.shape)))
 
 
-def _tile(node: Node) -> str:
+def _tile(node: KernelNode) -> str:
     shape, walk, strides = node.input(0).shape, [], []
     for repeats, size, step in zip(node.integers(1), shape, dense(shape), strict=True):
         walk += [repeats, size]
@@ -35,7 +35,7 @@ def _tile(node: Node) -> str:
     return _read(node, walk, strides)
 
 
-def _slice(node: Node) -> str:
+def _slice(node: KernelNode) -> str:
     shape, starts = node.input(0).shape, node.integers(1)
     axes, steps = node.integers(3) or range(len(starts)), node.integers(4) or [1] * len(starts)
     strides, offset = dense(shape), 0
@@ -46,7 +46,7 @@ def _slice(node: Node) -> str:
     return _read(node, node.output.shape, strides, offset)
 
 
-def _concat(node: Node) -> str:
+def _concat(node: KernelNode) -> str:
     axis, strides = node.axis(0), dense(node.output.shape)
     copies, start = [], 0
     for number in range(len(node.inputs)):
@@ -57,7 +57,7 @@ def _concat(node: Node) -> str:
     return "\n".join(copies)
 
 
-def _split(node: Node) -> str:
+def _split(node: KernelNode) -> str:
     axis, strides = node.axis(0), dense(node.input(0).shape)
     copies, start = [], 0
     for number, part in enumerate(node.outputs):

@@ -13,7 +13,7 @@ MAX_RANK = 8  # as in kernels/common.hpp
 
 
 @dataclass(frozen=True)
-class Node:
+class KernelNode:
     """An ONNX node at opset 18 or later. None stands for an input or output that is left out."""
 
     name: str
@@ -78,7 +78,7 @@ class Node:
         return f"$out{len(self.outputs) + len(self.scratch) - 1}"
 
 
-Describe = Callable[[Node], str]
+Describe = Callable[[KernelNode], str]
 """Gives the C++ statements that run a node."""
 
 

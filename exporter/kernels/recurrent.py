@@ -2,13 +2,13 @@
 
 import math
 
-from doctor.exporter.kernels.node import Describe, Node, call
+from doctor.exporter.kernels.node import Describe, KernelNode, call
 
 _DEFAULT_ACTIVATIONS = {"LSTM": "sigmoid tanh tanh", "GRU": "sigmoid tanh", "RNN": "tanh"}
 _SCRATCH_STATES = 4  # as in kernels/recurrent.hpp, beside two sets of gates
 
 
-def _recurrent(node: Node) -> str:
+def _recurrent(node: KernelNode) -> str:
     node.require_float()
     directions, rows, hidden = node.input(2).shape
     default = _DEFAULT_ACTIVATIONS[node.op_type].split() * directions

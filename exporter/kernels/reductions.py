@@ -1,12 +1,12 @@
 """Operators that combine the elements along some axes."""
 
-from doctor.exporter.kernels.node import Describe, Node, around, call, shape_of
+from doctor.exporter.kernels.node import Describe, KernelNode, around, call, shape_of
 from doctor.exporter.kernels.strides import View, broadcast, dense, merged
 
 _KINDS = "Sum Mean Max Min Prod L1 L2 SumSquare"
 
 
-def _reduce(node: Node) -> str:
+def _reduce(node: KernelNode) -> str:
     shape = node.input(0).shape
     axes = {axis % len(shape) for axis in node.integers(1)}
     if not axes and not node.number("noop_with_empty_axes"):
@@ -19,25 +19,25 @@ def _reduce(node: Node) -> str:
     return call(f"reduce<own::{node.op_type.removeprefix('Reduce')}>", *walks, "$out0")
 
 
-def _arg(node: Node) -> str:
+def _arg(node: KernelNode) -> str:
     line = around(node.input(0).shape, node.axis(0))
     options = int(node.op_type == "ArgMax"), node.number("select_last_index")
     return call("arg_extreme", line, *options, *node.tensors([0]))
 
 
-def _accumulate(node: Node) -> str:
+def _accumulate(node: KernelNode) -> str:
     shape = node.input(0).shape
     line = around(shape, node.integers(1)[0] % len(shape))
     options = int(node.op_type == "CumProd"), node.number("exclusive"), node.number("reverse")
     return call("accumulate", line, *options, *node.tensors([0]))
 
 
-def _softmax(node: Node) -> str:
+def _softmax(node: KernelNode) -> str:
     node.require_float()
     return call("softmax", around(node.output.shape, node.axis(-1)), *node.tensors([0]))
 
 
-def _matmul(node: Node) -> str:
+def _matmul(node: KernelNode) -> str:
     a, b = node.input(0).shape, node.input(1).shape
     a, b = (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b
     rank = max(len(a), len(b))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from doctor.exporter.kernels.node import MAX_RANK, Node, call, shape_of
+from doctor.exporter.kernels.node import MAX_RANK, KernelNode, call, shape_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ def broadcast(shape: Sequence[int], rank: int) -> list[int]:
     return [0] * (rank - len(shape)) + strides
 
 
-def merged(node: Node, shape: Sequence[int], views: Sequence[View]) -> tuple[list[int], list[View]]:
+def merged(
+    node: KernelNode, shape: Sequence[int], views: Sequence[View]
+) -> tuple[list[int], list[View]]:
     """The same walk in as few axes as all the views allow, and at least one."""
     sizes: list[int] = []
     steps: list[list[int]] = []
@@ -48,6 +50,8 @@ def merged(node: Node, shape: Sequence[int], views: Sequence[View]) -> tuple[lis
     ]
 
 
-def mapped(node: Node, shape: Sequence[int], function: str, result: View, *operands: View) -> str:
+def mapped(
+    node: KernelNode, shape: Sequence[int], function: str, result: View, *operands: View
+) -> str:
     sizes, views = merged(node, shape, [result, *operands])
     return call("map", shape_of(sizes), function, *views)

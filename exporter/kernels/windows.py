@@ -2,10 +2,10 @@
 
 import math
 
-from doctor.exporter.kernels.node import Describe, Node, call
+from doctor.exporter.kernels.node import Describe, KernelNode, call
 
 
-def _windows(node: Node, kernel: tuple[int, ...]) -> list[tuple[int, ...]]:
+def _windows(node: KernelNode, kernel: tuple[int, ...]) -> list[tuple[int, ...]]:
     """One window for the rows and one for the columns. A 1D operator has a single row."""
     sizes, results, rank = node.input(0).shape[2:], node.output.shape[2:], len(kernel)
     if rank not in (1, 2):
@@ -26,14 +26,14 @@ def _windows(node: Node, kernel: tuple[int, ...]) -> list[tuple[int, ...]]:
     return windows
 
 
-def _conv(node: Node) -> str:
+def _conv(node: KernelNode) -> str:
     node.require_float()
     filters, _, *kernel = node.input(1).shape
     sizes = *node.input(0).shape[:2], filters, node.number("group", 1)
     return call("conv", *sizes, *_windows(node, tuple(kernel)), *node.tensors([0, 1, 2]))
 
 
-def _pool(node: Node) -> str:
+def _pool(node: KernelNode) -> str:
     node.require_float()
     if node.has_output(1):
         node.refuse("it has an indices output")
@@ -43,7 +43,7 @@ def _pool(node: Node) -> str:
     return call("average_pool", *layout, node.number("count_include_pad"), *node.tensors([0]))
 
 
-def _global_average_pool(node: Node) -> str:
+def _global_average_pool(node: KernelNode) -> str:
     node.require_float()
     plane = math.prod(node.input(0).shape[2:])
     return call("global_average_pool", node.output.size, plane, *node.tensors([0]))

@@ -26,7 +26,7 @@ _POINTERS = {
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _Counter:
     count: int
     steps: tuple[int, ...]
     """In runs: for the first operand, the second, and the result."""
@@ -55,9 +55,9 @@ def without_tables(code: str, configuration: Path) -> str:
     return code[: call.start()] + textwrap.indent(looped, "    ") + code[call.end() :]
 
 
-def _as_loops(offsets: np.ndarray) -> list[_Loop]:
+def _as_loops(offsets: np.ndarray) -> list[_Counter]:
     """Nested loops, outermost first, that count through these rows. None if no loops do."""
-    loops: list[_Loop] = []
+    loops: list[_Counter] = []
     while len(offsets) > 1:
         step = offsets[1]
         follows = (offsets == np.arange(len(offsets))[:, None] * step).all(axis=1)
@@ -66,6 +66,6 @@ def _as_loops(offsets: np.ndarray) -> list[_Loop]:
         counted = starts[:, None] + np.arange(count)[:, None] * step
         if not np.array_equal(counted.reshape(-1, step.size), offsets):
             return []
-        loops.insert(0, _Loop(count, tuple(step.tolist())))
+        loops.insert(0, _Counter(count, tuple(step.tolist())))
         offsets = starts
     return loops

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.errors import ExportFailed
 from doctor.exporter.project.c_text import C_TYPES, identifiers
 from doctor.exporter.project.source_model import SourceModel
@@ -17,7 +18,7 @@ Matrices = tuple[int, int, int]  # how many, their rows and their columns
 
 
 @dataclass(frozen=True)
-class Port:
+class Parameter:
     """One parameter of the C API."""
 
     spec: TensorSpec
@@ -43,8 +44,8 @@ class Port:
 
 
 def match_ports(
-    source: SourceModel, settings: ExportSettings, result: dict[str, Any]
-) -> tuple[list[Port], list[Port]]:
+    source: SourceModel, settings: ExportSettings, result: Generated
+) -> tuple[list[Parameter], list[Parameter]]:
     """Raises ExportFailed wherever Aidge's declarations disagree with the model."""
     if any(not declared["numbers"] for declared in result["inputs"]):
         raise ExportFailed("interface", "Aidge's function takes an input that the model lacks")
@@ -58,7 +59,7 @@ def match_ports(
             symbol, transposed = _declared(result["inputs"], number, spec, "input")
             if camera:
                 transposed = None if transposed else _swap(_matrices(spec.shape, 1))
-        inputs.append(Port(spec, name, symbol, transposed, camera, state))
+        inputs.append(Parameter(spec, name, symbol, transposed, camera, state))
 
     holders = {settings.state[port.spec.name]: port.state for port in inputs if port.state}
     names = identifiers("out", (spec.name for spec in source.outputs))
@@ -66,10 +67,10 @@ def match_ports(
     for spec, name in zip(source.outputs, names, strict=True):
         state = holders.get(spec.name)
         if spec.name in source.constants:
-            port = Port(spec, name, f"constant_{name}", None, state=state, is_constant=True)
+            port = Parameter(spec, name, f"constant_{name}", None, state=state, is_constant=True)
         else:
             symbol, transposed = _declared(result["outputs"], next(numbers), spec, "output")
-            port = Port(spec, name, symbol, _swap(transposed), state=state)
+            port = Parameter(spec, name, symbol, _swap(transposed), state=state)
         outputs.append(port)
     return inputs, outputs
 

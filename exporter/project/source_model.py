@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from doctor.exporter.errors import ExportFailed, SettingsError
-from doctor.exporter.kernels import KernelCall, Node, kernel_call
+from doctor.exporter.kernels import KernelCall, KernelNode, kernel_call
 from doctor.exporter.project.c_text import C_TYPES, check_name
 from doctor.exporter.records import ExportSettings, TensorSpec
 from doctor.exporter.toolchain.boards import find_board
@@ -31,7 +31,7 @@ class SourceModel:
     types: dict[int, list[str | None]]  # of each node's outputs; empty for the stock recipe
 
 
-def read_model(path: Path, settings: ExportSettings, is_aidge_09: bool) -> SourceModel:
+def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) -> SourceModel:
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         constants, constant_nodes = _constant_outputs(model.graph, path.parent)
@@ -40,8 +40,8 @@ def read_model(path: Path, settings: ExportSettings, is_aidge_09: bool) -> Sourc
     graph = model.graph
     initializers = {tensor.name for tensor in graph.initializer}
     inputs = tuple(_spec(value) for value in graph.input if value.name not in initializers)
-    most_inputs = len(inputs) if is_aidge_09 else 1  # 0.10 asserts that there is only one
-    has_stock_inputs = 0 < len(inputs) <= most_inputs and all(0 < len(i.shape) < 5 for i in inputs)
+    has_stock_count = 0 < len(inputs) <= (most_inputs or len(inputs))
+    has_stock_inputs = has_stock_count and all(0 < len(spec.shape) < 5 for spec in inputs)
     is_stock = has_stock_inputs and not constants and not settings.own_kernels
     values = {} if is_stock else _values(model)
     source = SourceModel(
@@ -142,7 +142,7 @@ def _kernel_calls(
         attributes = {a.name: _decoded(onnx.helper.get_attribute_value(a)) for a in node.attribute}
         inputs, outputs = [*map(describe, node.input)], [*map(describe, node.output)]
         return kernel_call(
-            Node(node.name, node.op_type, attributes, inputs, outputs, read_constant)
+            KernelNode(node.name, node.op_type, attributes, inputs, outputs, read_constant)
         )
 
     return {position: call(node) for position, node in enumerate(graph.node) if node.name in names}
@@ -157,8 +157,6 @@ def _decoded(value: object) -> object:
 def _check_settings(settings: ExportSettings, source: SourceModel) -> None:
     check_name(settings.name)
     find_board(settings.board)
-    if settings.recipe not in ("plain", "field"):
-        raise SettingsError(f"unknown recipe {settings.recipe!r}; choose from plain, field")
     images = [s for s in source.inputs if len(s.shape) == 4 and s.name not in settings.state]
     if settings.channels_last and not images:
         raise SettingsError("--channels-last needs an input of rank 4, and this model has none")

@@ -11,12 +11,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.project.broadcast_loops import without_tables
 from doctor.exporter.project.c_text import string_literal
-from doctor.exporter.project.ports import Port, match_ports
+from doctor.exporter.project.ports import Parameter, match_ports
 from doctor.exporter.project.source_model import SourceModel
-from doctor.exporter.records import Export, ExportSettings, Layer, TensorSize
+from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
 from doctor.exporter.toolchain import float_flags
 from doctor.exporter.toolchain.boards import BOARDS
 
@@ -43,7 +44,7 @@ def write_project(
     scratch: Path,
     source: SourceModel,
     settings: ExportSettings,
-    result: dict[str, Any],
+    result: Generated,
     version: str,
     log: str,
 ) -> Export:
@@ -106,7 +107,7 @@ def write_project(
         buffer_bytes=sum(map(_buffer_bytes, inputs)),
         weight_bytes=sum(weight["bytes"] for weight in weights),
         largest_tensors=_largest(
-            TensorSize(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
+            Footprint(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
             for layer, item in zip(layers, result["layers"], strict=True)
         ),
         largest_weights=_largest(_weight_sizes(source, result["layers"], weights)),
@@ -144,12 +145,14 @@ def _tidy(code: str) -> str:
     return textwrap.indent("\n".join(line.strip() for line in lines if line.strip()), "    ")
 
 
-def _buffer_bytes(port: Port) -> int:
+def _buffer_bytes(port: Parameter) -> int:
     copies = bool(port.transposed) + bool(port.state)
     return copies * port.spec.size * np.dtype(port.spec.dtype).itemsize
 
 
-def _append_constants(path: Path, source: SourceModel, ports: list[Port]) -> list[dict[str, Any]]:
+def _append_constants(
+    path: Path, source: SourceModel, ports: list[Parameter]
+) -> list[dict[str, Any]]:
     """Stores the outputs that never change behind Aidge's weights, and describes them likewise."""
     weights = []
     with path.open("ab") as file:
@@ -164,15 +167,15 @@ def _append_constants(path: Path, source: SourceModel, ports: list[Port]) -> lis
 
 def _weight_sizes(
     source: SourceModel, layers: list[dict[str, Any]], weights: list[dict[str, Any]]
-) -> list[TensorSize]:
+) -> list[Footprint]:
     """Aidge rewrites and renames weights, so each is named after the node that reads it."""
     readers = {
         symbol: source.node_names[layer["origins"][0]] if layer["origins"] else layer["name"]
         for layer in reversed(layers)
         for symbol in layer["weights"]
     }
-    return [TensorSize(readers.get(w["symbol"], w["symbol"]), w["bytes"]) for w in weights]
+    return [Footprint(readers.get(w["symbol"], w["symbol"]), w["bytes"]) for w in weights]
 
 
-def _largest(sizes: Iterable[TensorSize]) -> tuple[TensorSize, ...]:
+def _largest(sizes: Iterable[Footprint]) -> tuple[Footprint, ...]:
     return tuple(sorted(sizes, key=lambda size: -size.bytes)[:LARGEST_LISTED])

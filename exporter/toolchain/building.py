@@ -10,7 +10,6 @@ import platform
 import re
 import shlex
 import shutil
-import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -157,13 +156,12 @@ def _shared_files(folder: Path, variables: list[str], version: str, timeout: flo
 
 
 def _stored_bytes(path: Path) -> int:
-    """Size of the sections of an ELF object that take room in flash."""
-    image = path.read_bytes()
-    if image[:4] != b"\x7fELF":
-        return len(image)
-    wide = image[4] == 2
-    table, entry_size, count = struct.unpack_from("<40xQ10xHH" if wide else "<32xI10xHH", image)
-    layout = "<4xIQ16xQ" if wide else "<4xII8xI"
-    sections = [struct.unpack_from(layout, image, table + i * entry_size) for i in range(count)]
-    no_bits, allocated = 8, 2
-    return sum(size for kind, flags, size in sections if flags & allocated and kind != no_bits)
+    """Size of the sections of an object that take room in flash."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.constants import SH_FLAGS
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as file, contextlib.suppress(ELFError):
+        loaded = (s for s in ELFFile(file).iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC)
+        return sum(section["sh_size"] for section in loaded if section["sh_type"] != "SHT_NOBITS")
+    return path.stat().st_size

@@ -1,8 +1,7 @@
 """Turns the user's ModelProto into a workspace: checked, sorted, flat and without stale shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
 
 import onnx
@@ -93,8 +92,7 @@ def _without_map_types(proto: onnx.ModelProto) -> onnx.ModelProto:
     """onnx-ir cannot read the type that ZipMap returns."""
     if not any(node.op_type == "ZipMap" for node in proto.graph.node):
         return proto
-    copy = onnx.ModelProto()
-    copy.CopyFrom(proto)
+    copy = deepcopy(proto)
     for value in (*copy.graph.output, *copy.graph.value_info):
         if value.type.sequence_type.elem_type.HasField("map_type"):
             value.ClearField("type")

@@ -80,8 +80,10 @@ class Treatment:
 class Rule:
     name: str
     consequence: Consequence = FAILS
-    phase: Phase = Phase.LOWER
+    """What happens to a model that is left as it is."""
     _: KW_ONLY
+    phase: Phase = Phase.LOWER
+    """A built-in rule has that of its folder in the catalogue, which the registry fills in."""
     summary: str
     why: str
     on: str = ""

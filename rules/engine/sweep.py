@@ -18,7 +18,6 @@ from doctor.rules.errors import (
     NotStatic,
     OptionError,
     RuleFault,
-    RuleLoopError,
     RulesError,
 )
 from doctor.rules.graph.evaluation import is_refused_by_onnx_runtime
@@ -97,7 +96,7 @@ class Sweeper:
     def loop_error(self) -> RulesError:
         names = sorted({fix.rule for fix in self.space.fixes[-3:]})
         is_outside = any(rule.name in names for rule in self.space.options.rules)
-        kind = OptionError if is_outside else RuleLoopError
+        kind = OptionError if is_outside else RuleFault
         return kind(f"the rule {' and '.join(names)} keeps rewriting its own result")
 
     def _rules_for(self, phase: Phase, op: str) -> list[Rule]:

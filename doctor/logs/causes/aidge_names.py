@@ -2,6 +2,8 @@
 
 import re
 
+from doctor.rules.catalogue.whole_model.names import renamed_by_aidge
+
 _ONNX_TYPES = {
     "AvgPool": "AveragePool",
     "AvgPooling": "AveragePool",
@@ -47,7 +49,7 @@ def type_in_generated_name(name: str) -> str | None:
 def imported_names(node_name: str, first_output: str) -> set[str]:
     """What Aidge's importer may call an ONNX node. An unnamed one takes its output's name."""
     given = node_name or first_output
-    name = re.sub(r"[/.:]", "_", given).removeprefix("_")
+    name = renamed_by_aidge(given).removeprefix("_")
     if name[:1].isdigit():
         name = f"data_{name}"
     return {f"layer_{name}" if node_name[:1].isdigit() else name, given}

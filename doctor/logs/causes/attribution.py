@@ -29,11 +29,8 @@ class Attribution:
         text = clue.text
         if clue.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
             text += f"\n[{clue.op}]" + (" as a GenericOperator" if clue.at_import else "")
-        matching = [
-            rule
-            for rule in all_rules(self.outside)
-            if rule.symptom and re.search(rule.symptom, text)
-        ]
+        known = all_rules(self.outside)
+        matching = [rule for rule in known if rule.symptom and re.search(rule.symptom, text)]
         # The version is not always known, so the target only chooses between rules.
         matching = [rule for rule in matching if rule.holds_for(self.target)] or matching
         for_this_op = [rule.name for rule in matching if rule.names(clue.op)]
@@ -43,12 +40,8 @@ class Attribution:
             return own
         for_any_op = [rule.name for rule in matching if rule.on == "*"]
         in_another_version = [] if clue.at_import else self.kernel_rules(clue.op)
-        best_first = (
-            for_any_op,
-            self.kernel_rules(clue.op, self.target),
-            for_this_op,
-            in_another_version,
-        )
+        in_this_version = self.kernel_rules(clue.op, self.target)
+        best_first = (for_any_op, in_this_version, for_this_op, in_another_version)
         return next(filter(None, best_first), [NO_OTHER_RULE])
 
     def kernel_rules(self, op: str | None, target: Target | None = None) -> list[str]:

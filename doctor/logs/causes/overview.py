@@ -52,7 +52,6 @@ class Overview:
     model: str | None = None
     board: str | None = None
     version: str | None = None
-    version_is_stated: bool = False
     hosted_service: bool = False
     censuses: list[Census] = field(default_factory=list)
     nodes: dict[str, str] = field(default_factory=dict)
@@ -77,7 +76,6 @@ def read_overview(messages: Sequence[Message]) -> Overview:
     overview.board = _first(_BOARD, text)
     overview.hosted_service = any(map(_SERVICE.search, text))
     overview.version = _first(_VERSION, text[::-1])  # the last: pip names the old one first
-    overview.version_is_stated = overview.version is not None
     if overview.version is None:
         known = (v for v, mark in _FINGERPRINTS.items() if any(map(mark.search, text)))
         overview.version = next(known, "0.9" if overview.hosted_service else None)

@@ -1,76 +1,75 @@
 """Runs Aidge's code generator, and collects what the parent needs to finish the project."""
 
-import functools
 import re
 import shutil
 from collections import Counter
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import aidge_core
 import numpy as np
 from aidge_core.export_utils import aidge2c
+from aidge_core.export_utils.scheduler_export import scheduler_export
 from aidge_core.mem_info import generate_optimized_memory_info
 
 from doctor.exporter.aidge.child import marks
+from doctor.exporter.aidge.child.adapter import Adapter, AdapterMismatch
 from doctor.exporter.aidge.child.ordering import FixedSchedule
+from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.aidge.child.recipes import Prepared
 
 WEIGHT_ALIGNMENT = 64
-GENERATOR: Any = import_module("aidge_core.export_utils.scheduler_export")
-PRODUCER: Any = import_module("aidge_export_cpp.operators.Producer")
 LICENCES = [
     file.locate()
     for file in metadata.files("aidge-export-cpp") or ()
     if file.name.startswith("LICENSE")
 ]
-NOTHING_TO_COMPUTE: dict[str, Any] = {"arenas": {}} | {
-    part: [] for part in ("headers", "weights", "layers", "inputs", "outputs")
-}
+NOTHING_TO_COMPUTE = Generated(headers=[], arenas={}, weights=[], layers=[], inputs=[], outputs=[])
+
+# What the patched generator hands over. A process does one export.
+_forward: dict[str, Any] = {}
+_weights: dict[str, dict[str, Any]] = {}
 
 
-def emit(prepared: Prepared) -> dict[str, Any]:
+def emit(adapter: Adapter, prepared: Prepared) -> Generated:
     """Leaves Aidge's headers in out/dnn/include, and weights.bin and LICENSE beside out/."""
     schedule = FixedSchedule(prepared.scheduler, prepared.unread)
     _rename(schedule.nodes)
-    forward: dict[str, Any] = {}
-    weights: dict[str, dict[str, Any]] = {}
-
-    def keep_forward(path: Any, template: Any, **values: Any) -> None:
-        if "actions" in values:
-            forward.update(values)
-
-    with Path("weights.bin").open("wb") as file:
-        PRODUCER.export_params = functools.partial(_write_weight, file, weights)
-        GENERATOR.generate_file = keep_forward
-        GENERATOR.tqdm = _Progress
-        GENERATOR.set_nodes_names = lambda _: None
-        GENERATOR.scheduler_export(
-            schedule,
-            "out",
-            *prepared.library,
-            memory_manager=generate_optimized_memory_info,
-            memory_manager_args=prepared.planning,
-        )
+    Path("weights.bin").touch()
+    scheduler_export(
+        schedule,
+        "out",
+        *prepared.library,
+        memory_manager=generate_optimized_memory_info,
+        memory_manager_args=prepared.planning,
+    )
+    if not _forward:
+        raise AdapterMismatch("Aidge's generator no longer writes its function with generate_file")
     for licence in LICENCES[:1]:
         shutil.copyfile(str(licence), "LICENSE")
-
     layers = [node for node in schedule.nodes if node.type() != "Producer"]
-    if "mem_peaks" in forward:
-        arenas = {f"mem_{number}": size for number, size in enumerate(forward["mem_peaks"])}
-    else:
-        arenas = {"mem": forward["peak_mem"]}
-    return {
-        "headers": sorted(forward["headers"]),
-        "arenas": arenas,
-        "weights": list(weights.values()),
-        "layers": [_layer(*pair) for pair in zip(layers, forward["actions"], strict=True)],
-        **_ports(schedule.graph, forward),
-    }
+    inputs, outputs = _parameters(schedule.graph)
+    return Generated(
+        headers=sorted(_forward["headers"]),
+        arenas=adapter.arenas(_forward),
+        weights=list(_weights.values()),
+        layers=[_layer(*pair) for pair in zip(layers, _forward["actions"], strict=True)],
+        inputs=inputs,
+        outputs=outputs,
+    )
 
 
-class _Progress(list[Any]):
+def keep_forward(path: Any, template: Any, **values: Any) -> None:
+    if "actions" in values:
+        _forward.update(values)
+
+
+def do_nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+class PlainProgress(list[Any]):
     """Logs each node as Aidge's progress bar does, without drawing the bar."""
 
     def __init__(self, nodes: list[Any], **_: Any) -> None:
@@ -97,13 +96,14 @@ def _rename(nodes: list[Any]) -> None:
         counts[is_weight] += 1
 
 
-def _write_weight(file: Any, weights: dict[str, Any], name: str, tensor: Any, **_: Any) -> None:
+def write_weight(name: str, tensor: Any, **_: Any) -> None:
     """Raw bytes, in place of C++ text that takes minutes and gigabytes to compile."""
     values = np.ascontiguousarray(np.asarray(tensor)) if tensor.size else np.zeros(0)
-    offset = -(-file.tell() // WEIGHT_ALIGNMENT) * WEIGHT_ALIGNMENT
-    file.write(bytes(offset - file.tell()))
-    file.write(values.data)
-    weights[name] = {
+    with Path("weights.bin").open("ab") as file:
+        file.write(bytes(-file.tell() % WEIGHT_ALIGNMENT))
+        offset = file.tell()
+        file.write(values.data)
+    _weights[name] = {
         "symbol": name,
         "ctype": aidge2c(tensor.dtype),
         "offset": offset,
@@ -126,7 +126,7 @@ def _layer(node: Any, code: str) -> dict[str, Any]:
     }
 
 
-def _ports(graph: Any, forward: dict[str, Any]) -> dict[str, Any]:
+def _parameters(graph: Any) -> list[list[dict[str, Any]]]:
     """The forward function's parameters, each with the ONNX inputs or outputs behind it."""
     inputs = []
     for node, index in graph.get_ordered_inputs():
@@ -137,8 +137,8 @@ def _ports(graph: Any, forward: dict[str, Any]) -> dict[str, Any]:
         (node.get_operator().get_output(index), marks.output_numbers(node, index))
         for node, index in graph.get_ordered_outputs()
     ]
-    return {
-        side: [
+    return [
+        [
             {
                 "symbol": symbol,
                 "ctype": ctype,
@@ -147,8 +147,8 @@ def _ports(graph: Any, forward: dict[str, Any]) -> dict[str, Any]:
                 "numbers": numbers,
             }
             for symbol, ctype, (tensor, numbers) in zip(
-                forward[f"{side}_name"], forward[f"{side}_dtype"], found, strict=True
+                _forward[f"{side}_name"], _forward[f"{side}_dtype"], found, strict=True
             )
         ]
         for side, found in (("inputs", inputs), ("outputs", outputs))
-    }
+    ]

@@ -12,23 +12,32 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
-Exporter = Callable[[dict[str, Any]], dict[str, Any]]
+from doctor.exporter.aidge.child.adapter import AdapterMismatch, install_adapter
+from doctor.exporter.aidge.child.protocol import Generated, Greeting, Job
+
+Exporter = Callable[[Job], Generated]
 
 
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Aidge prints from C++, which must not reach the replies
     try:
-        export = _import_aidge()
-        greeting = {"version": metadata.version("aidge-core")}
+        adapter = install_adapter(version := metadata.version("aidge-core"))
+        from doctor.exporter.aidge.child.job import export
     except Exception as error:
-        print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=replies)
+        print(json.dumps(Greeting(error=f"{type(error).__name__}: {error}")), file=replies)
         return
+    greeting = Greeting(
+        version=version,
+        recipes=list(adapter.recipes),
+        most_inputs=adapter.most_inputs,
+        takes_own_kernels=adapter.takes_own_kernels,
+    )
     print(json.dumps(greeting), file=replies)
     gc.freeze()  # or each worker's first collection copies every page
     for line in sys.stdin:
@@ -36,18 +45,9 @@ def serve() -> None:
         worker = os.fork()
         if worker == 0:
             replies.close()
-            _work(export, Path(request["scratch"]), request["timeout"])
+            _work(partial(export, adapter), Path(request["scratch"]), request["timeout"])
         status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
         print(json.dumps({"status": status}), file=replies)
-
-
-def _import_aidge() -> Exporter:
-    # Aidge imports matplotlib, a third of its start-up time, only for plots that are skipped here.
-    for name in ("matplotlib", "matplotlib.pyplot"):
-        sys.modules[name] = ModuleType(name)
-    from doctor.exporter.aidge.child.job import export
-
-    return export
 
 
 def _work(export: Exporter, scratch: Path, timeout: float) -> NoReturn:
@@ -60,9 +60,11 @@ def _work(export: Exporter, scratch: Path, timeout: float) -> NoReturn:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)  # ends the worker even inside C++
         signal.setitimer(signal.ITIMER_REAL, timeout)
         try:
-            result = export(json.loads(Path("job.json").read_text()))
+            result: object = export(json.loads(Path("job.json").read_text()))
         except Exception as error:
             traceback.print_exc()
+            if isinstance(error, AdapterMismatch):
+                Path("stage").write_text("start")
             cause = f" ({error.__cause__})" if error.__cause__ else ""
             result = {"error": f"{type(error).__name__}: {error}{cause}"}
         Path("result.json").write_text(json.dumps(result))

@@ -1,32 +1,34 @@
 """Aidge compiles a template anew each time that it renders one. This keeps them compiled."""
 
 import contextlib
-import functools
 import os
 import zlib
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from aidge_core.export_utils import code_generation
 
 _CHECKSUM_BYTES = 4
 
 
-def cache_templates(folder: str | None) -> None:
-    compiled = jinja2.MemcachedBytecodeCache(_Files(Path(folder)), prefix="") if folder else None
-    environments: dict[str, jinja2.Environment] = {}
+_settings: dict[str, Any] = {"auto_reload": False}
 
-    def environment(loader: jinja2.FileSystemLoader, **options: Any) -> jinja2.Environment:
-        place = loader.searchpath[0]
-        if place not in environments:
-            environments[place] = jinja2.Environment(
-                loader=loader, bytecode_cache=compiled, auto_reload=False, **options
-            )
-        return environments[place]
 
-    code_generation.Environment = environment
-    code_generation.copy_file = functools.cache(code_generation.copy_file)
+def keep_in(folder: str | None) -> None:
+    if folder:
+        _settings["bytecode_cache"] = jinja2.MemcachedBytecodeCache(_Files(Path(folder)), prefix="")
+
+
+def sharing(environment: Any) -> Any:
+    """In place of Jinja's class, makes one environment for each folder of templates."""
+    made: dict[str, jinja2.Environment] = {}
+
+    def shared(loader: jinja2.FileSystemLoader, **options: Any) -> jinja2.Environment:
+        if (place := loader.searchpath[0]) not in made:
+            made[place] = environment(loader=loader, **_settings, **options)
+        return made[place]
+
+    return shared
 
 
 class _Files:

@@ -3,13 +3,12 @@
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import WASTE, Match, Phase
+from doctor.rules.engine.rule import WASTE, Match
 from doctor.rules.graph.views import is_static
 
 REDUNDANT_NODE = Rule(
     "redundant-node",
     WASTE,
-    Phase.FUSE,
     on="Identity Cast Reshape Expand Tile Slice Pad Concat Split Sum Max Min Mean Transpose",
     summary="A node returns its input unchanged",
     why="Aidge copies the tensor all the same.",
@@ -48,7 +47,6 @@ def remove(n: Node, g: Builder) -> Tensor:
 RESHAPE_CHAIN = Rule(
     "reshape-chain",
     WASTE,
-    Phase.FUSE,
     on="Reshape Squeeze Unsqueeze",
     summary="Several changes of shape follow each other",
     why="""One Reshape does them all. It is also the form of Squeeze and Unsqueeze that Aidge gets
@@ -77,7 +75,6 @@ def merge_reshapes(n: Node, g: Builder, source: Tensor) -> Tensor:
 CHANNEL_SHUFFLE = Rule(
     "channel-shuffle",
     WASTE,
-    Phase.FUSE,
     on="Reshape",
     summary="Reshape, Transpose and Reshape only reorder the channels",
     why="They would make Aidge leave its channels-last layout and come back. One Gather does not.",

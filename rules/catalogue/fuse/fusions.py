@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import WASTE, Phase
+from doctor.rules.engine.rule import WASTE
 from doctor.rules.graph.geometry import Window, pad_amounts
 from doctor.rules.graph.readers import is_decided_on
 
@@ -51,7 +51,6 @@ def _with_affine(layer: Node, scale: Tensor | None, shift: Tensor | None) -> Ten
 FOLDABLE_BATCHNORM = Rule(
     "foldable-batchnorm",
     WASTE,
-    Phase.FUSE,
     on="BatchNormalization",
     summary="A BatchNormalization can be folded into the layer before it",
     why="At inference it is a scale and a shift for each channel, which the weights can hold.",
@@ -77,7 +76,6 @@ def fold_batchnorm(n: Node, g: Builder, layer: Node) -> Tensor:
 FOLDABLE_ARITHMETIC = Rule(
     "foldable-arithmetic",
     WASTE,
-    Phase.FUSE,
     on="Add Sub Mul",
     summary="A constant Mul or Add can be folded into the layer before it",
     why="A scale or shift for each channel costs a pass over the tensor; the weights can hold it.",
@@ -128,7 +126,6 @@ def fold_arithmetic(n: Node, g: Builder, found: tuple[Node, Tensor]) -> Tensor:
 FOLDABLE_INPUT = Rule(
     "foldable-input",
     WASTE,
-    Phase.FUSE,
     on="Conv",
     summary="Zero padding, or the scale of a clipped activation, can be folded into the next Conv",
     why="A Conv pads as it goes, without a copy of the tensor, and its weights can hold a scale.",

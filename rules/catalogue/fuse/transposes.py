@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import WASTE, Phase
+from doctor.rules.engine.rule import WASTE
 
 _TO_CHANNELS_LAST = ([0, 2, 3, 1], [0, 2, 1])
 _ELEMENTWISE = """Relu LeakyRelu PRelu Sigmoid Tanh HardSigmoid HardSwish Elu Selu Softplus Gelu Erf
@@ -14,7 +14,6 @@ _PASSABLE = [*_ELEMENTWISE, *_WITH_PARAMETERS, "Concat"]
 CANCELLING_TRANSPOSES = Rule(
     "cancelling-transposes",
     WASTE,
-    Phase.FUSE,
     on=" ".join(["Transpose", *_PASSABLE]),
     summary="A Transpose is undone by a later one",
     why="""Models from TensorFlow change to channels-first for each convolution and back again.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 
 
 def _sole_source(tensor: Tensor, ops: str) -> Node | None:
@@ -15,7 +15,6 @@ def _sole_source(tensor: Tensor, ops: str) -> Node | None:
 RELU_AFTER_POOL = Rule(
     "relu-after-pool",
     WRONG,
-    Phase.GUARD,
     on="Relu",
     summary="A Relu after a pool would be lost",
     why="Aidge fuses the two, and its pooling kernel never applies the activation.",
@@ -32,8 +31,6 @@ def follows_a_pool(n: Node) -> bool | Match:
 
 PAD_FUSION = Rule(
     "pad-fusion",
-    FAILS,
-    Phase.GUARD,
     on="Conv MaxPool AveragePool GlobalAveragePool Pad",
     summary="A Pad directly before a convolution or a pool stops the export",
     why="""Aidge fuses the two, as it does for padding that it made itself, and then fails on the
@@ -51,8 +48,6 @@ def touches_a_pad(n: Node) -> bool:
 
 REDUCE_NAME_CLASH = Rule(
     "reduce-name-clash",
-    FAILS,
-    Phase.GUARD,
     on="ReduceSum ReduceMean ReduceMax ReduceMin",
     summary="Two reductions of one tensor do not compile",
     why="Aidge names an array of each after the input, so it is defined twice.",
@@ -77,7 +72,6 @@ def barrier_before(n: Node, g: Builder) -> list[Tensor]:
 FALSE_FUSION = Rule(
     "false-fusion",
     WRONG,
-    Phase.GUARD,
     on="Mul",
     summary="Operators would be taken for a HardSwish, a GELU or a dequantization",
     why="""Aidge recognises these by their operators alone, such as HardSigmoid then Mul, and does
@@ -129,8 +123,6 @@ def barrier_in_pattern(n: Node, g: Builder, slot: int) -> list[Tensor]:
 
 RESHAPE_TO_SCALAR = Rule(
     "reshape-to-scalar",
-    FAILS,
-    Phase.GUARD,
     on="Reshape",
     summary="A Reshape leaves no axes",
     why="Aidge takes the empty shape for one that is not known yet.",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, WRONG, Phase
+from doctor.rules.engine.rule import WRONG
 
 
 def _with_inputs(n: Node, change: Callable[[Tensor], Tensor]) -> list[Tensor]:
@@ -17,7 +17,6 @@ def _is_weight(tensor: Tensor) -> bool:
 CONSTANT_RANK = Rule(
     "constant-rank",
     WRONG,
-    Phase.GUARD,
     on="Add Sub Mul Div Pow Sum Max Min Concat MatMul",
     summary="A constant that has no axes, or more than four, would be all zeros",
     why="Aidge writes out the values only of constants with one to four axes.",
@@ -48,8 +47,6 @@ def store_with_one_axis(n: Node, g: Builder) -> list[Tensor]:
 
 FACTOR_LEFT_OUT = Rule(
     "factor-left-out",
-    FAILS,
-    Phase.GUARD,
     on="Mul",
     summary="A Mul by a constant does not compile",
     why="Aidge takes each constant of a Mul for a quantization scale, and leaves it out.",

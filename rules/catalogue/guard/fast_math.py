@@ -1,7 +1,7 @@
 """For those who build fixed.onnx with Aidge's own CMake file. doctor's build is not affected."""
 
 from doctor.rules import Node, Rule
-from doctor.rules.engine.rule import UNKNOWN, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.graph.intervals import Risk
 from doctor.rules.graph.ranges import tests_for_nan
 from doctor.rules.graph.readers import COMPARISONS, is_rounded_or_compared
@@ -15,7 +15,6 @@ _ENDING_INFINITY = (
 FAST_MATH_HAZARD = Rule(
     "fast-math-hazard",
     UNKNOWN,
-    Phase.GUARD,
     on=" ".join([*_ESTIMATED, *COMPARISONS, "IsNaN IsInf", _ENDING_INFINITY]),
     summary=f"The model needs IEEE arithmetic; outside doctor's build, {REMEDY}",
     why="""That flag lets the compiler estimate a division, so that 120 / 60 can be just under 2,

@@ -1,7 +1,7 @@
 """Reductions that would need too much stack."""
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
+from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
 from doctor.rules.graph.geometry import reduced_axes
 
 _STACK_ELEMENTS = 2048
@@ -12,7 +12,6 @@ _MAIN_STACK_ELEMENTS = 1 << 21
 REDUCTION_ON_STACK = Rule(
     "reduction-on-stack",
     UNKNOWN,
-    Phase.GUARD,
     on="ReduceSum ReduceMean ReduceMax ReduceMin",
     summary="A reduction over several axes could overflow the stack",
     why="What is left after the first axis is kept there, and that can be the whole tensor.",

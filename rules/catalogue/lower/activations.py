@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, WRONG
+from doctor.rules.engine.rule import WRONG
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.graph.ranges import WEIGHTED_LAYERS
 from doctor.rules.graph.readers import is_decided_on
@@ -71,7 +71,6 @@ _ACTIVATIONS = "Elu Selu Celu Softplus Softsign Mish Gelu Swish ThresholdedRelu 
 
 MISSING_ACTIVATION_KERNEL = Rule(
     "missing-activation-kernel",
-    FAILS,
     on=f"PRelu HardSwish {_ACTIVATIONS}",
     summary="Aidge has no kernel for this activation",
     why="""Each has a formula in operators that it does have, written here so that it cannot
@@ -139,7 +138,6 @@ def _exp_minus_one(x: Tensor, is_negative: bool) -> Tensor:
 
 MISSING_DROPOUT_KERNEL = Rule(
     "missing-dropout-kernel",
-    FAILS,
     on="Dropout",
     summary="Aidge has no kernel for Dropout",
     why="Outside training it does nothing, but Aidge neither removes nor exports it.",

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.activations import clip_by_hard_sigmoid, clip_by_max_and_min
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.readers import is_rounded_or_compared
 from doctor.rules.rewrites.formulas import exp, floor, is_positive, sign
 from doctor.rules.rewrites.own_kernel import use_own_kernel
@@ -36,7 +36,6 @@ def negate_by_multiplying(n: Node, g: Builder) -> Tensor:
 
 MISSING_MATH_KERNEL = Rule(
     "missing-math-kernel",
-    FAILS,
     on="Exp Floor Ceil Sign Sinh Cosh Acos Sin Cos Tan Atan Asinh Acosh Atanh Mod",
     summary="Aidge has no kernel for this function",
     why="Some follow from functions that it has. The others get a kernel of doctor's own.",
@@ -75,7 +74,6 @@ MISSING_MATH_KERNEL.treatment("own-kernel")(use_own_kernel)
 
 MISSING_UNARY_KERNEL = Rule(
     "missing-unary-kernel",
-    FAILS,
     on="Clip Neg Round",
     summary="Aidge has no kernel for Neg or Round, and its Clip does not compile",
     why="The Clip kernel has floats as template parameters, which takes C++20.",
@@ -156,7 +154,6 @@ def with_full_rank(n: Node, g: Builder) -> list[Tensor]:
 
 MAX_MIN_NAME_CLASH = Rule(
     "max-min-name-clash",
-    FAILS,
     on="Max Min Sum",
     summary="A model with more than one Max, Min or Sum does not compile",
     why="The header of each defines the same C++ type.",

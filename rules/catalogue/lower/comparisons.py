@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, WRONG
+from doctor.rules.engine.rule import WRONG
 from doctor.rules.rewrites.formulas import around, is_positive
 
 COMPARISON_IN_PLACE = Rule(
@@ -38,7 +38,6 @@ def expand_that_operand(n: Node, g: Builder) -> list[Tensor]:
 
 WHERE_BROADCAST = Rule(
     "where-broadcast",
-    FAILS,
     on="Where",
     summary="The operands of a Where have different shapes",
     why="Aidge's kernel does not broadcast, and asserts that they are the same.",
@@ -72,7 +71,6 @@ def select_by_arithmetic(n: Node, g: Builder) -> Tensor:
 
 MISSING_COMPARISON_KERNEL = Rule(
     "missing-comparison-kernel",
-    FAILS,
     on="Equal Greater GreaterOrEqual Less LessOrEqual Where ArgMax",
     summary="Aidge cannot compare values, or choose between them",
     why="""It has no bool tensors. A very steep HardSigmoid of the difference gives the same

@@ -3,7 +3,7 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.geometry import Window
 
@@ -111,7 +111,6 @@ def convolve_by_matmul(n: Node, g: Builder) -> Tensor:
 
 CONVOLUTION_RANK = Rule(
     "convolution-rank",
-    FAILS,
     on="Conv",
     summary="Aidge has no kernel for a 3D convolution, or for a depthwise one in 1D",
     why="Both are a 2D convolution once the axes are arranged for it.",
@@ -150,7 +149,6 @@ def convolve_in_2d(n: Node, g: Builder) -> Tensor:
 
 GROUPED_CONVOLUTION = Rule(
     "grouped-convolution",
-    FAILS,
     on="Conv",
     summary="A convolution has groups, or several filters for each channel",
     why="Aidge knows only one group, or one group and one filter for each channel.",
@@ -189,7 +187,6 @@ def one_convolution_per_group(n: Node, g: Builder) -> Tensor:
 
 PADDED_1D_CONVOLUTION = Rule(
     "padded-1d-convolution",
-    FAILS,
     on="Conv",
     summary="A 1D convolution has padding",
     why="Aidge splits the padding off as a Pad, and its Pad is for images only.",

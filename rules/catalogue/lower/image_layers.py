@@ -4,11 +4,10 @@ from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.norms import instance_norm
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
 from doctor.rules.catalogue.lower.transposed_convolutions import as_convolution
-from doctor.rules.engine.rule import FAILS, WRONG
+from doctor.rules.engine.rule import WRONG
 
 MISSING_IMAGE_KERNEL = Rule(
     "missing-image-kernel",
-    FAILS,
     on="ConvTranspose InstanceNormalization Resize",
     summary="Aidge has no usable kernel for this layer",
     why="Each can be written with convolutions, means and copies.",

@@ -4,14 +4,13 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.readers import INDEXING
 from doctor.rules.graph.views import Array
 
 INDICES_ARE_INPUT = Rule(
     "indices-are-input",
-    FAILS,
     on="Gather",
     summary="A Gather takes its indices straight from the model's input, as an embedding does",
     why="Aidge counts a Gather's indices as optional, and so finds that the model has no input.",

@@ -4,7 +4,6 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS
 from doctor.rules.graph.builder import check_table
 from doctor.rules.rewrites.formulas import around
 from doctor.rules.rewrites.own_kernel import use_own_kernel
@@ -13,7 +12,6 @@ _MOST_SLICES = 8
 
 MISSING_GATHER_KERNEL = Rule(
     "missing-gather-kernel",
-    FAILS,
     on="Gather",
     summary="Aidge has no kernel for Gather",
     why="Evenly spaced indices are a Slice. Any others are a product with a matrix of 0s and 1s.",
@@ -71,7 +69,6 @@ def gather_by_product(n: Node, g: Builder) -> Tensor:
 
 MISSING_INDEXING_KERNEL = Rule(
     "missing-indexing-kernel",
-    FAILS,
     on="GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress OneHot",
     summary="Aidge has no kernel for this way of indexing",
     why="""With constant indices, where each result comes from is known beforehand, and one Gather

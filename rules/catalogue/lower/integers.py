@@ -7,7 +7,7 @@ import onnx_ir as ir
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
 from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
-from doctor.rules.engine.rule import FAILS, WRONG, Keep, Match
+from doctor.rules.engine.rule import WRONG, Keep, Match
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.legality import illegal_type
 from doctor.rules.rewrites import whole_numbers
@@ -99,7 +99,6 @@ def compute_small_values_in_float(n: Node, g: Builder) -> list[Tensor]:
 
 UNSUPPORTED_TYPE = Rule(
     "unsupported-type",
-    FAILS,
     on="Cast",
     summary="A tensor is text, or has a type of fewer than 8 bits or an 8-bit float type",
     why="The generated C++ has no such types. As weights they are fine: those become float32.",
@@ -116,7 +115,6 @@ def casts_from_or_to_no_c_type(n: Node) -> bool | Match:
 
 BOOL_TENSOR = Rule(
     "bool-tensor",
-    FAILS,
     on="Cast",
     summary="The model makes, takes or returns a tensor of bools",
     why="Aidge's C++ export has no such type.",

@@ -6,13 +6,12 @@ import string
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
+from doctor.rules.engine.rule import UNKNOWN, Match
 
 _UNREPORTED = Match(consequence=UNKNOWN, is_reported=False)
 
 GEMM_FORM = Rule(
     "gemm-form",
-    FAILS,
     on="Gemm MatMul",
     summary="A matrix product is not in the form of a dense layer",
     why="""Aidge's importer takes only a constant vector as a Gemm's bias. Its fastest kernel wants
@@ -70,7 +69,6 @@ def matmul_of_one_rank(n: Node, g: Builder) -> Tensor:
 
 MISSING_EINSUM_KERNEL = Rule(
     "missing-einsum-kernel",
-    FAILS,
     on="Einsum",
     summary="Aidge has no kernel for Einsum",
     why="Any Einsum is a series of Transposes, sums and matrix products.",

@@ -10,7 +10,6 @@ from doctor.rules.graph.geometry import slice_ranges
 
 MISSING_FLATTEN_KERNEL = Rule(
     "missing-flatten-kernel",
-    FAILS,
     on="Flatten",
     summary="Aidge has no kernel for Flatten",
     why="It removes a Flatten that a Gemm follows, and can export no other.",
@@ -34,7 +33,6 @@ def flatten_by_reshape(n: Node, g: Builder) -> Tensor:
 
 REVERSED_SLICE = Rule(
     "reversed-slice",
-    FAILS,
     on="Slice",
     summary="A Slice has a negative step",
     why="Aidge's shape inference rejects it, and its kernel only goes forwards.",
@@ -66,7 +64,6 @@ def reverse_by_gather(n: Node, g: Builder) -> Tensor:
 
 MISSING_REARRANGING_KERNEL = Rule(
     "missing-rearranging-kernel",
-    FAILS,
     on="DepthToSpace SpaceToDepth Trilu EyeLike CenterCropPad",
     summary="Aidge has no kernel for this way of rearranging a tensor",
     why="Reshape, Transpose, Pad and a mask can do the same.",
@@ -117,7 +114,6 @@ def _triangle(n: Node) -> Tensor:
 
 MISSING_REPEAT_KERNEL = Rule(
     "missing-repeat-kernel",
-    FAILS,
     on="Expand Tile",
     summary="Aidge has no kernel for Expand or Tile",
     why="Its Add broadcasts, so adding zeros of the right shape repeats a tensor.",

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.pools import max_of_gathers
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.intervals import LARGEST_FLOAT, Risk
 from doctor.rules.graph.readers import only_masks_a_softmax, shows_nan
@@ -15,7 +15,6 @@ from doctor.rules.rewrites.formulas import HUGE
 
 NON_FINITE_TEST = Rule(
     "non-finite-test",
-    FAILS,
     on="IsNaN IsInf",
     summary="The model tests for NaN or infinity",
     why="""Aidge has no kernel for either. PyTorch's attention has such a test, for rows that are

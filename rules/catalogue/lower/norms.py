@@ -14,7 +14,6 @@ _LARGE_MAP = 1 << 14
 
 MISSING_LRN_KERNEL = Rule(
     "missing-lrn-kernel",
-    FAILS,
     on="LRN",
     summary="Aidge has no kernel for LRN",
     why="AlexNet and GoogLeNet normalise each channel by the squares of its neighbours.",
@@ -49,7 +48,6 @@ def lrn_by_convolution(n: Node, g: Builder) -> Tensor:
 
 INSTANCE_NORM_CRASH = Rule(
     "instance-norm-crash",
-    FAILS,
     on="InstanceNormalization",
     summary="InstanceNormalization next to another layer crashes the exporter",
     why="Aidge dies of a segmentation fault in about two exports out of three.",
@@ -83,7 +81,6 @@ def _per_channel(n: Node, x: Tensor) -> Tensor:
 
 MISSING_NORM_KERNEL = Rule(
     "missing-norm-kernel",
-    FAILS,
     on="GroupNormalization RMSNormalization LpNormalization MeanVarianceNormalization",
     summary="Aidge has no kernel for this normalisation",
     why="Each is a few means and some arithmetic.",

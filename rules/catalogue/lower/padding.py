@@ -3,12 +3,11 @@
 import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.geometry import pad_amounts
 
 PAD_FORM = Rule(
     "pad-form",
-    FAILS,
     on="Pad",
     summary="A Pad is not a plain padding of an image's height and width",
     why="Aidge's kernel is registered for four axes only, and its rarer forms are not measured.",

@@ -18,7 +18,6 @@ _LONGEST_SUM = 4096
 
 MISSING_POOL_KERNEL = Rule(
     "missing-pool-kernel",
-    FAILS,
     on="GlobalMaxPool GlobalLpPool LpPool MaxUnpool",
     summary="Aidge has no kernel for this kind of pooling",
     why="Most are a MaxPool or an AveragePool with a little arithmetic; MaxUnpool is a scatter.",
@@ -59,7 +58,6 @@ def _window_sums(x: Tensor, window: Window) -> Tensor:
 
 POOL_INDICES = Rule(
     "pool-indices",
-    FAILS,
     on="MaxPool",
     summary="A MaxPool also returns where its maxima are",
     why="Aidge's kernel returns only the values.",
@@ -101,7 +99,6 @@ def _along(values: Array, spatial_axis: int, rank: int) -> Array:
 
 POOL_RANK = Rule(
     "pool-rank",
-    FAILS,
     on="MaxPool AveragePool GlobalAveragePool",
     summary="Aidge has no kernel for most pools in 1D, or for any in 3D",
     why="A 1D pool is a 2D one with a single row, and a 3D pool is two 2D ones in turn.",

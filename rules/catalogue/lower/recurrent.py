@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
-from doctor.rules.engine.rule import FAILS, Keep
+from doctor.rules.engine.rule import Keep
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 _FEW_STEPS = 4
@@ -32,7 +32,6 @@ _OPERATORS = {
 
 MISSING_RECURRENT_KERNEL = Rule(
     "missing-recurrent-kernel",
-    FAILS,
     on="LSTM GRU RNN",
     summary="Aidge cannot export an LSTM, GRU or RNN",
     why=f"""Its importer fails on them or leaves their states as extra inputs. Up to

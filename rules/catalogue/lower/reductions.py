@@ -16,7 +16,6 @@ _ROW = "float[3,7] x, int64[1] a = {1}"
 
 MISSING_REDUCTION_KERNEL = Rule(
     "missing-reduction-kernel",
-    FAILS,
     on="""ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReduceProd ArgMin CumSum
         CumProd Mean""",
     summary="Aidge has no kernel for this reduction",

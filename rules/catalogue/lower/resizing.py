@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
 from doctor.rules.graph.views import Array
@@ -142,7 +142,6 @@ def _taps(weights: Array, count: int) -> tuple[Array, Array]:
 
 MISSING_AFFINE_GRID_KERNEL = Rule(
     "missing-affine-grid-kernel",
-    FAILS,
     on="AffineGrid",
     summary="Aidge has no kernel for AffineGrid",
     why="A spatial transformer's grid is a constant list of points times its matrix.",

@@ -3,12 +3,10 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS
 from doctor.rules.graph.builder import check_table
 
 MISSING_FOURIER_KERNEL = Rule(
     "missing-fourier-kernel",
-    FAILS,
     on="DFT STFT",
     summary="Aidge cannot export this Fourier transform",
     why="""A transform of fixed length is a product with a constant matrix. For long frames that is

@@ -4,12 +4,11 @@ import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.convolutions import one_convolution_per_group
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.geometry import Window
 
 TRANSPOSED_CONVOLUTION = Rule(
     "transposed-convolution",
-    FAILS,
     on="ConvTranspose",
     summary="A ConvTranspose has groups, dilation, automatic padding, or is not 2D",
     why="Aidge's kernel is known to be right only in 2D, with one group and explicit padding.",

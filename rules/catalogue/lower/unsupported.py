@@ -2,7 +2,7 @@
 
 from doctor.rules import Node, Rule
 from doctor.rules.catalogue.lower.integers import INTEGER_TENSOR
-from doctor.rules.engine.rule import FAILS, Phase
+from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.graph.legality import illegal_type
 from doctor.rules.rewrites.definitions import inline_definition
@@ -13,7 +13,6 @@ _UNBOUNDED = ("NonZero", "NonMaxSuppression", "Unique", "If", "Loop", "Scan")
 
 UNSUPPORTED_OPERATOR = Rule(
     "unsupported-operator",
-    FAILS,
     on="*",
     summary="Aidge has no kernel for this operator",
     why="""doctor uses a kernel of its own, or ONNX's definition of the operator in simpler ones,
@@ -33,9 +32,8 @@ def has_no_kernel(n: Node) -> bool:
         return n.op not in n.g.lowered_elsewhere
     if n.has_kernel or n.op in (*n.g.lowered_elsewhere, "And", "Or", "Xor", "Not"):
         return False
-    return not n.op.startswith(("Sequence", "Optional")) and not (
-        n.loses_shape and n.op in _UNBOUNDED
-    )
+    is_unbounded = n.op in _UNBOUNDED and n.loses_shape
+    return not is_unbounded and not n.op.startswith(("Sequence", "Optional"))
 
 
 UNSUPPORTED_OPERATOR.treatment("own-kernel")(use_own_kernel)

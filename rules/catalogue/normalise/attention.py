@@ -3,14 +3,11 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.rewrites.formulas import HUGE
 
 MISSING_ATTENTION_KERNEL = Rule(
     "missing-attention-kernel",
-    FAILS,
-    Phase.NORMALISE,
     on="Attention com.microsoft.Attention com.microsoft.MultiHeadAttention",
     summary="Aidge has no kernel for Attention",
     why="Opset 23 and ONNX Runtime have one operator for two matrix products and a Softmax.",

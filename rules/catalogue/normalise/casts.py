@@ -5,13 +5,11 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.shapes.doubles import keep_double
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.graph.folding import WIDE_OR_NARROW_FLOATS, constant_value
 
 CAST_TO_OTHER_FLOAT = Rule(
     "cast-to-other-float",
-    FAILS,
-    Phase.NORMALISE,
     on="Cast CastLike",
     summary="A tensor is cast to float16, bfloat16, double or the type of another tensor",
     why="Aidge's generated code computes in float32, and its importer does not know CastLike.",

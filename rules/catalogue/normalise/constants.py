@@ -3,13 +3,12 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import WASTE, Phase
+from doctor.rules.engine.rule import WASTE
 from doctor.rules.graph.folding import constant_value
 
 CONSTANT_NODE = Rule(
     "constant-node",
     WASTE,
-    Phase.NORMALISE,
     on="Constant",
     summary="A constant is a node rather than a weight",
     why="Other rules, and parts of Aidge's importer, look for constants among the weights.",

@@ -7,7 +7,6 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
 from doctor.rules.catalogue.normalise.constants import hoist
-from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.graph.views import is_static
 
 _COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
@@ -15,8 +14,6 @@ _COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqu
 
 BRANCH = Rule(
     "branch",
-    FAILS,
-    Phase.NORMALISE,
     on="If",
     summary="The model has an If",
     why="Aidge exports no subgraphs, even when the condition is a constant.",
@@ -54,8 +51,6 @@ def compute_both_branches(n: Node, g: Builder) -> list[Tensor]:
 
 LOOP = Rule(
     "loop",
-    FAILS,
-    Phase.NORMALISE,
     on="Loop Scan",
     summary="The model has a Loop or a Scan",
     why=f"""Aidge exports no subgraphs. One with a fixed number of trips, up to

@@ -6,12 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 
 SOFTMAX_OLD_MEANING = Rule(
     "softmax-old-meaning",
     WRONG,
-    Phase.NORMALISE,
     on="Softmax LogSoftmax Hardmax",
     summary="A Softmax from before opset 13 would normalise over one axis instead of several",
     why="""Up to opset 12 it works on all the axes from `axis` on, taken together. Aidge applies
@@ -34,8 +33,6 @@ def softmax_on_matrix(n: Node, g: Builder) -> Tensor:
 
 FLOAT_PADS = Rule(
     "float-pads",
-    FAILS,
-    Phase.NORMALISE,
     on="Pad",
     summary="A Pad's sizes are floats",
     why="""They must be int64; some exporters lose that in shape arithmetic. ONNX Runtime rejects
@@ -70,8 +67,6 @@ _CHANGED_IN = {
 
 OLD_OPSET = Rule(
     "old-opset",
-    FAILS,
-    Phase.NORMALISE,
     on=" ".join(_CHANGED_IN),
     summary="An operator is written as in an older opset",
     why="""Later opsets moved many attributes to inputs and retired Upsample and Scatter. Aidge

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, Phase, in_domain
+from doctor.rules.engine.rule import in_domain
 from doctor.rules.graph.intervals import EXACT_IN_FLOAT
 from doctor.rules.graph.readers import shows_sign_of_zero
 from doctor.rules.rewrites.formulas import one_if_zero
@@ -26,8 +26,6 @@ _UNARY = {f"QLinear{op}": op for op in ("Sigmoid", "LeakyRelu", "AveragePool", "
 
 QUANTIZED_OPERATOR = Rule(
     "quantized-operator",
-    FAILS,
-    Phase.NORMALISE,
     on="""QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul
         ConvInteger MatMulInteger """
     + in_domain(

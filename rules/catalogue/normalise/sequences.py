@@ -4,22 +4,17 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, Phase
 
 SEQUENCE = Rule(
     "sequence",
-    FAILS,
-    Phase.NORMALISE,
     on="""SequenceInsert SequenceErase SequenceAt SequenceLength SequenceMap SplitToSequence
         ConcatFromSequence OptionalGetElement OptionalHasElement""",
     summary="The model keeps tensors in a list or an optional",
     why="""PyTorch writes `unbind`, `chunk` and Python lists this way. Aidge has only tensors, so
         each list must be known item by item before the model runs.""",
-    example=[
-        """float[3,8] x, int64 size = {4}, int64 i = {-1} -> s = SplitToSequence<axis=1>(x, size)
-            a = SequenceAt(s, i) r = Relu(a) t = SequenceInsert(s, r)
-            y = ConcatFromSequence<axis=0, new_axis=0>(t)""",
-    ],
+    example="""float[3,8] x, int64 size = {4}, int64 i = {-1} -> s = SplitToSequence<axis=1>(x, size)
+        a = SequenceAt(s, i) r = Relu(a) t = SequenceInsert(s, r)
+        y = ConcatFromSequence<axis=0, new_axis=0>(t)""",
     symptom=r"\[(\w*Sequence\w*|Optional\w*)\]",
 )
 

@@ -4,13 +4,11 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, Phase, in_domain
+from doctor.rules.engine.rule import in_domain
 from doctor.rules.rewrites.formulas import one_if_zero
 
 CLASSICAL_MODEL = Rule(
     "classical-model",
-    FAILS,
-    Phase.NORMALISE,
     on=in_domain(
         "ai.onnx.ml",
         """LinearClassifier LinearRegressor Scaler Normalizer Binarizer ArrayFeatureExtractor

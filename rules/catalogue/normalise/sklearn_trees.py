@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.normalise.sklearn_linear import label, transformed
-from doctor.rules.engine.rule import FAILS, Phase, in_domain
+from doctor.rules.engine.rule import in_domain
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.views import Array
 from doctor.rules.rewrites.votes import count_votes
@@ -36,8 +36,6 @@ _EXAMPLE_TREES = """nodes_treeids=[0,0,0,0,0,1,1,1], nodes_nodeids=[0,1,2,3,4,0,
 
 TREE_ENSEMBLE = Rule(
     "tree-ensemble",
-    FAILS,
-    Phase.NORMALISE,
     on=in_domain(_ML, "TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble"),
     summary="The model is a forest or a boosted ensemble of decision trees",
     why="Aidge has no operator for trees.",

@@ -3,15 +3,13 @@
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, Phase, in_domain
+from doctor.rules.engine.rule import in_domain
 from doctor.rules.rewrites.formulas import gelu, normalised
 
 _ADOPTED = "LayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu GatherND".split()
 
 RUNTIME_OPERATOR = Rule(
     "runtime-operator",
-    FAILS,
-    Phase.NORMALISE,
     on="LayerNormalization SimplifiedLayerNormalization "
     + in_domain(
         "com.microsoft",
@@ -92,16 +90,12 @@ def _skip_norm(n: Node) -> list[Tensor | None]:
 
 RETIRED_OPERATOR = Rule(
     "retired-operator",
-    FAILS,
-    Phase.NORMALISE,
     on="ImageScaler Affine Scale Crop ScaledTanh ParametricSoftplus DynamicSlice ThresholdedRelu",
     summary="The model uses an experimental operator that ONNX has dropped",
     why="Models converted from Core ML and Caffe2 around 2018 have them.",
-    example=[
-        """opset 8: float[1,3,6,7] x -> s = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0]>(x)
-            a = Affine<alpha=0.5, beta=-1.0>(s) c = Crop<border=[1,2,1,1]>(a)
-            y = ScaledTanh<alpha=2.0, beta=0.5>(c)""",
-    ],
+    example="""opset 8: float[1,3,6,7] x -> s = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0]>(x)
+        a = Affine<alpha=0.5, beta=-1.0>(s) c = Crop<border=[1,2,1,1]>(a)
+        y = ScaledTanh<alpha=2.0, beta=0.5>(c)""",
     symptom=r"\[(ImageScaler|Affine|Scale|Crop|ScaledTanh|Parametric\w+|DynamicSlice)\]",
 )
 

@@ -8,15 +8,13 @@ import onnx_ir as ir
 from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.splits import split_by_slices
 from doctor.rules.catalogue.shapes.constants import fold
-from doctor.rules.engine.rule import FAILS, Match, Phase
+from doctor.rules.engine.rule import Match
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.folding import is_foldable
 from doctor.rules.graph.views import is_static
 
 DATA_DEPENDENT_SHAPE = Rule(
     "data-dependent-shape",
-    FAILS,
-    Phase.SHAPES,
     on="*",
     summary="A shape is computed while the model runs",
     why="""PyTorch writes `x.view(x.size(0), -1)` as Shape, Gather, Unsqueeze, Concat and Reshape.
@@ -31,8 +29,6 @@ DATA_DEPENDENT_SHAPE = Rule(
 
 DYNAMIC_SPLIT = Rule(
     "dynamic-split",
-    FAILS,
-    Phase.SHAPES,
     on="*",
     summary="A Split's sizes are computed in the graph, or given in a form that Aidge misreads",
     why="""Aidge takes the sizes only from a constant input. It does not evaluate them, does not

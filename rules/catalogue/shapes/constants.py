@@ -4,13 +4,11 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WASTE, Match, Phase
+from doctor.rules.engine.rule import FAILS, UNKNOWN, WASTE, Match
 from doctor.rules.graph.folding import is_foldable
 
 DEQUANTIZED_WEIGHTS = Rule(
     "dequantized-weights",
-    FAILS,
-    Phase.SHAPES,
     on="DequantizeLinear",
     summary="Weights are stored as integers and converted while the model runs",
     why="""Aidge repeats the conversion at every inference, and cannot import one that has a scale
@@ -29,7 +27,6 @@ def dequantizes_weights(n: Node) -> bool | Match:
 CONSTANT_SUBGRAPH = Rule(
     "constant-subgraph",
     UNKNOWN,
-    Phase.SHAPES,
     on="*",
     summary="A node has only constant inputs",
     why="""Aidge would compute it at every inference, if it has the kernel, and cannot take its
@@ -58,8 +55,6 @@ def fold(n: Node, g: Builder) -> list[Tensor]:
 
 EMPTY_TENSOR = Rule(
     "empty-tensor",
-    FAILS,
-    Phase.SHAPES,
     on="*",
     summary="A tensor has no elements",
     why="C++ has no arrays of size zero. Exporters leave them behind, often as an empty cache.",

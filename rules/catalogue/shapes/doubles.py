@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import UNKNOWN, Phase
+from doctor.rules.engine.rule import UNKNOWN
 from doctor.rules.graph.folding import IN_FULL, stored_as_it_is
 from doctor.rules.graph.readers import COMPARISONS, casts_to_whole, is_decided_on
 from doctor.rules.targets.target import SMALL_INTEGERS
@@ -24,7 +24,6 @@ _OPERATORS = [
 DOUBLE_NEEDED = Rule(
     "double-needed",
     UNKNOWN,
-    Phase.SHAPES,
     on=" ".join(["Cast", *_OPERATORS]),
     summary="The model computes in double where float32 would give another answer",
     why="""A time stamp has more digits than float32 holds, and a rounding or a comparison can

@@ -6,18 +6,14 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules import Node, Rule
-from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.views import subgraphs, values_read
 
 _DEPENDS_ON_DATA = "the size of its result depends on the data"
 
-
 UNBOUNDED_SHAPE = Rule(
     "unbounded-shape",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="The size of a result depends on the data",
     why="""NonZero, NonMaxSuppression, Unique, or a loop that the data ends, give results that no
         fixed buffer fits. Cut the model before them with --outputs and do that step yourself.""",

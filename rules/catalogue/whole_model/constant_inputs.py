@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from doctor.rules import Rule
 from doctor.rules.catalogue.whole_model.dimensions import check_input_size, declared_dims
-from doctor.rules.engine.rule import UNKNOWN, Phase
+from doctor.rules.engine.rule import UNKNOWN
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import OptionError, unknown_name
 from doctor.rules.graph.folding import constant_value
@@ -17,7 +17,6 @@ from doctor.rules.graph.views import Array
 CONSTANT_INPUT = Rule(
     "constant-input",
     UNKNOWN,
-    Phase.WHOLE_MODEL,
     summary="An input is given a fixed value with --const",
     why="An input such as a sample rate often decides shapes or branches, which must be fixed.",
     silent=True,

@@ -3,14 +3,13 @@
 import onnx_ir as ir
 
 from doctor.rules import Rule
-from doctor.rules.engine.rule import WASTE, Phase
+from doctor.rules.engine.rule import WASTE
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.records import Fix, NodeSketch
 
 DEAD_NODE = Rule(
     "dead-node",
     WASTE,
-    Phase.WHOLE_MODEL,
     summary="No output depends on these nodes",
     why="Aidge exports them all the same, and returns their results as extra outputs.",
     example="float[3,8] x -> unused = Tanh(x) y = Relu(x)",
@@ -24,7 +23,7 @@ def remove(space: Workspace) -> None:
     removed: dict[ir.Node, NodeSketch] = {}
     space.remove_if_dead(space.graph, removed)
     if nodes := tuple(space.origins(node)[0] for node in removed):
-        rule = DEAD_NODE
         if not space.options.outputs:
-            space.report(rule, nodes)
-        space.fixes.append(Fix(rule.name, "remove", rule.summary, nodes, tuple(removed.values())))
+            space.report(DEAD_NODE, nodes)
+        sketches = tuple(removed.values())
+        space.fixes.append(Fix(DEAD_NODE.name, "remove", DEAD_NODE.summary, nodes, sketches))

@@ -9,7 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from doctor.rules import Rule, limits
-from doctor.rules.engine.rule import FAILS, UNKNOWN, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError, LimitError, OptionError, unknown_name
 from doctor.rules.graph.constraints import requirements
@@ -19,11 +19,8 @@ from doctor.rules.options import Options
 
 _BATCH_NAME = re.compile(r"batch|^(n|b|bs)$|^unk", re.IGNORECASE)
 
-
 DYNAMIC_DIMENSION = Rule(
     "dynamic-dimension",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="An input has a dimension without a size",
     why="""The generated code has fixed buffers. A leading dimension is taken to be the batch and
         pinned to 1, unless it is the only axis, as in a sound. Any other is never guessed: give it

@@ -5,15 +5,12 @@ from onnx_ir.passes.common import InlinePass
 
 from doctor.rules import Rule
 from doctor.rules.engine.loading import not_valid
-from doctor.rules.engine.rule import FAILS, Phase
 from doctor.rules.engine.workspace import Trace, Workspace
 
 _ORIGIN = "doctor.origin"
 
 LOCAL_FUNCTION = Rule(
     "local-function",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="The model calls functions of its own",
     why="""Aidge's importer does not look into a model's functions, so it takes them for unknown
         operators.""",

@@ -1,19 +1,15 @@
 """The types, number and ranks of the model's inputs."""
 
-from __future__ import annotations
-
 import onnx_ir as ir
 
 from doctor.rules import Rule, Tensor
-from doctor.rules.engine.rule import FAILS, WRONG, Phase
+from doctor.rules.engine.rule import WRONG
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.folding import WIDE_OR_NARROW_FLOATS
 from doctor.rules.records import Fix
 
 FLOAT_TYPE = Rule(
     "float-type",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="The model computes in float16, bfloat16 or double",
     why="Aidge's generated code has no half type, and its kernels are not registered for double.",
     example="double[3,8] x, double[8,4] W -> m = MatMul(x, W) y = Relu(m)",
@@ -37,8 +33,6 @@ def narrow_floats(space: Workspace) -> None:
 
 SEVERAL_INPUTS = Rule(
     "several-inputs",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="The model has more than one input",
     why="""Aidge's own export recipe asserts that there is one. Its lower-level calls have no such
         limit, so doctor exports the model, but an unmodified Aidge cannot.""",
@@ -51,7 +45,6 @@ SEVERAL_INPUTS = Rule(
 SHARED_INTEGER_INPUT = Rule(
     "shared-integer-input",
     WRONG,
-    Phase.WHOLE_MODEL,
     summary="An integer or bool input is read by several nodes, as token ids often are",
     why="Aidge's importer shares it out through an Identity, whose result it declares as float.",
     example="uint8[3,8] x -> a = Cast<to=1>(x) b = Cast<to=1>(x) s = Sqrt(a) y = Add(s, b)",
@@ -60,8 +53,6 @@ SHARED_INTEGER_INPUT = Rule(
 
 INPUT_RANK = Rule(
     "input-rank",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="An input has more than four axes",
     why="""Aidge's own export recipe knows no layout for it. doctor exports the model, but an
         unmodified Aidge cannot.""",

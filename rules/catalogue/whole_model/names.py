@@ -6,16 +6,14 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from doctor.rules import Rule
-from doctor.rules.engine.rule import WRONG, Phase
+from doctor.rules.engine.rule import WRONG
 from doctor.rules.engine.workspace import Workspace
 
 _LONGEST_NAME = 60
 
-
 COLLIDING_NAMES = Rule(
     "colliding-names",
     WRONG,
-    Phase.WHOLE_MODEL,
     summary="Two tensors would get the same name and become one",
     why="Aidge turns `/`, `.` and `:` in names into `_`, and then looks tensors up by name.",
     example='float[3,8] x -> "a/b" = Relu(x) "a.b" = Tanh(x) y = Sub("a/b", "a.b")',
@@ -36,6 +34,10 @@ def report_collisions(space: Workspace) -> None:
             space.record(rule, "rename", f"{names} would get one name", nodes)
 
 
+def renamed_by_aidge(name: str) -> str:
+    return re.sub(r"[/.:]", "_", name)
+
+
 def as_identifier(name: str) -> str:
     """Two names with the same identifier may become one in Aidge."""
     return re.sub(r"[^0-9A-Za-z]", "_", name).lstrip("_")
@@ -46,7 +48,7 @@ def _colliding_values(graph: ir.Graph) -> list[list[ir.Value]]:
     computed = (value for node in graph for value in node.outputs)
     for value in (*graph.inputs, *graph.initializers.values(), *computed):
         if value.name:
-            groups[re.sub(r"[/.:]", "_", value.name).lstrip("_")].append(value)
+            groups[renamed_by_aidge(value.name).lstrip("_")].append(value)
     return [group for group in groups.values() if len(set(group)) > 1]
 
 

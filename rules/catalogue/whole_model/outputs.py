@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from doctor.rules import Rule, Tensor
-from doctor.rules.engine.rule import FAILS, UNKNOWN, WRONG, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError
 from doctor.rules.records import Fix
@@ -11,11 +11,9 @@ from doctor.rules.rewrites.formulas import computed_zero
 
 _NEVER_IN_PLACE = ("Gemm", "Concat", "Split", "Cast")
 
-
 OUTPUT_OVERWRITTEN = Rule(
     "output-overwritten",
     WRONG,
-    Phase.WHOLE_MODEL,
     summary="An output's memory is reused before the model has finished",
     why="""Aidge's memory plan frees a buffer once its readers have run, even if it is an output.
         That strikes an output that another node also reads, or that an operator makes in place.""",
@@ -25,8 +23,6 @@ OUTPUT_OVERWRITTEN = Rule(
 
 OUTPUT_WITHOUT_NODE = Rule(
     "output-without-node",
-    FAILS,
-    Phase.WHOLE_MODEL,
     summary="An output is a constant, an input or a second name for another output",
     why="Aidge returns only what a node of its own computes from an input.",
     example="float[3,8] x, float[2] y2 = {1,2} -> y1 = Relu(x)",

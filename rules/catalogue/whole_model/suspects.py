@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.engine.rule import UNKNOWN, Match, Phase
+from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
@@ -16,7 +16,6 @@ from doctor.rules.rewrites.own_kernel import use_own_kernel
 SUSPECT_NODE = Rule(
     "suspect-node",
     UNKNOWN,
-    Phase.WHOLE_MODEL,
     summary="Verification found a fault at this node that no rule knows",
     why="""When the compiled program crashes or disagrees, doctor finds the first node at fault and
         tries these in turn. Lint never reports it.""",

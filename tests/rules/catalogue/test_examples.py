@@ -6,7 +6,8 @@ import onnx
 import pytest
 
 import doctor
-from doctor.exporter import OWN_KERNELS, Aidge, ExporterError, ExportSettings, build
+from doctor.exporter import Aidge, ExporterError, ExportSettings, build
+from doctor.exporter.kernels import OWN_KERNELS
 from doctor.rules.engine.rule import Phase
 from doctor.rules.graph.notation import build_example
 from doctor.rules.registry import all_rules, find_rule

@@ -8,7 +8,7 @@ import pytest
 from doctor.rules import limits
 from doctor.rules.engine.rule import WASTE, Phase, Rule
 from doctor.rules.engine.sweep import Sweeper
-from doctor.rules.errors import LimitError, OptionError, RuleFault, RuleLoopError
+from doctor.rules.errors import LimitError, OptionError, RuleFault
 from doctor.rules.graph.notation import build_example
 from doctor.rules.options import Choice
 from tests.rules.harness import check_rewrite, operators, repaired
@@ -55,7 +55,7 @@ def test_a_rule_that_loops_is_named():
     rule = Rule("endless", WASTE, Phase.FUSE, "Loops", "It rewrites Tanh to Tanh.", on="Tanh")
     rule.treatment("again")(lambda n, g: g.Tanh(n.x))
     space = repaired("float[3] x -> y = Tanh(x)")._space
-    with pytest.raises(RuleLoopError, match="endless"):
+    with pytest.raises(RuleFault, match="endless"):
         Sweeper(space, [rule], ()).sweep(Phase.FUSE)
 
 

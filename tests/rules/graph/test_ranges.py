@@ -9,7 +9,7 @@ import pytest
 from benchmarks.other_inputs import EDGES, other_inputs
 from benchmarks.random_graphs import random_model
 from benchmarks.second_check import traced_session
-from doctor.exporter import TensorSpec
+from doctor.exporter.records import TensorSpec
 from doctor.rules.engine.loading import open_workspace
 from doctor.rules.graph.notation import build_example
 from doctor.rules.graph.views import Tensor

@@ -5,7 +5,6 @@ from typing import Protocol
 from doctor.rules.catalogue.whole_model.layout import by_rank, by_script, inherited
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.targets.target import Target
 
 
 class Analysis(Protocol):
@@ -16,10 +15,5 @@ class Analysis(Protocol):
         """Cures those of the lowered graph."""
 
 
-def analysis_for(target: Target) -> Analysis:
-    analyses: dict[str, Analysis] = {
-        "inherited": inherited,
-        "by-rank": by_rank,
-        "by-script": by_script,
-    }
-    return analyses[target.layout_model]
+ANALYSES: dict[str, Analysis] = {"inherited": inherited, "by-rank": by_rank, "by-script": by_script}
+"""By a target's `layout_model`."""

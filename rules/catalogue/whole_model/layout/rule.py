@@ -2,7 +2,7 @@
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.movement import slice_by_gather
-from doctor.rules.engine.rule import WRONG, Phase
+from doctor.rules.engine.rule import WRONG
 
 _LONGEST_SUM = 1024
 """A float32 sum of many more terms loses digits, so a large map is averaged row by row."""
@@ -10,7 +10,6 @@ _LONGEST_SUM = 1024
 LAYOUT_MISMATCH = Rule(
     "layout-mismatch",
     WRONG,
-    Phase.WHOLE_MODEL,
     summary="An operator would see its tensor's axes in the wrong order",
     why="""Aidge stores images channels-last and relabels their axes, but repairs only attributes
         called `axis`. Permutations, shapes, lists of axes and broadcasting keep their old meaning.
