@@ -61,7 +61,6 @@ ADAPTER = Adapter(
         "aidge_core.export_utils.code_generation:Environment": template_cache.sharing,
         "aidge_core.export_utils.code_generation:copy_file": functools.cache,
         "aidge_core.export_utils.scheduler_export:generate_file": lambda _: emit.keep_forward,
-        "aidge_core.export_utils.scheduler_export:set_nodes_names": lambda _: emit.do_nothing,
         "aidge_core.export_utils.scheduler_export:tqdm": lambda _: emit.PlainProgress,
         "aidge_export_cpp.operators.Producer:export_params": lambda _: emit.write_weight,
         "aidge_core:adapt_to_backend": marks.keeping_marks,

@@ -6,6 +6,7 @@ from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.geometry import Window
+from doctor.rules.graph.readers import casts_to_whole
 
 BIAS_BEFORE_ROUNDING = Rule(
     "bias-before-rounding",
@@ -24,8 +25,8 @@ def _is_quantized_next(x: Tensor) -> bool:
     """Whether only a Relu and the division by the scale lie between this tensor and a Round."""
     for op in ("Relu", "Div"):
         x = next((user.y for user in x.consumers if user.op == op), x)
-    rounding = ("Round",) if "Round" in x.g.target.kernels else ("Round", "Cast")
-    return any(user.op in rounding for user in x.consumers)
+    rounds_by_casting = "Round" not in x.g.target.kernels
+    return any(u.op == "Round" or (rounds_by_casting and casts_to_whole(u)) for u in x.consumers)
 
 
 @BIAS_BEFORE_ROUNDING.detects
