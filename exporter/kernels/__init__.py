@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.kernels import (
     elementwise,
     grid_sample,
@@ -12,7 +13,6 @@ from doctor.exporter.kernels import (
     windows,
 )
 from doctor.exporter.kernels.node import MAX_RANK, KernelNode
-from doctor.exporter.project.c_text import C_TYPES
 from doctor.exporter.records import TensorSpec
 
 __all__ = ["OWN_KERNELS", "KernelCall", "KernelNode", "kernel_call"]

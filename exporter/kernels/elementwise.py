@@ -2,9 +2,9 @@
 
 import string
 
+from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.kernels.node import Describe, KernelNode
 from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
-from doctor.exporter.project.c_text import C_TYPES
 
 _IN_THE_C_LIBRARY = "Sin Cos Tan Acos Atan Asinh Acosh Atanh Sinh Cosh Exp Floor Ceil Sqrt Log Erf"
 _EXPRESSIONS = {

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.errors import ExportFailed
-from doctor.exporter.project.c_text import C_TYPES
 from doctor.exporter.records import TensorSpec
 
 MAX_RANK = 8  # as in kernels/common.hpp

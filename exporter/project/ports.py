@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from doctor.exporter.aidge.child.protocol import Generated
+from doctor.exporter.c_text import C_TYPES, identifiers
 from doctor.exporter.errors import ExportFailed
-from doctor.exporter.project.c_text import C_TYPES, identifiers
 from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import ExportSettings, TensorSpec
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.kernels import KernelCall, KernelNode, kernel_call
-from doctor.exporter.project.c_text import C_TYPES, check_name
 from doctor.exporter.records import ExportSettings, TensorSpec
 from doctor.exporter.toolchain.boards import find_board
 

@@ -12,9 +12,9 @@ import jinja2
 import numpy as np
 
 from doctor.exporter.aidge.child.protocol import Generated
+from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.project.broadcast_loops import without_tables
-from doctor.exporter.project.c_text import string_literal
 from doctor.exporter.project.ports import Parameter, match_ports
 from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
