@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from doctor.exporter import Program
-from doctor.exporter.project.c_text import C_TYPES
+from doctor.exporter.c_text import C_TYPES
 
 _LAYER = re.compile(
     r"(?P<pointers>(?:    \w+\* (?P<name>layer\d+_\w+)_output_\d+ = .*\n)+)"

@@ -67,10 +67,10 @@ def _bytes(size: Any) -> int | None:
 
     if isinstance(size, Real):
         return None if size == math.inf else int(float(size))
-    text = re.sub(r"(?i)([kmg]i?)$", r"\1B", size.strip() if isinstance(size, str) else size)
-    if not re.fullmatch(r"[\d.]+ ?[A-Za-z]*", text):  # ByteSize would read `1,5MB` as 1 byte
+    # ByteSize reads only as far as it understands, so `1,5MB` would be 1 byte.
+    if not (parts := re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)? ?(?:[kmg]i?)?)b?\s*", size)):
         raise ValueError
-    return int(TypeAdapter(ByteSize).validate_python(text))
+    return int(TypeAdapter(ByteSize).validate_python(f"{parts[1]}B"))
 
 
 FLAG = ValueKind("True or False", bool, bool)

@@ -108,5 +108,8 @@ def _fields(path: Path) -> dict[str, Any]:
         fields = format_1.upgraded(fields)
     if not fields.get("extends"):
         return fields
-    base = _fields(_FOLDER / f"{Path(fields['extends']).name}.json")
+    known = {path.stem: path for path in _FOLDER.glob("*.json")}
+    if fields["extends"] not in known:
+        raise unknown_name("target to extend", fields["extends"], known)
+    base = _fields(known[fields["extends"]])
     return base | fields | {"faults": base["faults"] | fields.get("faults", {})}

@@ -8,7 +8,7 @@ import onnx.parser
 import onnxruntime
 import pytest
 
-from doctor.exporter import Aidge, ExportSettings, build
+from doctor.exporter import ExportSettings, build
 
 
 class Bench:
@@ -81,19 +81,13 @@ class Bench:
 
 
 @pytest.fixture(scope="session")
-def exporter_aidge():
-    with Aidge() as aidge:
-        yield aidge
-
-
-@pytest.fixture(scope="session")
 def bench_for():
     return Bench
 
 
 @pytest.fixture
-def bench(exporter_aidge, tmp_path):
-    return Bench(exporter_aidge, tmp_path)
+def bench(aidge, tmp_path):
+    return Bench(aidge, tmp_path)
 
 
 @pytest.fixture

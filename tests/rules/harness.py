@@ -20,10 +20,10 @@ PRECAUTIONS = frozenset(["nan-dropped", "running-mean", "pool-loses-infinity", "
 """A second repair may take these needlessly: formulas hide the ranges that the first one knew."""
 
 
-def repaired(model, plan=(), **options):
+def repaired(model, plan=(), target=TARGET, **options):
     """`model` may be the text of an example."""
     model = build_example(model) if isinstance(model, str) else model
-    return repair(model, TARGET, Options(**options), plan)
+    return repair(model, target, Options(**options), plan)
 
 
 def proto(result):
@@ -68,11 +68,11 @@ def error(expected, actual):
     return differences(expected, actual).max() / sizes.max(where=np.isfinite(sizes), initial=1e-3)
 
 
-def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), **options):
+def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), target=TARGET, **options):
     """The repair is valid, computes the same, keeps the interface and needs no second repair."""
     model = build_example(model) if isinstance(model, str) else model
     untouched = model.SerializeToString()
-    result = repaired(model, plan, **options)
+    result = repaired(model, plan, target, **options)
     assert not result.blockers
     fixed = proto(result)
     assert model.SerializeToString() == untouched
@@ -92,6 +92,6 @@ def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), **options):
         assert error(right, actual) <= tolerance
 
     if not result.not_portable:
-        again = repaired(fixed, ignore=PRECAUTIONS)
+        again = repaired(fixed, target=target, ignore=PRECAUTIONS)
         assert (rules_found(again) - ABOUT_BUILD_FLAGS, again.fixes) == (set(), [])
     return result

@@ -1,9 +1,9 @@
 """Shows the failure with Aidge alone: `python reproduce.py`, in this folder.
 
 It needs Aidge, numpy and g++. The exit status is 0 only if the generated program is right.
-With --one-call it uses `export()` even for several inputs, which Aidge 0.10 refuses.
 """
 
+import argparse
 import re
 import subprocess
 import sys
@@ -27,8 +27,8 @@ def as_tensor(values: np.ndarray) -> Any:
     return tensor
 
 
-def export(graph: Any, tensors: list[Any]) -> None:
-    if hasattr(export_utils, "export") and (len(tensors) == 1 or "--one-call" in sys.argv):
+def export(graph: Any, tensors: list[Any], one_call: bool) -> None:
+    if hasattr(export_utils, "export") and (len(tensors) == 1 or one_call):
         from aidge_core.export_utils.config import ExportConfig
 
         config = ExportConfig(export_folder=str(FOLDER), compile=False, cuda=False)
@@ -68,8 +68,10 @@ def run(size: int) -> list[np.ndarray]:
     main.write_text(text.replace('"%f "', '"%.9g "'))
     headers = [f"-I{FOLDER / part}" for part in ("", "dnn", "dnn/include")]
     flags = ["-std=c++17", "-O3", "-ffast-math", "-w", *headers]
-    sources = map(str, FOLDER.rglob("*.cpp"))
-    if subprocess.run(["g++", *flags, *sources, "-o", str(FOLDER / "run")]).returncode:
+    # As one source, since each would spend most of its time on the same headers.
+    source = "".join(f'#include "{path}"\n' for path in sorted(FOLDER.rglob("*.cpp")))
+    command = ["g++", *flags, "-xc++", "-", "-o", str(FOLDER / "run")]
+    if subprocess.run(command, input=source, text=True).returncode:
         sys.exit("FAILED: the generated C++ does not compile")
     done = subprocess.run([FOLDER / "run"], stdout=subprocess.PIPE, text=True)
     if done.returncode:
@@ -91,17 +93,22 @@ def error(expected: np.ndarray, produced: list[np.ndarray]) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tolerance", type=float, default=1e-3)
+    parser.add_argument("--one-call", action="store_true", help="even for several inputs")
+    args = parser.parse_args()
     tensors = [as_tensor(values) for values in np.load("input.npz").values()]
     expected = {name: y.astype(np.float64) for name, y in np.load("expected.npz").items()}
     graph = aidge_onnx.load_onnx("repro.onnx")
     aidge_core.remove_flatten(graph)
     aidge_core.fuse_batchnorm(graph)
-    export(graph, tensors)
+    export(graph, tensors, args.one_call)
     produced = run(max(values.size for values in expected.values()))
     errors = {name: error(values, produced) for name, values in expected.items()}
     for name, value in errors.items():
         print(f"{name!r} differs from ONNX Runtime by {value:.2g} of its largest value")
-    sys.exit("FAILED: the program computes wrong numbers" if max(errors.values()) > 1e-3 else 0)
+    if max(errors.values()) > args.tolerance:
+        sys.exit("FAILED: the program computes wrong numbers")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ SEQUENCE = Rule(
     summary="The model keeps tensors in a list or an optional",
     why="""PyTorch writes `unbind`, `chunk` and Python lists this way. Aidge has only tensors, so
         each list must be known item by item before the model runs.""",
-    example="""float[3,8] x, int64 size = {4}, int64 i = {-1} -> s = SplitToSequence<axis=1>(x, size)
+    example="""float[3,8] x, int64 k = {4}, int64 i = {-1} -> s = SplitToSequence<axis=1>(x, k)
         a = SequenceAt(s, i) r = Relu(a) t = SequenceInsert(s, r)
         y = ConcatFromSequence<axis=0, new_axis=0>(t)""",
     symptom=r"\[(\w*Sequence\w*|Optional\w*)\]",

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -15,7 +16,6 @@ import pytest
 
 import doctor
 from doctor.cli import options
-from doctor.cli.events import EventStyle
 from doctor.cli.fix import result_folders
 from doctor.commands.workers import run_all
 from doctor.errors import DoctorError, describe_failure
@@ -110,22 +110,11 @@ def test_a_killed_child_leaves_the_earlier_result(dense, tmp_path, monkeypatch):
     assert (tmp_path / "out/report.json").read_bytes() == before
 
 
-def test_a_killed_worker_fails_its_model_and_the_rest_go_on(tmp_path, dense):
-    onnx.save(dense, tmp_path / "m.onnx")
-
-    tasks = [
-        Task(tmp_path / "m.onnx", tmp_path / name, {"until": until})
-        for name, until in (("a", _Fatal()), ("b", "rewrite"), ("c", "rewrite"))
-    ]
-    results = run_all(tasks, jobs=1, style=EventStyle(quiet=True))
-    assert [status for _, status in results] == [1, 0, 0] and "died" in results[0][0].message
-
-
-class _Fatal:
-    """Kills the process that unpickles it."""
-
-    def __reduce__(self):
-        return signal.raise_signal, (signal.SIGKILL,)
+def test_a_killed_worker_fails_its_task_and_the_rest_go_on():
+    tasks = [partial(signal.raise_signal, signal.SIGKILL), partial(int, "2"), partial(int, "x")]
+    killed, result, raised = run_all(tasks, jobs=1)
+    assert (killed.status, result, raised.status) == (1, 2, 1)
+    assert "died" in killed.message and "ValueError" in raised.message
 
 
 def test_without_aidge_the_rewrite_is_still_written(doctor_command, tmp_path, relu6):
@@ -156,7 +145,7 @@ def test_probe_corrects_a_target_and_saves_it(doctor_command, tmp_path):
     from doctor.rules.targets.target import DEFAULT_TARGET, load_target
 
     rule, target = "clip-bounds-ignored", load_target(DEFAULT_TARGET)
-    hopeful = replace(target, faults=frozenset(target.faults) - {rule})
+    hopeful = replace(target, faults=target.faults | {rule: False})
     (tmp_path / "hopeful.json").write_text(hopeful.to_json())
     done = doctor_command("probe", rule, "Relu", "--target", "hopeful.json", "--save", "new.json")
     assert done.returncode == 1 and f"new fault     {rule}" in done.stdout
@@ -172,22 +161,6 @@ def test_bench_needs_a_result_folder(doctor_command):
 def test_an_unexpected_error_is_one_line_that_says_so():
     message, status = describe_failure(KeyError("a\nb\x1b[2J"))
     assert message.startswith("internal error") and message.isprintable() and status == 1
-
-
-def test_input_names_may_hold_any_character():
-    shapes = options.parse_shapes(["a/b.c:0=1,3", "x=y=2x4", "scalar="])
-    assert shapes == {"a/b.c:0": (1, 3), "x=y": (2, 4), "scalar": ()}
-
-
-@pytest.mark.parametrize("text", ["x", "=1", "x=0", "x=1,,3", "x=-1", "x=1.5", "x=²"])
-def test_a_bad_shape_is_refused(text):
-    with pytest.raises(DoctorError, match="--shape"):
-        options.parse_shapes([text])
-
-
-@pytest.mark.parametrize(("text", "size"), [("256KiB", 262144), ("1.5 MB", 1500000), ("9", 9)])
-def test_sizes(text, size):
-    assert options.parse_size("--max-ram", text) == size
 
 
 def test_outputs_takes_a_list():

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from importlib.resources import files
@@ -14,7 +13,6 @@ from typer.testing import CliRunner
 
 import doctor
 from doctor.cli import app
-from doctor.commands import lint_many as lint_batch
 from doctor.results.reports import read_report, write_report
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
@@ -90,14 +88,14 @@ def test_a_bad_file_does_not_hide_the_others_findings(jobs):
     assert "clean é.onnx: no findings" in stdout
 
 
-@pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 14), reason="needs fork")
-def test_a_worker_that_dies_does_not_hide_the_others_findings(monkeypatch):
-    def dying_lint(path, **options):
-        return os._exit(9) if path.name.startswith("clean") else doctor.lint(path, **options)
-
-    monkeypatch.setattr(lint_batch, "lint", dying_lint)
-    status, stdout, stderr = run(".", "--jobs=2")
-    assert status == 2 and "clean é.onnx: lint was killed" in stderr
+def test_a_worker_that_dies_does_not_hide_the_others_findings():
+    Path("fatal.py").write_text(
+        "import os; from doctor.rules import Rule\n"
+        "FATAL = Rule('fatal', on='Relu', summary='Dies', why='It ends the process.')\n"
+        "FATAL.detects(lambda n: n.y.rank == 2 and os._exit(9))"
+    )
+    status, stdout, stderr = run(".", "--jobs=2", "--rules=fatal.py")
+    assert status == 2 and "clean é.onnx: its process died" in stderr
     assert "wrong[clip-bounds-ignored]" in stdout
 
 

@@ -1,15 +1,10 @@
 """Rules' own examples fail in the real Aidge, and its log leads back to the rule."""
 
-import importlib.util
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import onnx
 import pytest
 
 from doctor import explain
+from doctor.commands.probe import runnable
 from doctor.rules.registry import find_rule
 
 # A rule, and which of its examples.
@@ -23,22 +18,12 @@ TOLD_BY_THE_LOG = [
 ]
 TOLD_WITH_THE_MODEL = [("several-inputs", 0), ("empty-tensor", 0), ("local-function", 0)]
 
-pytestmark = pytest.mark.skipif(
-    not (importlib.util.find_spec("aidge_core") and hasattr(os, "fork")), reason="needs Aidge"
-)
 
-
-def test_each_log_leads_back_to_its_rule(tmp_path):
-    models = {}
-    for rule, index in TOLD_BY_THE_LOG + TOLD_WITH_THE_MODEL:
-        models[rule, index] = tmp_path / f"{len(models)}.onnx"
-        onnx.save(find_rule(rule).examples()[index], models[rule, index])
-    script = Path(__file__).with_name("export_each.py")
-    subprocess.run([sys.executable, script, *models.values()], check=True, timeout=600)
-
-    def fatal_rule(case, **options):
-        explanation = explain(models[case].with_suffix(".log"), **options)
-        return explanation.recognised and explanation.findings[0].rule
-
-    assert [fatal_rule(case) for case in TOLD_BY_THE_LOG] == [rule for rule, _ in TOLD_BY_THE_LOG]
-    assert [fatal_rule(case, model=models[case]) for case in models] == [rule for rule, _ in models]
+@pytest.mark.parametrize(("rule", "index"), TOLD_BY_THE_LOG + TOLD_WITH_THE_MODEL)
+def test_the_log_leads_back_to_its_rule(rule, index, stock_aidge, tmp_path):
+    model, samples = runnable(find_rule(rule).examples()[index])
+    log = stock_aidge.failure(model, samples[0], tmp_path / "stock")
+    onnx.save(find_rule(rule).examples()[index], tmp_path / "model.onnx")
+    assert explain(text=log, model=tmp_path / "model.onnx").findings[0].rule == rule
+    if (rule, index) in TOLD_BY_THE_LOG:
+        assert explain(text=log).findings[0].rule == rule

@@ -5,6 +5,7 @@ import json
 import re
 import textwrap
 import time
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -48,7 +49,7 @@ SAME_LINES = {
     "utf-16 be, no mark": lambda log: log.encode("utf-16-be"),
     "utf-32": lambda log: log.encode("utf-32"),
     "utf-16 appended": lambda log: log[:200].encode() + log[200:].encode("utf-16-le"),
-    "utf-8 appended": lambda log: log[:200].encode("utf-16") + log[200:].encode(),
+    "utf-16 that starts with a rule": lambda log: ("━" * 80 + "\r" + log).encode("utf-16"),
     "windows-1252": lambda log: log.replace("step", "étape").encode("cp1252"),
     "from a web page": each_line(lambda line: " ".join(line.split()).replace(" ", "\xa0")),
     "github": prefixed("2026-03-01T10:20:30.1234567Z "),
@@ -118,7 +119,7 @@ def test_gzip(tmp_path):
     [
         (b"", "is empty"),
         (b" \r\n", "is empty"),
-        (bytes(range(256)) * 9, "not a text file"),
+        (Random(0).randbytes(9000), "not a text file"),
         (b"PK\x03\x04rest", "zip archive"),
         (gzip.compress(b"some text")[:-9], "damaged gzip"),
     ],

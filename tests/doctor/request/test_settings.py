@@ -1,7 +1,8 @@
 import pytest
 
 from doctor.errors import DoctorError
-from doctor.request.settings import Project, Settings, find_project
+from doctor.request.requests import FixRequest, LintRequest
+from doctor.request.settings import Project, find_project, overridden
 
 SETTINGS = """
 [tool.doctor]
@@ -31,14 +32,14 @@ def project(tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_models_settings_add_to_the_projects(project, tmp_path, encoding):
     found = project(SETTINGS.replace("\n", "\r\n"), encoding)
-    assert found.settings_for(tmp_path / "audio" / "vad.onnx") == Settings(
-        target=str(tmp_path / "probe.json"),
-        ignore=("float-pads", "dynamic-split", "layout-mismatch"),
-        shapes={"input.1": (1, 512), "state": (2, 1, 128)},
-        dims={"batch": 1},
-        constants={"sr": "16000", "training": "false"},
-    )
-    assert found.settings_for(tmp_path / "net.onnx").shapes == {}
+    assert found.settings_for(tmp_path / "audio" / "vad.onnx", LintRequest) == {
+        "target": str(tmp_path / "probe.json"),
+        "ignore": ("float-pads", "dynamic-split", "layout-mismatch"),
+        "shapes": {"input.1": (1, 512), "state": (2, 1, 128)},
+        "dims": {"batch": 1},
+        "constants": {"sr": "16000", "training": "false"},
+    }
+    assert found.settings_for(tmp_path / "net.onnx", FixRequest).keys() == {"target", "dims"}
 
 
 def test_exclude_takes_folders_and_patterns(project, tmp_path):
@@ -55,8 +56,8 @@ def test_the_nearest_file_that_has_settings_wins(project, tmp_path):
 
 
 def test_selecting_a_rule_outranks_a_setting_that_ignores_it():
-    merged = Settings(ignore=("a", "b")).overridden_by(Settings(select=("a",)))
-    assert (merged.select, merged.ignore) == (("a",), ("b",))
+    merged = overridden({"ignore": ("a", "b")}, {"select": ("a",)})
+    assert merged == {"select": ("a",), "ignore": ("b",)}
 
 
 @pytest.mark.parametrize(
@@ -64,9 +65,9 @@ def test_selecting_a_rule_outranks_a_setting_that_ignores_it():
     [
         ("[tool.doctor]\nignores = []", "no key 'ignores'; did you mean 'ignore'"),
         ('[tool.doctor.models."a"]\nshapes = {}', "did you mean 'shape'"),
-        ("[tool.doctor]\nzzz = 1", "the keys are target, select"),
-        ("[tool.doctor]\nignore = 3", "must be a list of names"),
-        ("[tool.doctor]\ntarget = 0.10", "must be text"),
+        ("[tool.doctor]\nzzz = 1", "the keys are shape, dim"),
+        ("[tool.doctor]\nignore = 3", "ignore in .* takes a name or a list"),
+        ("[tool.doctor]\ntarget = 0.10", "target in .* takes a path or a name"),
         ("[tool.doctor]\nshape = [1, 3]", "shape must be a table"),
         ("[tool.doctor]\nshape.x = [1, 2.5]", "'2.5' is not a positive whole number"),
         ("[tool.doctor]\nshape = { input.1 = [1] }", 'needs quotes: "input.1"'),

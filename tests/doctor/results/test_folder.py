@@ -29,7 +29,11 @@ def publish(folder, files, inputs=()):
 
 
 def contents(folder):
-    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
+    paths = (
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not path.name.startswith(".doctor-")
+    )
     return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
 
 
@@ -132,7 +136,7 @@ def test_a_failure_at_any_step_restores_the_earlier_result(out, monkeypatch, ste
 def test_the_next_run_undoes_a_swap_that_was_killed(out):
     script = """
 import os, pathlib, signal, sys
-from doctor.onnx_files import ResultFolder
+from doctor.results.folder import ResultFolder
 rename = pathlib.Path.rename
 def dying_rename(source, destination):
     rename(source, destination)

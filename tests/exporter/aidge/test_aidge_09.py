@@ -1,7 +1,5 @@
 """The child under Aidge 0.9, in the interpreter that DOCTOR_TEST_AIDGE_09 names."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -9,10 +7,8 @@ from doctor.exporter import Aidge, ExportFailed
 
 
 @pytest.fixture(scope="module")
-def old_aidge():
-    if not (python := os.environ.get("DOCTOR_TEST_AIDGE_09")):
-        pytest.skip("DOCTOR_TEST_AIDGE_09 is not set")
-    with Aidge(python) as aidge:
+def old_aidge(python_09):
+    with Aidge(python_09) as aidge:
         assert (aidge.version or aidge.problem).startswith("0.9.")
         yield aidge
 
@@ -26,7 +22,7 @@ def test_the_plain_recipe(bench):
     export, _ = bench.check(bench.convnet())
     assert export.portable_recipe
     assert export.aidge_version.startswith("0.9.")
-    assert export.node_names.keys() == {"n0", "n1", "n2"}
+    assert {node for layer in export.layers for node in layer.nodes} == {"n0", "n1", "n2"}
 
 
 def test_its_own_recipe_takes_several_inputs(bench):
@@ -39,7 +35,7 @@ def test_its_own_recipe_takes_several_inputs(bench):
 
 def test_an_own_kernel_is_refused(bench):
     model = bench.model("(float[2,3] x) => (float[2,3] y) { s = Sin(x) y = Relu(s) }")
-    with pytest.raises(ExportFailed, match=r"Sin node 'n0' needs Aidge 0\.10"):
+    with pytest.raises(ExportFailed, match="cannot take doctor's kernel for Sin node 'n0'"):
         bench.export(model, own_kernels=["n0"])
 
 

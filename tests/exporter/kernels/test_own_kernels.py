@@ -146,7 +146,7 @@ def test_only_the_named_nodes_use_it_and_nothing_is_fused_into_it(bench):
     )
     export, _ = bench.check(model, own_kernels=["n1"])
     assert [layer.nodes for layer in export.layers if layer.kind == "OwnKernel"] == [("n1",)]
-    assert export.node_names["n4"].endswith("Conv2D")
+    assert next(layer for layer in export.layers if "n4" in layer.nodes).name.endswith("Conv2D")
 
 
 def test_a_channels_last_input_is_refused(bench):

@@ -68,7 +68,7 @@ def test_constant_outputs(bench):
     )
     export, _ = bench.check(model)
     assert not export.portable_recipe
-    assert export.node_names.keys() == {"n2"}
+    assert {node for layer in export.layers for node in layer.nodes} == {"n2"}
 
 
 def test_a_model_with_nothing_to_compute(bench):

@@ -9,8 +9,8 @@ from doctor.exporter import RunFailed, store_reference, time_layers
 
 
 @pytest.fixture(scope="module")
-def built(exporter_aidge, bench_for, tmp_path_factory):
-    bench = bench_for(exporter_aidge, tmp_path_factory.mktemp("run_model"))
+def built(aidge, bench_for, tmp_path_factory):
+    bench = bench_for(aidge, tmp_path_factory.mktemp("run_model"))
     model = bench.convnet()
     export, program = bench.check(model)
     samples = bench.samples(export, 3)

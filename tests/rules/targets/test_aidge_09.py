@@ -1,7 +1,5 @@
 """The two Aidge 0.9 targets. Exports run in the interpreter that DOCTOR_TEST_AIDGE_09 names."""
 
-import os
-
 import numpy as np
 import onnx
 import pytest
@@ -9,9 +7,11 @@ import pytest
 import doctor
 from doctor.exporter import Aidge, ExportFailed, ExportSettings
 from doctor.rules.graph.notation import build_example
-from doctor.rules.registry import all_rules
+from doctor.rules.graph.views import PIN
+from doctor.rules.registry import find_rule
 from doctor.rules.targets.target import load_target, target_for_version
 from tests.rules import harness
+from tests.rules.catalogue.cases import CASES_09
 
 PLAIN, FIELD = "aidge-0.9", "aidge-0.9-field"
 IMAGE = "float[1,3,6,8] x, float[4,3,3,3] W, float[4] B"
@@ -67,26 +67,6 @@ FORMS = {
 }
 
 
-def _own_examples():
-    """The examples that the shared tests, which are for the default target, leave out."""
-    for name in (PLAIN, FIELD):
-        for rule in all_rules():
-            if rule.holds_for(load_target(name)) and not rule.holds_for(load_target()):
-                texts = [rule.example] if isinstance(rule.example, str) else rule.example
-                for number, text in enumerate(texts):
-                    yield pytest.param(name, rule, text, id=f"{name}-{rule.name}-{number}")
-
-
-@pytest.fixture
-def use(monkeypatch):
-    return lambda name: monkeypatch.setattr(harness, "TARGET", load_target(name))
-
-
-@pytest.fixture(scope="module")
-def python_09():
-    return os.environ.get("DOCTOR_TEST_AIDGE_09") or pytest.skip("DOCTOR_TEST_AIDGE_09 is not set")
-
-
 def errors(text, target):
     findings = doctor.lint(build_example(text), target=target).findings
     return [finding for finding in findings if finding.consequence.is_error]
@@ -96,19 +76,16 @@ def test_the_version_picks_the_plain_target():
     assert target_for_version("0.9.1.post2").name == PLAIN
 
 
-@pytest.mark.parametrize(("target", "rule", "text"), list(_own_examples()))
-def test_example_is_found_and_repaired(target, rule, text, use):
-    use(target)
-    result = harness.check_rewrite(text)
-    assert rule.name in harness.rules_found(result)
-    assert set(harness.operators(result)) <= harness.TARGET.kernels
+@pytest.mark.parametrize("case", CASES_09, ids=str)
+def test_example_is_repaired_for_the_service_too(case):
+    result = harness.check_rewrite(case.model(), target=load_target(FIELD))
+    assert set(harness.operators(result)) <= load_target(FIELD).kernels.keys()
 
 
 @pytest.mark.parametrize("target", [PLAIN, FIELD])
 @pytest.mark.parametrize("text", [*(text for text, _ in NETWORKS.values()), *FORMS.values()])
-def test_a_repair_is_right_and_final(text, target, use):
-    use(target)
-    assert not harness.check_rewrite(text).not_portable
+def test_a_repair_is_right_and_final(text, target):
+    assert not harness.check_rewrite(text, target=load_target(target)).not_portable
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -124,23 +101,24 @@ def test_the_model_is_not_blamed_for_float_pads():
     assert errors(text, PLAIN) == []
 
 
-def test_a_model_that_the_script_gets_right_is_left_alone(use):
-    use(FIELD)
-    result = harness.repaired(f"{IMAGE} -> c = Conv<kernel_shape=[3,3]>(x, W, B) y = Relu(c)")
+def test_a_model_that_the_script_gets_right_is_left_alone():
+    result = harness.repaired(
+        f"{IMAGE} -> c = Conv<kernel_shape=[3,3]>(x, W, B) y = Relu(c)", target=load_target(FIELD)
+    )
     assert (result.findings, result.fixes) == ([], [])
 
 
-def test_ties_round_to_even(use):
-    use(PLAIN)
+def test_ties_round_to_even():
     x = np.array([-3.5, -2.5, -0.5, 0.49999997, 0.5, 0.50000006, 1.4999999, 1.5, 8388609], "f")
-    fixed = harness.proto(harness.repaired("float[9] x -> y = Round(x)"))
+    fixed = harness.proto(harness.repaired("float[9] x -> y = Round(x)", target=load_target(PLAIN)))
     np.testing.assert_array_equal(harness.session(fixed).run(None, {"x": x})[0], np.round(x))
 
 
-def test_a_scale_before_a_round_stays_out_of_the_weights(use):
-    use(PLAIN)
+def test_a_scale_before_a_round_stays_out_of_the_weights():
     text = f"{IMAGE}, float[1] S -> c = Conv(x, W, B) m = Mul(c, S) y = Round(m)"
-    assert "foldable-arithmetic" not in {fix.rule for fix in harness.repaired(text).fixes}
+    assert "foldable-arithmetic" not in {
+        fix.rule for fix in harness.repaired(text, target=load_target(PLAIN)).fixes
+    }
 
 
 @pytest.mark.parametrize(
@@ -150,9 +128,10 @@ def test_a_scale_before_a_round_stays_out_of_the_weights(use):
         ("float[3,8] x -> y = Sin(x)", "missing-math-kernel"),
     ],
 )
-def test_what_cannot_be_exported_is_a_blocker(text, rule, use):
-    use(PLAIN)
-    assert [finding.rule for finding in harness.repaired(text).blockers] == [rule]
+def test_what_cannot_be_exported_is_a_blocker(text, rule):
+    assert [
+        finding.rule for finding in harness.repaired(text, target=load_target(PLAIN)).blockers
+    ] == [rule]
 
 
 def verify(text, target, python, folder):
@@ -185,3 +164,15 @@ def test_the_script_fails_as_lint_predicts(python_09, tmp_path):
             onnx.save(build_example(NETWORKS[network][0]), path := tmp_path / f"{network}.onnx")
             with pytest.raises(ExportFailed, match=message):
                 aidge.export(path, tmp_path / network, ExportSettings(recipe="field"))
+
+
+def test_the_service_needs_a_shared_integer_input_cast(python_09, tmp_path):
+    verify(find_rule("shared-integer-input").example, FIELD, python_09, tmp_path)
+
+
+def test_a_cast_that_only_copies_is_not_taken_for_a_rounding():
+    text = f"{IMAGE} -> c = Conv(x, W, B) y1 = Cast<to=1>(c) y2 = Relu(c)"
+    pinned = build_example(text)
+    pinned.graph.node[1].doc_string = PIN
+    fixes = harness.repaired(pinned, target=load_target(PLAIN)).fixes
+    assert "bias-before-rounding" not in {fix.rule for fix in fixes}
