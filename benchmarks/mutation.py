@@ -26,7 +26,6 @@ from doctor.pipeline.source import Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach
 from doctor.pipeline.workbench import Workbench
 from doctor.request.requests import FixRequest
-from doctor.rules.options import Options
 from doctor.rules.targets.target import load_target
 from doctor.verification.verifier import Verifier
 
@@ -44,7 +43,7 @@ class Fate:
 def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[Fate]:
     """None for a model that is not verified as it is."""
     with tempfile.TemporaryDirectory() as scratch:
-        source, request = Source(*load_model(model), model), FixRequest(options=Options())
+        source, request = Source(*load_model(model), model), FixRequest(model)
         trial = Workbench(source, request, load_target(), aidge, Path(scratch)).attempt(Approach())
         if not (trial.is_verified and trial.program and trial.verifier):
             return

@@ -8,7 +8,6 @@ import typer
 from doctor.cli import options
 from doctor.cli.events import EventStyle, showing_events
 from doctor.errors import DoctorError, as_doctor_errors
-from doctor.pipeline.warm_aidge import warm_aidge
 from doctor.reports.facts import facts_text
 from doctor.request.requests import FixRequest
 
@@ -30,6 +29,8 @@ def probe(
     """Run each rule's example through Aidge, and say which of a target's facts still hold."""
     if save is not None and (save.is_dir() or not save.parent.is_dir()):
         raise DoctorError(f"--save {save}: that is not a file in a folder that exists")
+    from doctor.pipeline.warm_aidge import warm_aidge
+
     python = given.get("aidge_python")
     aidge = warm_aidge(python)
     with showing_events(EventStyle(verbose=verbose, quiet=quiet)):

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from doctor.errors import DoctorError
-from doctor.pipeline.warm_aidge import warm_aidge
 from doctor.reports.report import Report
 from doctor.request.requests import FixRequest, public
 from doctor.request.values import Until
@@ -23,6 +22,8 @@ def fix(request: FixRequest) -> Report:
     """
     folder = default_folder(request.model) if request.output is None else Path(request.output)
     # Aidge starts first, so that its imports overlap ours.
+    from doctor.pipeline.warm_aidge import warm_aidge
+
     python = request.aidge_python
     aidge = warm_aidge(python) if request.until is not Until.REWRITE or python else None
     from doctor.commands.fix_job import run_job

@@ -66,7 +66,10 @@ class _Worker:
     def __init__(self, around: Surroundings) -> None:
         self.pipe, far_end = multiprocessing.Pipe()
         self.process = multiprocessing.Process(target=_serve, args=(far_end, self.pipe, around))
+        # A fork must not collect our garbage: a runtime's session would wait for threads it lacks.
+        gc.freeze()
         self.process.start()
+        gc.unfreeze()
         far_end.close()
         self.is_idle = True
 

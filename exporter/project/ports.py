@@ -3,13 +3,15 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.c_text import C_TYPES, identifiers
 from doctor.exporter.errors import ExportFailed
 from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import ExportSettings, TensorSpec
+
+if TYPE_CHECKING:
+    from doctor.exporter.aidge.child.protocol import Generated
 
 # The axis that each of Aidge's layout tags moves to the end.
 MOVED_AXES = {"nwc": 1, "nhwc": 1, "ndhwc": 1, "hwc": 0}
@@ -44,7 +46,7 @@ class Parameter:
 
 
 def match_ports(
-    source: SourceModel, settings: ExportSettings, result: Generated
+    source: SourceModel, settings: ExportSettings, result: "Generated"
 ) -> tuple[list[Parameter], list[Parameter]]:
     """Raises ExportFailed wherever Aidge's declarations disagree with the model."""
     if any(not declared["numbers"] for declared in result["inputs"]):

@@ -6,12 +6,11 @@ import shutil
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
 
-from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.project.broadcast_loops import without_tables
@@ -20,6 +19,9 @@ from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
 from doctor.exporter.toolchain import float_flags
 from doctor.exporter.toolchain.boards import BOARDS
+
+if TYPE_CHECKING:
+    from doctor.exporter.aidge.child.protocol import Generated
 
 TEMPLATES = Path(__file__).parent / "templates"
 KERNELS = Path(__file__).parents[1] / "kernels"
@@ -44,7 +46,7 @@ def write_project(
     scratch: Path,
     source: SourceModel,
     settings: ExportSettings,
-    result: Generated,
+    result: "Generated",
     version: str,
     log: str,
 ) -> Export:

@@ -86,6 +86,8 @@ class Sweeper:
             for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
                 if match := self.detect(rule, n):
                     self.space.report_if_given(rule, n.raw, match)
+                    if rule in self.space.options.rules:
+                        break  # a user's rule comes first, and takes the node from the others
 
     def is_left_alone(self, n: Node) -> bool:
         """Whether `--ignore` or the plan has switched off a rule that would look at this node."""

@@ -57,6 +57,8 @@ def separate(space: Workspace, names: list[str], is_static: bool) -> None:
         tensor = Tensor(space.graph.outputs[index], space.g)
         if names.count(name) == 1 and _is_at_risk(space, tensor):
             _replace(space, index, name, OUTPUT_OVERWRITTEN, _copy(tensor))
+    if any(value.dtype == ir.DataType.BOOL for value in space.graph.outputs):
+        space.not_portable["it has a bool output, for which Aidge cannot write its main.cpp"] = None
 
 
 def _is_at_risk(space: Workspace, output: Tensor) -> bool:

@@ -61,6 +61,10 @@ def test_a_wrong_rule_is_caught_and_named_as_the_users(changed_rule, tmp_path):
     assert "your rule's" in report.culprit.detail
 
 
+def test_the_rule_is_the_only_finding():
+    assert [finding.rule for finding in doctor.lint(MODEL, rules=RULE).findings] == [NAME]
+
+
 def test_a_rule_that_declines_blocks_with_its_reason(changed_rule):
     (finding,) = doctor.lint(MODEL, rules=[changed_rule("b < 0", "b > 0")]).findings
     assert (finding.rule, finding.blocker) == (NAME, True) and "b is negative" in finding.detail

@@ -52,7 +52,9 @@ def test_ignored_rule_stays_off_and_a_typo_gets_the_nearest():
 
 
 def test_a_rule_that_loops_is_named():
-    rule = Rule("endless", WASTE, Phase.FUSE, "Loops", "It rewrites Tanh to Tanh.", on="Tanh")
+    rule = Rule(
+        "endless", WASTE, phase=Phase.FUSE, summary="Loops", why="Tanh becomes Tanh.", on="Tanh"
+    )
     rule.treatment("again")(lambda n, g: g.Tanh(n.x))
     space = repaired("float[3] x -> y = Tanh(x)")._space
     with pytest.raises(RuleFault, match="endless"):
@@ -60,7 +62,7 @@ def test_a_rule_that_loops_is_named():
 
 
 def test_a_fault_inside_a_rule_is_doctors_own():
-    rule = Rule("faulty", WASTE, Phase.FUSE, "Fails", "It has a bug.", on="Tanh")
+    rule = Rule("faulty", WASTE, phase=Phase.FUSE, summary="Fails", why="It has a bug.", on="Tanh")
     rule.treatment("broken")(lambda n, g: [][0])
     space = repaired("float[3] x -> y = Tanh(x)")._space
     with pytest.raises(RuleFault, match="faulty"):

@@ -1,6 +1,5 @@
 """The range analysis, and the rewrites in floats that rest on it."""
 
-from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -64,13 +63,6 @@ def test_integers_that_are_proved_small_stay_portable(text):
 )
 def test_integers_that_may_be_large_get_a_typed_kernel(text):
     assert repaired(text).own_kernels
-
-
-def test_a_target_saved_before_the_typed_kernels_gets_them(tmp_path):
-    saved = replace(TARGET, own_kernels=frozenset(["Sin", "TopK"]))
-    (tmp_path / "saved.json").write_text(saved.to_json())
-    model = build_example("int32[4] x, int32 k = {1} -> y = Add(x, k)")
-    assert repair(model, load_target(str(tmp_path / "saved.json")), Options()).own_kernels
 
 
 def test_a_target_without_our_kernels_states_the_range_that_holds():

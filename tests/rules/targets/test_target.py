@@ -72,6 +72,12 @@ def test_a_target_saved_in_format_1_means_what_it_meant(name):
         assert getattr(old, field) == stored[field]
 
 
+def test_a_target_saved_before_the_typed_kernels_gets_them(tmp_path):
+    old = json.loads((STORED / "aidge-0.10-v1.json").read_text())
+    target = saved(tmp_path, old | {"own_kernels": ["Sin", "TopK"]})
+    assert repaired("int32[4] x, int32 k = {1} -> y = Add(x, k)", target=target).own_kernels
+
+
 def test_each_switch_of_format_1_still_works(tmp_path):
     old = json.loads((STORED / "aidge-0.10-v1.json").read_text())
 
