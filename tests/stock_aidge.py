@@ -10,7 +10,6 @@ import subprocess
 import sys
 import traceback
 from pathlib import Path
-from unittest.mock import MagicMock
 
 
 class StockAidge:
@@ -67,9 +66,6 @@ def _status_of(main):
 
 
 if __name__ == "__main__":
-    # Aidge's plot of the memory takes longer than the export, and nobody reads it here.
-    sys.modules["matplotlib"] = plots = MagicMock(**{"pyplot.cm.tab20.return_value": ["red"]})
-    sys.modules["matplotlib.pyplot"] = plots.pyplot
     script = runpy.run_path(sys.argv.pop(1))
     for line in sys.stdin:
         print(_run_in_a_fork(script["main"], Path(line.rstrip("\n"))), flush=True)
