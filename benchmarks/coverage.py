@@ -15,6 +15,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,7 @@ from doctor.repair_loop.examiner import Specimen
 from doctor.repair_loop.reproducer import STOCK_SCRIPT, save_specimen
 from doctor.verification.restating import safe_for_the_runtime
 from doctor.verification.runtime import RuntimeRefused, Session
-from doctor.verification.tensors import input_ports
+from doctor.verification.tensors import element_types, input_ports
 
 Feeds = dict[str, np.ndarray]
 Answer = tuple[Feeds, list[np.ndarray]]
@@ -60,15 +61,15 @@ def score(path: Path, listed: PublicModel, stock: bool, **settings: str | None) 
     lint_objects = doctor.lint(path, target=settings.get("target"), **options).has_errors
     original, tolerance = onnx.load(path), listed.tolerance or _TOLERANCE
     answers = _answers(original, listed)
-    feeds = answers[0][0] | listed.constants
-    alone = stock and is_right_in_aidge(original, feeds, tolerance)
+    first = answers[0][0] | listed.constants, answers[0][1]
+    alone = stock and is_right_in_aidge(original, first, tolerance)
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch)
         report = doctor.fix(path, result, tolerance=listed.tolerance, **options, **settings)
         if report.verdict != "verified":
             return Score(report.verdict, None, lint_objects, alone)
         outcome, error = judge(result, answers, tolerance)
-        portable = stock and is_right_in_aidge(onnx.load(result / "fixed.onnx"), feeds, tolerance)
+        portable = stock and is_right_in_aidge(onnx.load(result / "fixed.onnx"), first, tolerance)
     return Score(outcome, error, lint_objects, alone, portable, stock and report.portable)
 
 
@@ -78,12 +79,32 @@ def _answers(original: onnx.ModelProto, listed: PublicModel) -> list[Answer]:
         TensorSpec(p.name, tuple(listed.shapes.get(p.name) or _at_batch_1(p.dims)), p.dtype.name)
         for p in ports
     ]
-    runtime, answers = Session(safe_for_the_runtime(original)), []
+    runtime, answers = Session(_with_exact_sigmoids(safe_for_the_runtime(original))), []
     for sample in other_inputs(specs, ORDINARY, seed=12):
         feeds = {port.name: values for port, values in zip(ports, sample, strict=True)}
         with suppress(RuntimeRefused):  # as for an index outside its table
             answers.append((feeds, runtime.run(feeds | listed.constants)))
     return answers
+
+
+def _with_exact_sigmoids(model: onnx.ModelProto) -> onnx.ModelProto:
+    """ONNX Runtime's Sigmoid is off by 1e-7, which is all that a detector gives on noise."""
+    exact, types, make = deepcopy(model), element_types(model), onnx.helper.make_node
+    del exact.graph.node[:]
+    for node in model.graph.node:
+        if node.op_type != "Sigmoid" or types.get(node.input[0]) != onnx.TensorProto.FLOAT:
+            exact.graph.node.append(node)
+            continue
+        one, negated, power, total = (f"{node.output[0]}/exact{step}" for step in range(4))
+        steps = [
+            make("Constant", [], [one], value=onnx.numpy_helper.from_array(np.float32(1))),
+            make("Neg", node.input, [negated]),
+            make("Exp", [negated], [power]),
+            make("Add", [power, one], [total]),
+            make("Reciprocal", [total], node.output),
+        ]
+        exact.graph.node.extend(steps)
+    return exact
 
 
 def _at_batch_1(dims: tuple[int | str, ...]) -> list[int]:
@@ -115,11 +136,13 @@ def _error(expected: list[np.ndarray], produced: list[np.ndarray]) -> float:
     return float(max(errors))
 
 
-def is_right_in_aidge(model: onnx.ModelProto, feeds: Feeds, tolerance: float) -> bool:
+def is_right_in_aidge(model: onnx.ModelProto, answer: Answer, tolerance: float) -> bool:
+    feeds, expected = answer
     typed = {p.name: np.asarray(feeds[p.name], p.dtype) for p in input_ports(model.graph)}
     command = [sys.executable, STOCK_SCRIPT, "--one-call", f"--tolerance={tolerance}"]
     with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
         save_specimen(Specimen(model, typed), Path(folder))
+        np.savez(Path(folder, "expected.npz"), *expected)
         return processes.run(command, _SECONDS_FOR_AIDGE, cwd=folder).returncode == 0
     return False
 

@@ -37,6 +37,12 @@ def test_the_second_check_passes_a_right_program_and_fails_a_wrong_one(tmp_path)
     assert "holds" in second_check(model, tmp_path, seed=0)
 
 
+def test_coverage_does_not_blame_a_program_for_the_runtimes_rough_sigmoid(tmp_path):
+    text = "float[3,8] x, float k = {-15} -> t = Tanh(x) s = Add(t, k) y = Sigmoid(s)"
+    onnx.save(build_example(text), tmp_path / "faint.onnx")
+    assert score(tmp_path / "faint.onnx", UNLISTED, False).outcome == "right"
+
+
 def test_coverage_tells_doctor_from_aidge_alone(tmp_path):
     onnx.save(find_rule("neg-in-place").examples()[0], tmp_path / "faulty.onnx")
     onnx.save(build_example("float[3,8] x -> y = Tanh(x)"), tmp_path / "sound.onnx")
