@@ -54,13 +54,15 @@ class Score:
     portable: bool = False
     """It gets fixed.onnx right."""
     claims_portable: bool = False
+    inputs: int = 0
+    """How many it was judged on."""
 
 
 def score(path: Path, listed: PublicModel, stock: bool, **settings: str | None) -> Score:
     options = {"shapes": listed.shapes, "constants": listed.constants}
     lint_objects = doctor.lint(path, target=settings.get("target"), **options).has_errors
     original, tolerance = onnx.load(path), listed.tolerance or _TOLERANCE
-    answers = _answers(original, listed)
+    answers = _answers(original, listed, tolerance)
     first = answers[0][0] | listed.constants, answers[0][1]
     alone = stock and is_right_in_aidge(original, first, tolerance)
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,10 +72,12 @@ def score(path: Path, listed: PublicModel, stock: bool, **settings: str | None) 
             return Score(report.verdict, None, lint_objects, alone)
         outcome, error = judge(result, answers, tolerance)
         portable = stock and is_right_in_aidge(onnx.load(result / "fixed.onnx"), first, tolerance)
-    return Score(outcome, error, lint_objects, alone, portable, stock and report.portable)
+    return Score(
+        outcome, error, lint_objects, alone, portable, stock and report.portable, len(answers)
+    )
 
 
-def _answers(original: onnx.ModelProto, listed: PublicModel) -> list[Answer]:
+def _answers(original: onnx.ModelProto, listed: PublicModel, tolerance: float) -> list[Answer]:
     ports = [port for port in input_ports(original.graph) if port.name not in listed.constants]
     specs = [
         TensorSpec(p.name, tuple(listed.shapes.get(p.name) or _at_batch_1(p.dims)), p.dtype.name)
@@ -83,8 +87,18 @@ def _answers(original: onnx.ModelProto, listed: PublicModel) -> list[Answer]:
     for sample in other_inputs(specs, ORDINARY, seed=12):
         feeds = {port.name: values for port, values in zip(ports, sample, strict=True)}
         with suppress(RuntimeRefused):  # as for an index outside its table
-            answers.append((feeds, runtime.run(feeds | listed.constants)))
+            outputs = runtime.run(feeds | listed.constants)
+            # Where the last bit of the input decides the result, no program can be judged.
+            if _error(outputs, runtime.run(_nudged(feeds) | listed.constants)) <= tolerance:
+                answers.append((feeds, outputs))
     return answers
+
+
+def _nudged(feeds: Feeds) -> Feeds:
+    floats = {name: x for name, x in feeds.items() if x.dtype == np.float32}
+    return feeds | {
+        name: np.asarray(np.nextafter(x, np.float32(np.inf))) for name, x in floats.items()
+    }
 
 
 def _with_exact_sigmoids(model: onnx.ModelProto) -> onnx.ModelProto:
