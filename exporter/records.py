@@ -19,6 +19,17 @@ class ExportSettings:
     timeout: float = 600
     log_path: Path | None = None  # where to save Aidge's log
 
+    def is_channels_last(self, spec: "TensorSpec") -> bool:
+        return self.channels_last and len(spec.shape) == 4 and spec.name not in self.state
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How to write a program with the tuned kernels."""
+
+    threads: int = 1
+    winograd: bool = True  # faster 3x3 convolutions, with larger weights and more rounding
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -35,11 +46,16 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Layer:
-    """One kernel call in the generated code. `nodes` is empty for those that Aidge added."""
+    """One kernel call in the generated code.
+
+    `nodes` are fixed.onnx's, and none for a layer that Aidge added. In a tuned program they are
+    the user's own, and only there are the multiply-adds counted.
+    """
 
     name: str
     kind: str
     nodes: tuple[str, ...]
+    multiply_adds: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +79,7 @@ class Export:
     weight_bytes: int
     largest_tensors: tuple[Footprint, ...]  # in the arena, largest first
     largest_weights: tuple[Footprint, ...]
+    tuning: Tuning | None
     portable_recipe: bool  # the graph went through Aidge's stock steps and kernels only
     aidge_version: str
     log: str

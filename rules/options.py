@@ -17,6 +17,8 @@ class Options:
     outputs: tuple[str, ...] = ()
     ignore: frozenset[str] = frozenset()
     keep_dynamic: bool = False
+    for_tuning: bool = False
+    """The result is for doctor's tuned kernels, which need less rewritten and no fences."""
     rules: "tuple[Rule, ...]" = ()
     """The user's own."""
 

@@ -32,6 +32,7 @@ from doctor.rules.options import Options, Plan
 from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.result import Repair
 from doctor.rules.targets.target import Target
+from doctor.rules.tuned_forms import is_spared, with_tuned_kernels
 
 _MOST_ROUNDS = 50
 
@@ -60,6 +61,7 @@ def repair(
     for name in options.ignore:
         if find_rule(name, options.rules).is_required:
             raise OptionError(f"--ignore {name}: nothing can be exported without this rule")
+    target = with_tuned_kernels(target) if options.for_tuning else target
     normalise = partial(_normalise, model, target, plan, base_dir)
     try:
         draft = normalise(options)
@@ -76,7 +78,8 @@ def repair(
         with suppress(RulesError):  # the expressions only make a finding clearer
             expressions = normalise(replace(options, keep_dynamic=True)).sweeper.space
     computed_shapes.report(space, draft.chains, expressions)
-    _survey(draft.sweeper)
+    if not options.for_tuning:
+        _survey(draft.sweeper)
     result = Repair(draft.sweeper, draft.output_names, draft.constants)
     if draft.still_open and not options.keep_dynamic:
         dimensions.block(space, draft.still_open)
@@ -102,7 +105,9 @@ def _normalise(
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     dead_nodes.remove(space)
     chains = computed_shapes.find(space)
-    sweeper = Sweeper(space, all_rules(options.rules), plan)
+    sweeper = Sweeper(
+        space, all_rules(options.rules), plan, is_spared if options.for_tuning else None
+    )
     sweeper.sweep()
     space.g.ranges.survey(space.nodes())
     space.g.answers.clear()
@@ -133,6 +138,8 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
     if not is_static:
         dimensions.keep_open(space)
         return False
+    if space.options.for_tuning:
+        return True
     suspects.treat_chosen(sweeper, plan)
     unsupported.lower_late_nodes(sweeper)
     layout.ANALYSES[space.target.layout_model].place_fences(sweeper)

@@ -9,15 +9,19 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from doctor.exporter.aidge.child.protocol import Generated, Greeting, Job
+from doctor.exporter.aidge.child.protocol import Generated, Greeting, Job, TunedJob
 from doctor.exporter.cache import cache_folder
 from doctor.exporter.errors import ExportFailed, ExportStep, SettingsError
 from doctor.exporter.processes import Supervised, signal_name
-from doctor.exporter.records import Export, ExportSettings
+from doctor.exporter.records import Export, ExportSettings, Tuning
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 START_SCRIPT = Path(__file__).resolve().parent / "child" / "start.py"
 START_TIMEOUT = 120
@@ -62,6 +66,10 @@ class Aidge:
         """Why `version` is None."""
         return self._greet().get("error")
 
+    @property
+    def takes_own_kernels(self) -> bool:
+        return self._greet().get("takes_own_kernels", False)
+
     def export(self, model: Path, folder: Path, settings: ExportSettings | None = None) -> Export:
         """Write the C++ project into `folder`, which is absent or empty.
 
@@ -71,16 +79,13 @@ class Aidge:
         from doctor.exporter.project.writing import write_project
 
         settings = settings or ExportSettings()
-        if (version := self.version) is None:
-            raise ExportFailed("start", f"Aidge cannot be used: {self.problem}")
-        abilities = self._greet()
+        version, abilities = self._usable_version(), self._greet()
         source = read_model(Path(model), settings, abilities["most_inputs"])
         if settings.recipe not in abilities["recipes"]:
             raise SettingsError(f"the {settings.recipe} recipe is not for Aidge {version}")
-        if source.calls and not abilities["takes_own_kernels"]:
+        if source.calls and not self.takes_own_kernels:
             label = source.calls[min(source.calls)].label
             raise ExportFailed("import", f"Aidge {version} cannot take doctor's kernel for {label}")
-        templates = cache_folder("templates")
         job: Job = {
             "model": str(Path(model).absolute()),
             "inputs": [
@@ -92,21 +97,66 @@ class Aidge:
             "own_kernels": {str(i): asdict(call) for i, call in source.calls.items()},
             "recipe": settings.recipe,
             "stock": source.fits_stock_recipe,
-            "cache": str(templates) if templates else None,
+            "cache": _template_cache(),
         }
         with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
-            scratch = Path(name)
-            (scratch / "job.json").write_text(json.dumps(job))
-            status = self._run(scratch, settings.timeout)
-            log = COLOURS.sub("", _read(scratch / "log"))
-            if settings.log_path is not None:
-                settings.log_path.write_text(log, encoding="utf-8")
-            result = _result(scratch, status, log, settings.timeout)
+            result, log = self._generate(Path(name), job, settings)
             try:
-                return write_project(Path(folder), scratch, source, settings, result, version, log)
+                return write_project(
+                    Path(folder), Path(name), source, settings, result, version, log
+                )
             except ExportFailed as failure:
                 failure.log = log
                 raise
+
+    def export_tuned(
+        self,
+        graph: "ir.Graph",
+        origins: Mapping[str, Sequence[str]],
+        folder: Path,
+        settings: ExportSettings,
+        tuning: Tuning,
+    ) -> Export:
+        """Likewise with the tuned kernels. `origins` has the user's names for each node."""
+        from doctor.exporter.aidge.handover import as_generated, for_aidge
+        from doctor.exporter.project.source_model import describe_graph
+        from doctor.exporter.project.writing import write_project
+        from doctor.exporter.tuning.lowering import lower
+
+        version = self._usable_version()
+        if not self.takes_own_kernels:
+            raise SettingsError(f"Aidge {version} cannot take the tuned kernels")
+        names = list(dict.fromkeys(name for each in origins.values() for name in each))
+        source = describe_graph(graph, names, settings)
+        places = {name: place for place, name in enumerate(names)}
+        positions = {node: [places[name] for name in each] for node, each in origins.items()}
+        with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
+            scratch = Path(name)
+            with (scratch / "weights.bin").open("wb") as weights:
+                lowered = lower(graph, settings, tuning, weights)
+            handed = for_aidge(lowered)
+            job = TunedJob(nodes=handed.nodes, cache=_template_cache())
+            answer, log = self._generate(scratch, job, settings)
+            result = as_generated(lowered, handed, answer, positions)
+            return write_project(
+                folder, scratch, source, settings, result, version, log, lowered.plan
+            )
+
+    def _usable_version(self) -> str:
+        if (version := self.version) is None:
+            raise ExportFailed("start", f"Aidge cannot be used: {self.problem}")
+        return version
+
+    def _generate(
+        self, scratch: Path, job: Job | TunedJob, settings: ExportSettings
+    ) -> tuple[Generated, str]:
+        """Also returns Aidge's log."""
+        (scratch / "job.json").write_text(json.dumps(job))
+        status = self._run(scratch, settings.timeout)
+        log = COLOURS.sub("", _read(scratch / "log"))
+        if settings.log_path is not None:
+            settings.log_path.write_text(log, encoding="utf-8")
+        return _result(scratch, status, log, settings.timeout), log
 
     def _start(self) -> None:
         self._server = self._greeting = None
@@ -161,6 +211,11 @@ class Aidge:
                 if reply is None:  # also on Ctrl-C: a late reply must not answer the next request
                     self.close()
             return reply["status"] if reply else -signal.SIGKILL
+
+
+def _template_cache() -> str | None:
+    folder = cache_folder("templates")
+    return str(folder) if folder else None
 
 
 def _read(path: Path) -> str:

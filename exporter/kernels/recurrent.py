@@ -8,12 +8,16 @@ _DEFAULT_ACTIVATIONS = {"LSTM": "sigmoid tanh tanh", "GRU": "sigmoid tanh", "RNN
 _SCRATCH_STATES = 4  # as in kernels/recurrent.hpp, beside two sets of gates
 
 
+def has_default_activations(node: KernelNode) -> bool:
+    default = _DEFAULT_ACTIVATIONS[node.op_type].split() * node.input(2).shape[0]
+    given = [name.lower() for name in node.attributes.get("activations", default)]
+    return given[: len(default)] == default
+
+
 def _recurrent(node: KernelNode) -> str:
     node.require_float()
-    directions, rows, hidden = node.input(2).shape
-    default = _DEFAULT_ACTIVATIONS[node.op_type].split() * directions
-    given = [name.lower() for name in node.attributes.get("activations", default)]
-    if given[: len(default)] != default:
+    _, rows, hidden = node.input(2).shape
+    if not has_default_activations(node):
         node.refuse("its activations are not the default ones")
     if node.number("layout") or node.has_input(4):
         node.refuse("it has layout 1 or sequence_lens")

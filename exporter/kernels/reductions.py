@@ -6,11 +6,14 @@ from doctor.exporter.kernels.strides import View, broadcast, dense, merged
 _KINDS = "Sum Mean Max Min Prod L1 L2 SumSquare"
 
 
+def reduced_axes(node: KernelNode) -> set[int]:
+    rank = len(node.input(0).shape)
+    axes = {axis % rank for axis in node.integers(1)}
+    return axes if axes or node.number("noop_with_empty_axes") else set(range(rank))
+
+
 def _reduce(node: KernelNode) -> str:
-    shape = node.input(0).shape
-    axes = {axis % len(shape) for axis in node.integers(1)}
-    if not axes and not node.number("noop_with_empty_axes"):
-        axes = set(range(len(shape)))
+    shape, axes = node.input(0).shape, reduced_axes(node)
     walks: list[object] = []
     for group in (sorted(set(range(len(shape))) - axes), sorted(axes)):
         view = View("$in0", [dense(shape)[axis] for axis in group])

@@ -1,11 +1,25 @@
 """Convolution and pools."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from doctor.exporter.kernels.node import Describe, KernelNode, call
 
 
-def _windows(node: KernelNode, kernel: tuple[int, ...]) -> list[tuple[int, ...]]:
+class Window(NamedTuple):
+    """Along one axis. `before` and `after` are the padding."""
+
+    size: int
+    results: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+
+def windows_of(node: KernelNode, kernel: Sequence[int]) -> list[Window]:
     """One window for the rows and one for the columns. A 1D operator has a single row."""
     sizes, results, rank = node.input(0).shape[2:], node.output.shape[2:], len(kernel)
     if rank not in (1, 2):
@@ -14,7 +28,7 @@ def _windows(node: KernelNode, kernel: tuple[int, ...]) -> list[tuple[int, ...]]
     dilations = node.attributes.get("dilations", [1] * rank)
     pads = node.attributes.get("pads", [0] * 2 * rank)
     auto_pad = node.choice("auto_pad", ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
-    windows: list[tuple[int, ...]] = [(1, 1, 1, 1, 1, 0, 0)] * (2 - rank)
+    windows = [Window(1, 1, 1, 1, 1, 0, 0)] * (2 - rank)
     for i in range(rank):
         before, after = pads[i], pads[rank + i]
         if auto_pad.startswith("SAME"):
@@ -22,7 +36,8 @@ def _windows(node: KernelNode, kernel: tuple[int, ...]) -> list[tuple[int, ...]]
             total = max(reach - sizes[i], 0)
             before = (total + (auto_pad == "SAME_LOWER")) // 2
             after = total - before
-        windows.append((sizes[i], results[i], kernel[i], strides[i], dilations[i], before, after))
+        sizing = sizes[i], results[i], kernel[i], strides[i], dilations[i]
+        windows.append(Window(*sizing, before, after))
     return windows
 
 
@@ -30,14 +45,14 @@ def _conv(node: KernelNode) -> str:
     node.require_float()
     filters, _, *kernel = node.input(1).shape
     sizes = *node.input(0).shape[:2], filters, node.number("group", 1)
-    return call("conv", *sizes, *_windows(node, tuple(kernel)), *node.tensors([0, 1, 2]))
+    return call("conv", *sizes, *windows_of(node, kernel), *node.tensors([0, 1, 2]))
 
 
 def _pool(node: KernelNode) -> str:
     node.require_float()
     if node.has_output(1):
         node.refuse("it has an indices output")
-    layout = math.prod(node.output.shape[:2]), *_windows(node, node.attributes["kernel_shape"])
+    layout = math.prod(node.output.shape[:2]), *windows_of(node, node.attributes["kernel_shape"])
     if node.op_type == "MaxPool":
         return call("max_pool", *layout, *node.tensors([0]))
     return call("average_pool", *layout, node.number("count_include_pad"), *node.tensors([0]))

@@ -55,7 +55,7 @@ def match_ports(
     names = identifiers("in", (spec.name for spec in source.inputs))
     for number, (spec, name) in enumerate(zip(source.inputs, names, strict=True)):
         state = name if spec.name in settings.state else None
-        camera = settings.channels_last and len(spec.shape) == 4 and not state
+        camera = settings.is_channels_last(spec)
         symbol = transposed = None
         if spec.name in source.used:
             symbol, transposed = _declared(result["inputs"], number, spec, "input")

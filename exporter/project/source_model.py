@@ -1,10 +1,12 @@
 """What an export needs to know about fixed.onnx, and the check of the settings against it."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from doctor.exporter.c_text import C_TYPES, check_name
@@ -55,6 +57,26 @@ def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) ->
         fits_stock_recipe=is_stock,
         calls=_kernel_calls(graph, values, set(settings.own_kernels), path.parent),
         types={} if is_stock else _output_types(graph, values),
+    )
+    _check_settings(settings, source)
+    return source
+
+
+def describe_graph(
+    graph: ir.Graph, node_names: Sequence[str], settings: ExportSettings
+) -> SourceModel:
+    """For a tuned program, of which Aidge sees only the buffers."""
+    read = {value.name or "" for value in graph.inputs if value.uses() or value.is_graph_output()}
+    source = SourceModel(
+        inputs=tuple(_spec(ir.to_proto(value)) for value in graph.inputs),
+        outputs=tuple(_spec(ir.to_proto(value)) for value in graph.outputs),
+        constants={},
+        constant_nodes=frozenset(),
+        used=frozenset(read),
+        node_names=tuple(node_names),
+        fits_stock_recipe=False,
+        calls={},
+        types={},
     )
     _check_settings(settings, source)
     return source

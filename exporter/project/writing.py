@@ -3,7 +3,6 @@
 import functools
 import re
 import shutil
-import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,21 +18,26 @@ from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
 from doctor.exporter.toolchain import float_flags
 from doctor.exporter.toolchain.boards import BOARDS
+from doctor.exporter.tuning.plan import Plan
 
 if TYPE_CHECKING:
     from doctor.exporter.aidge.child.protocol import Generated
 
 TEMPLATES = Path(__file__).parent / "templates"
-KERNELS = Path(__file__).parents[1] / "kernels"
+KERNELS = {
+    "own": Path(__file__).parents[1] / "kernels",
+    "tuned": Path(__file__).parents[1] / "tuning/kernels",
+}
 RENDERED = (
     "Makefile",
     "CMakeLists.txt",
     "README.md",
     "NOTICE",
     "src/model.cpp",
+    "src/prelude.hpp",
     "tools/binding.cpp",
 )
-COPIED = ("src/prelude.hpp", "src/float_mode.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+COPIED = ("src/float_mode.hpp", "tools/run_model.cpp", "tools/runner.hpp")
 LARGEST_LISTED = 5
 LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
@@ -49,18 +53,26 @@ def write_project(
     result: "Generated",
     version: str,
     log: str,
+    plan: Plan | None = None,
 ) -> Export:
-    """`scratch` and `result` are what the Aidge child left."""
+    """`scratch` and `result` are what the Aidge child left. A tuned program also has a plan."""
     inputs, outputs = match_ports(source, settings, result)
     layers = tuple(
-        Layer(item["name"], item["kind"], tuple(source.node_names[i] for i in item["origins"]))
+        Layer(
+            item["name"],
+            item["kind"],
+            tuple(source.node_names[i] for i in item["origins"]),
+            item.get("multiply_adds", 0),
+        )
         for item in result["layers"]
     )
     weights = [*result["weights"], *_append_constants(scratch / "weights.bin", source, outputs)]
-    own_headers = sorted({call.header for call in source.calls.values()})
+    own_headers = plan.headers if plan else {f"own/{call.header}" for call in source.calls.values()}
     configurations = scratch / "out/dnn/include/layers"
     code = [
-        without_tables(_tidy(item["code"]), configurations / f"{item['name']}.h")
+        _indented(item["code"].splitlines())
+        if plan
+        else without_tables(_tidy(item["code"]), configurations / f"{item['name']}.h")
         for item in result["layers"]
     ]
     values = {
@@ -74,9 +86,11 @@ def write_project(
         "forward": result,
         "weights": weights,
         "headers": _aidge_headers(result["headers"]),
-        "own_headers": own_headers,
+        "own_headers": sorted(own_headers),
+        "plan": plan,
+        "threads": plan.tuning.threads if plan else 1,
         "layers": list(zip(layers, code, strict=True)),
-        "float_flags": float_flags.IEEE,
+        "float_flags": float_flags.AS_WRITTEN if plan else float_flags.IEEE,
         "inline_kernels": len(layers) <= MOST_LAYERS_INLINED,
     }
     for part in ("include", "src", "tools"):
@@ -86,10 +100,10 @@ def write_project(
     _render(folder / "include" / f"{settings.name}.h", "api.h", values)
     for path in COPIED:
         shutil.copyfile(TEMPLATES / Path(path).name, folder / path)
-    if own_headers:
-        (folder / "src/own").mkdir()
-        for header in KERNELS.glob("*.hpp"):
-            shutil.copyfile(header, folder / "src/own" / header.name)
+    for family in {Path(header).parent.name for header in own_headers}:
+        (folder / "src" / family).mkdir()
+        for header in KERNELS[family].glob("*.hpp"):
+            shutil.copyfile(header, folder / "src" / family / header.name)
     shutil.move(scratch / "weights.bin", folder / "src" / f"{settings.name}_weights.bin")
     if layers:
         shutil.move(scratch / "out/dnn/include", folder / "aidge")
@@ -113,6 +127,7 @@ def write_project(
             for layer, item in zip(layers, result["layers"], strict=True)
         ),
         largest_weights=_largest(_weight_sizes(source, result["layers"], weights)),
+        tuning=plan.tuning if plan else None,
         portable_recipe=source.fits_stock_recipe,
         aidge_version=version,
         log=log,
@@ -143,8 +158,11 @@ def _aidge_headers(headers: list[str]) -> list[str]:
 
 
 def _tidy(code: str) -> str:
-    lines = DEBUG_DUMP.sub("", code).splitlines()
-    return textwrap.indent("\n".join(line.strip() for line in lines if line.strip()), "    ")
+    return _indented(line.strip() for line in DEBUG_DUMP.sub("", code).splitlines())
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "\n".join(f"    {line}" for line in lines if line.strip())
 
 
 def _buffer_bytes(port: Parameter) -> int:

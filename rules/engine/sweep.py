@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -47,8 +47,16 @@ class BrokenNode(InvalidModelError):
 
 
 class Sweeper:
-    def __init__(self, space: Workspace, rules: Sequence[Rule], plan: Plan) -> None:
+    def __init__(
+        self,
+        space: Workspace,
+        rules: Sequence[Rule],
+        plan: Plan,
+        is_spared: Callable[[Rule, Node], bool] | None = None,
+    ) -> None:
+        """`is_spared` says where a rule is to leave a node alone."""
         self.space = space
+        self._is_spared = is_spared
         self.refusals: dict[ir.Node, Refusal] = {}
         self._rules = [rule for rule in rules if rule.name not in space.options.ignore]
         self._ignored = [rule for rule in rules if rule.name in space.options.ignore]
@@ -137,6 +145,8 @@ class Sweeper:
 
     def detect(self, rule: Rule, n: Node) -> Match | None:
         try:
+            if self._is_spared and self._is_spared(rule, n):
+                return None
             found = rule.detector(n) if rule.detector else True
         except NotStatic:
             return None

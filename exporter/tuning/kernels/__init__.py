@@ -1,0 +1,1 @@
+"""The tuned kernels, beside the Python that writes the calls to each."""

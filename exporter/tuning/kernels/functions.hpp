@@ -1,0 +1,145 @@
+// Functions of each lane. They are good to a few units in the last place over all floats, and keep
+// infinities and NaN. Each polynomial is the minimax fit over the range that its comment gives.
+#pragma once
+
+#include "vectors.hpp"
+
+namespace {
+namespace tuned {
+
+constexpr float INFINITE = std::numeric_limits<float>::infinity();
+constexpr float NOT_A_NUMBER = std::numeric_limits<float>::quiet_NaN();
+constexpr std::int32_t SIGN_BIT = std::numeric_limits<std::int32_t>::min();
+constexpr int FRACTION_BITS = 23, EXPONENT_BIAS = 127;
+// ln 2 in two parts. The first has so few digits that a whole multiple of it is exact.
+constexpr float LN2_HIGH = 0x1.62ep-1f, LN2_LOW = 3.1946185e-5f;
+
+TUNED_INLINE inline Vector absolute(Vector x) { return Vector(Integers(x) & ~SIGN_BIT); }
+TUNED_INLINE inline Vector larger(Vector a, Vector b) { return b != b ? b : at_least(a, b); }
+TUNED_INLINE inline Vector smaller(Vector a, Vector b) { return b != b ? b : at_most(a, b); }
+
+// A bool is computed with as 1 or 0.
+TUNED_INLINE inline Vector truth(Integers mask) { return Vector(mask & Integers(splat(1))); }
+
+TUNED_INLINE inline Vector with_sign_of(Vector x, Vector magnitude)
+{
+    return Vector(Integers(magnitude) | (Integers(x) & SIGN_BIT));
+}
+
+TUNED_INLINE inline Vector floor(Vector x) { return rounded(x) - truth(rounded(x) > x); }
+TUNED_INLINE inline Vector ceil(Vector x) { return -floor(-x); }
+
+// The constant term comes first.
+template <typename... Higher>
+TUNED_INLINE inline Vector polynomial(Vector x, float constant, Higher... higher)
+{
+    if constexpr (sizeof...(higher) == 0)
+        return splat(constant);
+    else
+        return multiply_add(polynomial(x, higher...), x, splat(constant));
+}
+
+TUNED_INLINE inline Vector power_of_two(Integers exponent)
+{
+    return Vector(((exponent + EXPONENT_BIAS) & 0xff) << FRACTION_BITS);
+}
+
+// e^x as fraction * 2^exponent, for x from -104 to 89.
+struct Exponential {
+    Vector fraction;
+    Integers exponent;
+};
+
+TUNED_INLINE inline Exponential split_exp(Vector x)
+{
+    constexpr float ROUNDER = 0x1.8p23f; // adding it leaves a whole number in the lowest bits
+    const Vector shifted = multiply_add(x, splat(1.442695f), splat(ROUNDER));
+    const Vector whole = shifted - ROUNDER;
+    const Vector rest =
+        multiply_add(whole, splat(-LN2_LOW), multiply_add(whole, splat(-LN2_HIGH), x));
+    // For |rest| up to ln 2 / 2.
+    return {polynomial(rest, 1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368735f,
+                       0.0013814559f),
+            (Integers(shifted) & 0xffff) - (Integers(shifted) & 0x8000) * 2};
+}
+
+// For x from -87 to 88, where the result is a normal float.
+TUNED_INLINE inline Vector exp_in_range(Vector x)
+{
+    const Exponential parts = split_exp(x);
+    return parts.fraction * power_of_two(parts.exponent);
+}
+
+TUNED_INLINE inline Vector exp(Vector x)
+{
+    // A product that underflows is very slow on x86, and a masked softmax has many.
+    const Integers is_zero = x < -104.0f;
+    const Exponential parts = split_exp(is_zero ? Vector{} : at_most(x, splat(89)));
+    // Two factors reach the denormals and infinity.
+    const Integers half = parts.exponent >> 1;
+    const Vector y = parts.fraction * power_of_two(half) * power_of_two(parts.exponent - half);
+    return is_zero ? Vector{} : y;
+}
+
+// Below -87 it is 0, where the true value is less than 2e-38.
+TUNED_INLINE inline Vector sigmoid(Vector x)
+{
+    const Vector y = 1.0f / (1.0f + exp_in_range(at_most(at_least(-x, splat(-87)), splat(87))));
+    return x < -87.0f ? Vector{} : y;
+}
+
+TUNED_INLINE inline Vector tanh(Vector x)
+{
+    const Vector size = at_most(absolute(x), splat(10)), square = size * size;
+    // For a size up to 0.6.
+    const Vector small = size * polynomial(square, 1.0f, -0.333333f, 0.13331959f, -0.053786684f,
+                                           0.020805385f, -0.005905868f);
+    const Vector large = 1.0f - 2.0f / (exp_in_range(size + size) + 1.0f);
+    return with_sign_of(x, size < 0.6f ? small : large);
+}
+
+TUNED_INLINE inline Vector erf(Vector x)
+{
+    const Vector size = at_most(absolute(x), splat(4));
+    // For a size up to 1.
+    const Vector small = size * polynomial(size * size, 1.1283791f, -0.37612355f, 0.112804115f,
+                                           -0.026717708f, 0.0049247895f, -0.0005660156f);
+    // ln(1 - erf), for a size from 1 to 4.
+    const Vector tail = polynomial(size, -0.002671718f, -1.1174384f, -0.65448904f, -0.08863412f,
+                                   0.014778101f, -0.0011504195f);
+    return with_sign_of(x, size < 1.0f ? small : 1.0f - exp_in_range(tail));
+}
+
+TUNED_INLINE inline Vector log(Vector x)
+{
+    const Integers is_denormal = x < std::numeric_limits<float>::min();
+    const Integers bits = Integers(absolute(is_denormal ? x * 0x1p23f : x));
+    // x = m * 2^exponent, with m between sqrt(1/2) and sqrt(2).
+    const Integers exponent = (bits - Integers(splat(0.70710677f))) >> FRACTION_BITS;
+    const Vector m = Vector(bits - exponent * (1 << FRACTION_BITS));
+    const Vector whole = __builtin_convertvector(exponent - (is_denormal & FRACTION_BITS), Vector);
+    const Vector s = (m - 1.0f) / (m + 1.0f);
+    // 2 atanh(s), for |s| up to 0.172.
+    const Vector of_m = s * polynomial(s * s, 2.0f, 0.66666776f, 0.39977443f, 0.29874596f);
+    const Vector y = multiply_add(whole, splat(LN2_HIGH), multiply_add(whole, splat(LN2_LOW), of_m));
+    const Vector special = x == 0.0f ? splat(-INFINITE) : x < 0.0f ? splat(NOT_A_NUMBER) : x;
+    return (x > 0.0f) & (x < INFINITE) ? y : special;
+}
+
+// The rare functions go to the C library, one lane after another.
+inline Vector power(Vector base, Vector exponent)
+{
+    for (int lane = 0; lane < LANES; ++lane)
+        base[lane] = std::pow(base[lane], exponent[lane]);
+    return base;
+}
+
+inline Vector asin(Vector x)
+{
+    for (int lane = 0; lane < LANES; ++lane)
+        x[lane] = std::asin(x[lane]);
+    return x;
+}
+
+} // namespace tuned
+} // namespace

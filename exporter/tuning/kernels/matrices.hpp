@@ -1,0 +1,142 @@
+// Every kernel sees a tensor as rows and columns, and puts a vector across the columns.
+// The steps through memory are types, so a slice, a transposition or a broadcast costs no copy.
+#pragma once
+
+#include "functions.hpp"
+
+namespace {
+namespace tuned {
+
+template <Size LENGTH, Size DISTANCE> struct Axis {
+    static constexpr Size COUNT = LENGTH, STEP = DISTANCE;
+    static constexpr bool IS_DENSE = STEP == 1, IS_BROADCAST = STEP == 0;
+
+    TUNED_INLINE static Size offset(Size index) { return index * STEP; }
+};
+
+// An axis whose offsets are in a table: a Gather, a Resize or a mirrored border.
+template <Size LENGTH, const std::int32_t *OFFSETS> struct Listed {
+    static constexpr Size COUNT = LENGTH;
+    static constexpr bool IS_DENSE = false, IS_BROADCAST = false;
+
+    TUNED_INLINE static Size offset(Size index) { return OFFSETS[index]; }
+};
+
+// Axes that are counted through as one, the outermost first.
+template <typename... Parts> struct Axes {
+    static constexpr Size COUNT = 1;
+
+    TUNED_INLINE static Size offset(Size) { return 0; }
+};
+
+template <typename Outer, typename... Inner> struct Axes<Outer, Inner...> {
+    static constexpr Size COUNT = Outer::COUNT * Axes<Inner...>::COUNT;
+
+    TUNED_INLINE static Size offset(Size index)
+    {
+        constexpr std::size_t INNER = Axes<Inner...>::COUNT;
+        return Outer::offset(index / INNER) + Axes<Inner...>::offset(index % INNER);
+    }
+};
+
+// Elements of another type than float are converted as they are loaded and stored.
+template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
+    using Rows = RowAxes;
+    using Columns = ColumnAxis;
+    static constexpr bool IS_DENSE = Columns::IS_DENSE && std::is_same_v<const T, const float>;
+
+    T *data;
+
+    TUNED_INLINE T &at(Size row, Size column) const
+    {
+        return data[Rows::offset(row) + Columns::offset(column)];
+    }
+
+    template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT> lanes, Size row, Size column) const
+    {
+        if constexpr (IS_DENSE) {
+            return tuned::load(lanes, &at(row, column));
+        } else if constexpr (Columns::IS_BROADCAST) {
+            return splat(float(at(row, 0)));
+        } else {
+            return gathered<COUNT>(data + Rows::offset(row), column,
+                                   std::make_integer_sequence<int, LANES>{});
+        }
+    }
+
+    template <int COUNT>
+    TUNED_INLINE void store(Lanes<COUNT> lanes, Size row, Size column, Vector x) const
+    {
+        if constexpr (IS_DENSE) {
+            tuned::store(lanes, &at(row, column), x);
+        } else {
+            T *start = data + Rows::offset(row);
+            TUNED_UNROLL for (int lane = 0; lane < COUNT; ++lane)
+                start[Columns::offset(column + lane)] = T(x[lane]);
+        }
+    }
+
+private:
+    template <int COUNT, int... LANE>
+    TUNED_INLINE static Vector gathered(T *row, Size column, std::integer_sequence<int, LANE...>)
+    {
+        return Vector{(LANE < COUNT ? float(row[Columns::offset(column + LANE)]) : 0.0f)...};
+    }
+};
+
+// A Formula is generated from the elementwise nodes that were fused. It has a function `of` that
+// takes vectors, and IS_SHORT, which says whether that is worth repeating in the code.
+
+// Returns source(lanes, row, column): the formula of the operands at that place.
+template <typename Formula, typename... Operands> auto source(Operands... operands)
+{
+    return [=](auto lanes, Size row, Size column) TUNED_INLINE {
+        return Formula::of(operands.load(lanes, row, column)...);
+    };
+}
+
+template <typename Formula, typename Put> struct Sink : Put {
+    static constexpr bool IS_SHORT = Formula::IS_SHORT;
+};
+
+// Returns sink(lanes, row, column, x), which stores the formula of x and the operands. This is how
+// a bias, an activation and a residual join a layer while its sums are still in registers.
+template <typename Formula, typename Result, typename... Operands>
+auto sink(Result result, Operands... operands)
+{
+    auto put = [=](auto lanes, Size row, Size column, Vector x) TUNED_INLINE {
+        result.store(lanes, row, column, Formula::of(x, operands.load(lanes, row, column)...));
+    };
+    return Sink<Formula, decltype(put)>{put};
+}
+
+struct Unchanged {
+    static constexpr bool IS_SHORT = true;
+
+    TUNED_INLINE static Vector of(Vector x) { return x; }
+};
+
+// Hands a tile of sums, from this row and column on, to a sink.
+template <int ROWS, int WIDTH, typename Sink>
+TUNED_INLINE inline void put_tile(const Sink &sink, Size row, Size column,
+                                  const Vector (&sums)[ROWS][pieces_of(WIDTH, LANES)])
+{
+    if constexpr (Sink::IS_SHORT) {
+        TUNED_UNROLL for (int r = 0; r < ROWS; ++r)
+            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+                sink(lanes, row + r, column + v * LANES, sums[r][v]);
+            });
+    } else {
+        // A loop needs them in memory. The copy lets `sums` itself stay in registers.
+        Vector stored[ROWS][pieces_of(WIDTH, LANES)];
+        TUNED_UNROLL for (int r = 0; r < ROWS; ++r)
+            for_registers<WIDTH>([&](auto, int v) TUNED_INLINE { stored[r][v] = sums[r][v]; });
+        TUNED_ROLLED for (int r = 0; r < ROWS; ++r)
+            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+                sink(lanes, row + r, column + v * LANES, stored[r][v]);
+            });
+    }
+}
+
+} // namespace tuned
+} // namespace

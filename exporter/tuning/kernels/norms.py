@@ -1,0 +1,48 @@
+"""Softmax and LayerNormalization."""
+
+from doctor.exporter.tuning import passes
+from doctor.exporter.tuning.formulas import literal
+from doctor.exporter.tuning.fusion import Fused
+from doctor.exporter.tuning.plan import statement, template
+from doctor.exporter.tuning.views import View, merged
+
+_HEADER = "tuned/norms.hpp"
+_LENGTH_OF_A_SOFTMAX = 40  # in instructions
+
+
+def softmax(fused: Fused) -> None:
+    node, plan = fused.node, fused.plan
+    x, axis = fused.places.even(node.input(0)), node.axis(-1)
+    y = fused.places.new(node.output, x.order, [x])
+    others = [other for other in x.order if other != axis]
+    lines = merged([view.transposed(*others) for view in (x, y)])
+    x, y = (
+        View(
+            view.buffer,
+            (*line.shape, view.shape[axis]),
+            (*line.steps, view.steps[axis]),
+            view.offset,
+        )
+        for view, line in zip((x, y), lines, strict=True)
+    )
+    kernel, columns = "softmax_of_rows", passes.cheapest_columns([x, y], _LENGTH_OF_A_SOFTMAX)
+    if columns != x.rank - 1:
+        kernel = template("softmax_of_columns", x.shape[-1])
+        x, y = x.with_last(columns), y.with_last(columns)
+    plan.add("Softmax", _HEADER, statement(kernel, plan.matrix(x), plan.matrix(y, is_written=True)))
+
+
+def layer_norm(fused: Fused) -> None:
+    """Over the last axis. A rule takes the other forms apart."""
+    node, plan, last = fused.node, fused.plan, len(fused.node.output.shape) - 1
+    x = fused.places.contiguous(node.input(0), last)
+    order = [*(axis for axis in x.order if axis != last), last]
+    terms = [view for view in map(fused.optional, (1, 2)) if view]
+    sink = fused.sink(order, [x], "{0} * {1} + {2}" if terms[1:] else "{0} * {1}", *terms)
+    code = statement(
+        "layer_norm",
+        plan.matrix(x.transposed(*order)),
+        literal(node.attributes.get("epsilon", 1e-5)),
+        sink.text(plan, lambda view: view.transposed(*order)),
+    )
+    plan.add("LayerNormalization", _HEADER, code)

@@ -1,0 +1,26 @@
+"""Weights in the order in which the kernels read them. It is the same for every processor."""
+
+import numpy as np
+
+PANEL, PANEL_ALIGNMENT = 16, 4  # as in products.hpp
+
+
+def round_up(total: int, multiple: int) -> int:
+    return -(-total // multiple) * multiple
+
+
+def padded_columns(matrices: np.ndarray, multiple: int) -> np.ndarray:
+    spare = -matrices.shape[-1] % multiple
+    return np.pad(matrices, [(0, 0)] * (matrices.ndim - 1) + [(0, spare)]) if spare else matrices
+
+
+def packed(matrices: np.ndarray) -> np.ndarray:
+    """From [..., depth, columns]: each matrix as panels of columns, and each panel by depth."""
+    depth = matrices.shape[-2]
+    padded = padded_columns(matrices, PANEL_ALIGNMENT).reshape(
+        -1, depth, round_up(matrices.shape[-1], PANEL_ALIGNMENT)
+    )
+    count, whole = len(padded), padded.shape[-1] // PANEL * PANEL
+    panels = padded[..., :whole].reshape(count, depth, whole // PANEL, PANEL).swapaxes(1, 2)
+    parts = [panels.reshape(count, -1), padded[..., whole:].reshape(count, -1)]
+    return np.concatenate(parts, axis=1, dtype=np.float32).ravel()

@@ -1,0 +1,83 @@
+"""MatMul and Gemm, and the call that they share with convolutions."""
+
+import math
+
+import numpy as np
+
+from doctor.exporter.tuning.formulas import Term
+from doctor.exporter.tuning.fusion import Fused
+from doctor.exporter.tuning.kernels.packing import PANEL, packed
+from doctor.exporter.tuning.passes import arranged
+from doctor.exporter.tuning.plan import Plan, statement, template
+from doctor.exporter.tuning.views import View, merged
+
+HEADER = "tuned/products.hpp"
+
+
+def multiply(sizes: tuple[int, int, int], left: str, right: str, sink: str) -> str:
+    """`sizes` are the number of products, and the rows and columns of each."""
+    return statement(template("multiply", *sizes), left, right, sink)
+
+
+def patches(plan: Plan, view: View, depth_axes: int = 1) -> str:
+    """The left operand. The view's last axes are summed over, and the others are the rows."""
+    view, rows = plan.stored(view), view.rank - depth_axes
+    (depth,) = merged([view.transposed(*range(rows, view.rank))])
+    runs = plan.axes(depth, range(depth.rank - 1))
+    run = plan.axis(depth.shape[-1], depth.steps[-1]) if depth.rank else plan.axis(1, 1)
+    return (
+        template("Patches", plan.axes(view, range(rows)), runs, run) + f"{{{plan.pointer(view)}}}"
+    )
+
+
+def packed_weights(plan: Plan, matrices: np.ndarray) -> str:
+    """The right operand, from constants of [..., depth, columns]."""
+    return template("Packed", *matrices.shape[-2:]) + f"{{{plan.weight(packed(matrices))}}}"
+
+
+def matmul(fused: Fused) -> None:
+    a, b = (fused.places.even(fused.node.input(index)) for index in (0, 1))
+    _product(fused, a, b, "{0}")
+
+
+def gemm(fused: Fused) -> None:
+    node = fused.node
+    a, b = (fused.places.even(node.input(index)) for index in (0, 1))
+    a = a.transposed(1, 0) if node.number("transA") else a
+    b = b.transposed(1, 0) if node.number("transB") else b
+    alpha, beta = node.attributes.get("alpha", 1.0), node.attributes.get("beta", 1.0)
+    expression = "{0}" if alpha == 1 else "{0} * {1}"
+    if (bias := fused.optional(2)) and beta:
+        expression += " + {3}" if beta == 1 else " + {2} * {3}"
+    _product(fused, a, b, expression, alpha, beta, bias or 0.0)
+
+
+def _product(fused: Fused, a: View, b: View, expression: str, *terms: Term) -> None:
+    plan, rank = fused.plan, len(fused.node.output.shape)
+    order = list(range(rank))
+    is_narrow = b.shape[-1] < min(PANEL, a.shape[-2])
+    if a.is_constant and (is_narrow or not b.is_contiguous(b.rank - 1)):
+        # Constants on the right are packed, so this computes the transposed product.
+        a, b = b.with_last(b.rank - 1, b.rank - 2), a.with_last(a.rank - 1, a.rank - 2)
+        order[-2:] = rank - 1, rank - 2
+    if not b.is_constant and not b.is_contiguous(b.rank - 1):
+        b = arranged(plan, b)
+    sink = fused.sink(order, [a, b], expression, *terms)
+    *batch, rows, columns = (sink.result.shape[axis] for axis in order)
+    depth, count = a.shape[-1], math.prod(batch)
+    products = 1 if math.prod(b.shape[:-2]) == 1 else count
+    code = multiply(
+        (products, count * rows // products, columns),
+        patches(plan, a.broadcast([*batch, rows, depth])),
+        _right(plan, b, batch, products),
+        sink.text(plan, lambda view: view.transposed(*order)),
+    )
+    plan.add(fused.node.op_type, HEADER, code, sink.result.size * depth)
+
+
+def _right(plan: Plan, b: View, batch: list[int], products: int) -> str:
+    if b.is_constant and math.prod(b.shape[:-2]) == products:
+        return packed_weights(plan, b.array())
+    b = plan.stored(b).broadcast([*batch, *b.shape[-2:]])
+    computed = template("Computed", plan.axes(b, range(len(batch))), b.steps[-2])
+    return f"{computed}{{{plan.pointer(b)}}}"

@@ -1,0 +1,115 @@
+// Sums and extremes, along the rows or down the columns.
+#pragma once
+
+#include "matrices.hpp"
+#include "tasks.hpp"
+
+namespace {
+namespace tuned {
+
+struct Sum {
+    static constexpr float START = 0;
+    TUNED_INLINE static Vector join(Vector a, Vector b) { return a + b; }
+};
+
+struct Max {
+    static constexpr float START = -INFINITE;
+    TUNED_INLINE static Vector join(Vector a, Vector b) { return larger(a, b); }
+};
+
+struct Min {
+    static constexpr float START = INFINITE;
+    TUNED_INLINE static Vector join(Vector a, Vector b) { return smaller(a, b); }
+};
+
+// A long sum is made of subtotals of this many terms, or it would lose digits.
+constexpr int SUBTOTAL = 256;
+
+template <int DISTANCE> struct Opposite {
+    static constexpr int source(int lane) { return lane ^ DISTANCE; }
+};
+
+// Every lane of the result joins all the lanes of `x`.
+template <typename Kind, int DISTANCE = LANES / 2> TUNED_INLINE inline Vector across_lanes(Vector x)
+{
+    if constexpr (DISTANCE == 0)
+        return x;
+    else
+        return across_lanes<Kind, DISTANCE / 2>(Kind::join(x, shuffled<Opposite<DISTANCE>>(x, x)));
+}
+
+// Joins term(i) for each i below COUNT. Four chains of them overlap in the processor.
+template <typename Kind, Size COUNT, typename Term> TUNED_INLINE inline Vector joined(Term term)
+{
+    constexpr int CHAINS = COUNT < 16 ? 1 : 4;
+    Vector total = splat(Kind::START);
+    for_pieces<COUNT, SUBTOTAL>([&](auto length, Size first) TUNED_INLINE {
+        Vector chains[CHAINS];
+        TUNED_UNROLL for (int chain = 0; chain < CHAINS; ++chain)
+            chains[chain] = splat(Kind::START);
+        for_pieces<length, CHAINS>([&](auto count, Size i) TUNED_INLINE {
+            TUNED_UNROLL for (int chain = 0; chain < count; ++chain)
+                chains[chain] = Kind::join(chains[chain], term(first + i + chain));
+        });
+        TUNED_UNROLL for (int chain = 1; chain < CHAINS; ++chain)
+            chains[0] = Kind::join(chains[0], chains[chain]);
+        total = COUNT > SUBTOTAL ? Kind::join(total, chains[0]) : chains[0];
+    });
+    return total;
+}
+
+// Joins term(lanes, column) over a row, but not yet across the lanes.
+template <typename Kind, Size COLUMNS, typename Term> TUNED_INLINE inline Vector along_row(Term term)
+{
+    constexpr Size WHOLE = COLUMNS / LANES;
+    Vector total = splat(Kind::START);
+    if constexpr (WHOLE > 0)
+        total = joined<Kind, WHOLE>([&](Size v) TUNED_INLINE { return term(ALL_LANES, v * LANES); });
+    if constexpr (constexpr Lanes<COLUMNS % LANES> REST; REST > 0)
+        total = Kind::join(total, filled(REST, term(REST, WHOLE * LANES), Kind::START));
+    return total;
+}
+
+// Each of the RESULTS joins all that is in LENGTH rows.
+template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
+TUNED_KERNEL void reduce_rows(Source source, Sink sink)
+{
+    for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
+        const Vector total = joined<Kind, LENGTH>([&](Size i) TUNED_INLINE {
+            return along_row<Kind, COLUMNS>([&](auto lanes, Size column) TUNED_INLINE {
+                return source(lanes, result * LENGTH + i, column);
+            });
+        });
+        sink(Lanes<1>{}, result, 0, across_lanes<Kind>(total));
+    });
+}
+
+// Each of the RESULTS is a row, whose every column joins that column of LENGTH rows.
+template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
+TUNED_KERNEL void reduce_columns(Source source, Sink sink)
+{
+    constexpr int MOST_VECTORS = 8;
+    for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
+        for_pieces<COLUMNS, MOST_VECTORS * LANES>([&](auto width, Size column) TUNED_INLINE {
+            constexpr int VECTORS = pieces_of(width, LANES);
+            Vector totals[1][VECTORS], subtotals[VECTORS];
+            TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
+                totals[0][v] = splat(Kind::START);
+            TUNED_ROLLED for (Size first = 0; first < LENGTH; first += SUBTOTAL) {
+                TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
+                    subtotals[v] = splat(Kind::START);
+                TUNED_ROLLED for (Size i = first; i < std::min(first + SUBTOTAL, LENGTH); ++i)
+                    for_registers<width>([&](auto lanes, int v) TUNED_INLINE {
+                        const Vector x = source(lanes, result * LENGTH + i, column + v * LANES);
+                        subtotals[v] = Kind::join(subtotals[v], x);
+                    });
+                TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
+                    totals[0][v] = Kind::join(totals[0][v], subtotals[v]);
+            }
+            put_tile<1, width>(sink, result, column, totals);
+        });
+    });
+}
+
+} // namespace tuned
+} // namespace

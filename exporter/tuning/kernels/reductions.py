@@ -1,0 +1,56 @@
+"""Sums, means and extremes over some axes, and pools over a whole map."""
+
+import math
+
+from doctor.exporter.kernels import KernelNode
+from doctor.exporter.kernels.reductions import reduced_axes
+from doctor.exporter.tuning import passes
+from doctor.exporter.tuning.fusion import Fused, Sink, leading_order
+from doctor.exporter.tuning.plan import statement, template
+from doctor.exporter.tuning.views import View
+
+_KINDS = {
+    **dict.fromkeys(["ReduceSum", "ReduceMean", "GlobalAveragePool", "AveragePool"], "Sum"),
+    "ReduceMax": "Max",
+    "ReduceMin": "Min",
+}
+
+
+def is_reduction(node: KernelNode) -> bool:
+    if node.op_type not in _KINDS or node.input(0).dtype != "float32":
+        return False
+    if node.op_type != "AveragePool":
+        return True
+    is_padded = any(node.attributes.get("pads", ())) or "SAME" in node.attributes.get(
+        "auto_pad", ""
+    )
+    return tuple(node.attributes["kernel_shape"]) == node.input(0).shape[2:] and not is_padded
+
+
+def reduce(fused: Fused) -> None:
+    node, plan, shape = fused.node, fused.plan, fused.node.input(0).shape
+    is_pool = node.op_type.endswith("Pool")
+    axes = set(range(2, len(shape))) if is_pool else reduced_axes(node)
+    count = math.prod(shape[axis] for axis in axes)
+    formula = fused.source(node.input(0))
+    order = leading_order(formula)
+    result = View.fresh([1 if axis in axes else size for axis, size in enumerate(shape)], order)
+    fused.places.bind(node.output, result.reshaped(node.output.shape) or node.refuse("its shape"))
+
+    # The result repeats along the reduced axes, which keeps those from merging with the others.
+    result, *operands = passes.in_order(order, [result.broadcast(shape), *formula.operands])
+    columns = passes.cheapest_columns(operands or [result], formula.length)
+    kept = [axis for axis in range(result.rank) if result.steps[axis] and axis != columns]
+    joined = [axis for axis in range(result.rank) if not result.steps[axis] and axis != columns]
+    sizes = (math.prod(result.shape[axis] for axis in part) for part in (kept, joined, [columns]))
+    kernel = "reduce_columns" if result.steps[columns] else "reduce_rows"
+    written = result.transposed(*kept, columns)
+    written = written if result.steps[columns] else written.part(len(kept), 0, 1)
+    is_mean = is_pool or node.op_type == "ReduceMean"
+    sink = Sink.into(written, "{0} / {1}", count) if is_mean else Sink.into(written)
+    code = statement(
+        template(kernel, _KINDS[node.op_type], *sizes),
+        passes.source(plan, formula, [x.transposed(*kept, *joined, columns) for x in operands]),
+        sink.text(plan, lambda view: view),
+    )
+    plan.add(node.op_type, "tuned/reductions.hpp", code)

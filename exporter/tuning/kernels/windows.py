@@ -1,0 +1,62 @@
+"""An image and the windows over it, as kernels/windows.hpp takes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from doctor.exporter.kernels.windows import Window
+from doctor.exporter.tuning.passes import pad_into
+from doctor.exporter.tuning.plan import Plan, template
+from doctor.exporter.tuning.views import View, channels_last
+
+
+def as_image(view: View) -> View:
+    """With four axes. A signal has a single row."""
+    return view if view.rank == 4 else view.split(2, 1, view.shape[2])
+
+
+def as_pixels(view: View) -> View:
+    """A row for each pixel, and a column for each channel."""
+    return view.with_last(1)
+
+
+def reach(window: Window) -> int:
+    """The pixels that all its places cover together, with the padding."""
+    return (window.results - 1) * window.stride + (window.taps - 1) * window.dilation + 1
+
+
+@dataclass(frozen=True)
+class Image:
+    """A view of [images, channels, height, width], with the channels side by side."""
+
+    view: View
+    down: Window
+    across: Window
+
+    @property
+    def is_padded(self) -> bool:
+        return any(w.before > 0 or reach(w) - w.before > w.size for w in (self.down, self.across))
+
+    def windows(self) -> list[str]:
+        return [
+            template("Window", *window[:6], self.view.step(axis))
+            for axis, window in ((2, self.down), (3, self.across))
+        ]
+
+    def with_zeros_around(self, plan: Plan) -> "Image":
+        """A copy that holds its padding."""
+        down, across = (w._replace(size=reach(w), before=0) for w in (self.down, self.across))
+        result = View.fresh([*self.view.shape[:2], down.size, across.size], channels_last(4))
+        before = [0, 0, self.down.before, self.across.before]
+        pad_into(plan, self.view, result, before, View.of(np.zeros((), np.float32)))
+        return Image(result, down, across)
+
+    def patches(self) -> View:
+        """As [images, result row, result column, tap down, tap across, channels]. No padding."""
+        view, down, across = self.view, self.down, self.across
+        row, pixel = view.step(2), view.step(3)
+        shape = view.shape[0], down.results, across.results, down.taps, across.taps, view.shape[1]
+        moves = row * down.stride, pixel * across.stride
+        taps = row * down.dilation, pixel * across.dilation
+        offset = view.offset - down.before * row - across.before * pixel
+        return View(view.buffer, shape, (view.steps[0], *moves, *taps, view.steps[1]), offset)

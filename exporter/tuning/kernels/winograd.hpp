@@ -1,0 +1,168 @@
+// A 3x3 convolution of stride 1 by Winograd's minimal filtering.
+//
+// Each square of SIDE x SIDE results comes from one of SIDE + 2 inputs. That square and the weights
+// are transformed so that one product for each of its points replaces nine for each result: 16 for
+// 36 when SIDE is 2, and 36 for 144 when it is 4. winograd.py transforms the weights.
+#pragma once
+
+#include "products.hpp"
+#include "windows.hpp"
+
+namespace {
+namespace tuned {
+
+// The transforms along one axis, for the points 0, 1, -1 and infinity.
+TUNED_INLINE inline void to_points(const Vector (&x)[4], Vector (&y)[4])
+{
+    y[0] = x[0] - x[2];
+    y[1] = x[1] + x[2];
+    y[2] = x[2] - x[1];
+    y[3] = x[3] - x[1];
+}
+
+TUNED_INLINE inline void from_points(const Vector (&x)[4], Vector (&y)[2])
+{
+    y[0] = x[0] + x[1] + x[2];
+    y[1] = x[1] - x[2] + x[3];
+}
+
+// And for 0, 1, -1, 2, -2 and infinity.
+TUNED_INLINE inline void to_points(const Vector (&x)[6], Vector (&y)[6])
+{
+    const Vector even = multiply_add(x[2], splat(-4), x[4]);
+    const Vector odd = multiply_add(x[1], splat(-4), x[3]);
+    const Vector far_even = x[4] - x[2], far_odd = x[3] - x[1];
+    y[0] = multiply_add(x[0] - x[2], splat(4), far_even);
+    y[1] = even + odd;
+    y[2] = even - odd;
+    y[3] = multiply_add(far_odd, splat(2), far_even);
+    y[4] = multiply_add(far_odd, splat(-2), far_even);
+    y[5] = multiply_add(far_odd, splat(-4), x[5] - x[3]);
+}
+
+TUNED_INLINE inline void from_points(const Vector (&x)[6], Vector (&y)[4])
+{
+    const Vector even = x[1] + x[2], odd = x[1] - x[2];
+    const Vector far_even = x[3] + x[4], far_odd = x[3] - x[4];
+    y[0] = x[0] + even + far_even;
+    y[1] = multiply_add(far_odd, splat(2), odd);
+    y[2] = multiply_add(far_even, splat(4), even);
+    y[3] = multiply_add(far_odd, splat(8), odd) + x[5];
+}
+
+// SQUARES of them are transformed at a time, and STRIP filters. Each thread has its own part of
+// the scratch memory: a plane of inputs for each point, then a plane of products for each.
+template <int SIDE, Size SQUARES, Size STRIP, typename Images, typename Down, typename Across,
+          Size CHANNELS, Size FILTERS>
+struct Winograd {
+    static constexpr int SPAN = SIDE + 2, POINTS = SPAN * SPAN;
+    static constexpr Size DOWN = pieces_of(Down::RESULTS, SIDE), ACROSS = pieces_of(Across::RESULTS, SIDE);
+    static constexpr Size TOTAL = Images::COUNT * DOWN * ACROSS;
+    // One more cache line keeps the planes from competing for the same places in the cache.
+    static constexpr Size PITCH = round_up(CHANNELS, PANEL);
+    static constexpr Size INPUT_PLANE = SQUARES * PITCH + PANEL, PRODUCT_PLANE = SQUARES * STRIP + PANEL;
+    static constexpr Size SCRATCH = POINTS * (INPUT_PLANE + PRODUCT_PLANE);
+
+    struct Square {
+        Size image, y, x; // its first result
+    };
+
+    TUNED_INLINE static Square square(std::size_t number)
+    {
+        return {Size(number / (ACROSS * DOWN)), Size(number / ACROSS % DOWN * SIDE),
+                Size(number % ACROSS * SIDE)};
+    }
+
+    TUNED_KERNEL static void transform_inputs(const float *x, Square at, float *inputs)
+    {
+        const float *pixels[SPAN][SPAN];
+        for (int dy = 0; dy < SPAN; ++dy)
+            for (int dx = 0; dx < SPAN; ++dx) {
+                const Size row = Down::first(at.y) + dy, column = Across::first(at.x) + dx;
+                const Size offset = Images::offset(at.image) + row * Down::STEP + column * Across::STEP;
+                pixels[dy][dx] = Down::holds(row) && Across::holds(column) ? x + offset : ZEROS<CHANNELS>;
+            }
+        for_vectors<CHANNELS>([&](auto lanes, Size channel) TUNED_INLINE {
+            Vector halfway[SPAN][SPAN], line[SPAN], points[SPAN];
+            TUNED_ROLLED for (int dx = 0; dx < SPAN; ++dx) {
+                TUNED_UNROLL for (int dy = 0; dy < SPAN; ++dy)
+                    line[dy] = load(lanes, pixels[dy][dx] + channel);
+                to_points(line, points);
+                TUNED_UNROLL for (int i = 0; i < SPAN; ++i)
+                    halfway[i][dx] = points[i];
+            }
+            TUNED_ROLLED for (int i = 0; i < SPAN; ++i) {
+                to_points(halfway[i], points);
+                TUNED_UNROLL for (int j = 0; j < SPAN; ++j)
+                    store(ALL_LANES, inputs + (i * SPAN + j) * INPUT_PLANE + channel, points[j]);
+            }
+        });
+    }
+
+    template <int WIDTH, typename Sink>
+    TUNED_KERNEL static void transform_products(const float *products, Square at, Size filter,
+                                                const Sink &shared_sink)
+    {
+        const Sink sink = shared_sink;
+        const Size rows = std::min<Size>(SIDE, Down::RESULTS - at.y);
+        const Size first = (at.image * Down::RESULTS + at.y) * Across::RESULTS + at.x;
+        for_vectors<WIDTH>([&](auto lanes, Size column) TUNED_INLINE {
+            Vector halfway[SIDE][SPAN], line[SPAN], results[SIDE];
+            TUNED_ROLLED for (int j = 0; j < SPAN; ++j) {
+                TUNED_UNROLL for (int i = 0; i < SPAN; ++i)
+                    line[i] = load(lanes, products + (i * SPAN + j) * PRODUCT_PLANE + column);
+                from_points(line, results);
+                TUNED_UNROLL for (int dy = 0; dy < SIDE; ++dy)
+                    halfway[dy][j] = results[dy];
+            }
+            TUNED_ROLLED for (Size dy = 0; dy < rows; ++dy) {
+                from_points(halfway[dy], results);
+                TUNED_UNROLL for (int dx = 0; dx < SIDE; ++dx)
+                    if (Across::RESULTS % SIDE == 0 || at.x + dx < Across::RESULTS)
+                        sink(lanes, first + dy * Across::RESULTS + dx, filter + column, results[dx]);
+            }
+        });
+    }
+
+    // For WIDTH filters and COUNT squares. The weights are packed strip by strip, then by point.
+    template <Size COUNT, int WIDTH>
+    TUNED_INLINE static void multiply_points(const float *inputs, const float *weights, float *products)
+    {
+        using Left = Patches<Axes<Axis<COUNT, PITCH>>, Axes<>, Axis<CHANNELS, 1>>;
+        using Result = Matrix<float, Axes<Axis<COUNT, STRIP>>, Axis<WIDTH, 1>>;
+        const Packed<CHANNELS, WIDTH> right{weights};
+        TUNED_ROLLED for (int point = 0; point < POINTS; ++point)
+            multiply_alone<COUNT, WIDTH>(Left{inputs + point * INPUT_PLANE}, right, point,
+                                         sink<Unchanged>(Result{products + point * PRODUCT_PLANE}));
+    }
+
+    template <typename Sink>
+    TUNED_KERNEL static void run(const float *x, const float *weights, float *scratch, Sink sink)
+    {
+        constexpr Size BLOCKS = pieces_of(TOTAL, SQUARES), STRIPS = pieces_of(FILTERS, STRIP);
+        // Threads that share a block each transform its inputs, so they share as few as they can.
+        constexpr Size PART = pieces_of(STRIPS, BLOCKS % THREADS == 0 || BLOCKS >= 4 * THREADS ? 1 : THREADS);
+        constexpr Size PARTS = pieces_of(STRIPS, PART);
+        for_tasks<BLOCKS * PARTS>([=](Size task, int thread) {
+            float *inputs = scratch + thread * SCRATCH, *products = inputs + POINTS * INPUT_PLANE;
+            const Size first = task % BLOCKS * SQUARES, count = std::min(SQUARES, TOTAL - first);
+            const Size part = task / BLOCKS;
+            for (Size i = 0; i < count; ++i)
+                transform_inputs(x, square(first + i), inputs + i * PITCH);
+            for_pieces<FILTERS, STRIP>([&](auto width, Size filter) TUNED_INLINE {
+                if (filter / STRIP / PART != part)
+                    return;
+                const float *strip = weights + filter * POINTS * CHANNELS;
+                if (count == SQUARES)
+                    multiply_points<SQUARES, width>(inputs, strip, products);
+                else if constexpr (TOTAL % SQUARES > 0)
+                    multiply_points<TOTAL % SQUARES, width>(inputs, strip, products);
+                for (Size i = 0; i < count; ++i)
+                    transform_products<width>(products + i * STRIP, square(first + i), filter, sink);
+            });
+        });
+    }
+};
+
+} // namespace tuned
+} // namespace
