@@ -29,6 +29,8 @@ def outcome_of(
             why += "".join(f" [{finding.detail}]" for finding in report.blockers)
             if outcome == "verified" and report.attempts:
                 outcome, why = "verified by the repair loop", report.attempts[0].seen
+            if outcome == "verified" and report.kernels != "tuned":
+                outcome, why = "verified, but tuning was dropped", " ".join(report.notes)
             if report.verdict == "verified" and (fault := check_again(folder)):
                 outcome, why = "verified and wrong", fault
         except doctor.DoctorError as error:

@@ -16,7 +16,7 @@ from doctor.exporter.errors import (
     RunFailed,
     SettingsError,
 )
-from doctor.exporter.records import Export, ExportSettings, LayerTime, Tuning
+from doctor.exporter.records import Export, ExportSettings, Layer, LayerTime, Tuning
 from doctor.exporter.toolchain.building import (
     build,
     built_aside,

@@ -9,6 +9,7 @@ from doctor.reports.wording import (
     costs,
     count,
     error_figure,
+    kernels,
     name_list,
     over_budget,
     printable,
@@ -102,6 +103,8 @@ def _facts(report: Report) -> list[str]:
         facts.append(", ".join(f"{figure} {label}" for label, figure in costs(resources)))
         for excess in resources.budgets_exceeded:
             facts.append(f"**Over budget:** {_text(over_budget(excess, resources))}")
+    if whose := kernels(report):
+        facts.append(f"**Kernels:** {whose}")
     portable = "portable" if report.portable else "not portable"
     facts.append(f"Target {_text(report.target)}, board {_text(report.board)}, {portable}")
     return facts + [_text(line) for line in (*report.not_portable, *report.notes)]

@@ -126,6 +126,10 @@ class Report:
     board: str = "host"
     until: str = "verify"
     """The last stage asked for: `rewrite`, `export` or `verify`."""
+    kernels: str = "aidge"
+    """Whose kernels the program has: `tuned` or `aidge`."""
+    threads: int = 1
+    """Those that share one inference."""
     verdict: Verdict
     reason: str = ""
     """One sentence on why the verdict is what it is."""

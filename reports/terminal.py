@@ -11,6 +11,7 @@ from doctor.reports.wording import (
     costs,
     count,
     error_figure,
+    kernels,
     name_list,
     over_budget,
     printable,
@@ -19,6 +20,7 @@ from doctor.reports.wording import (
     top1_agreement,
     worst_output,
 )
+from doctor.rules.records import TUNING
 
 _RED, _GREEN, _YELLOW, _CYAN = "1;31", "1;32", "1;33", "1;36"
 _COLORS = {
@@ -57,6 +59,7 @@ def fix_summary(report: Report, folder: Path | None = None, color: bool = False)
         "Tried": [f"{a.tried}: {a.outcome}" for a in report.attempts[-_SHOWN:]],
         "Checked": _checked(report),
         "Culprit": _culprit(report),
+        "Kernels": filter(None, [kernels(report)]),
         "Cost": _cost(report),
         "Portable": _portable(report),
         "Note": report.notes,
@@ -140,11 +143,11 @@ def _found(groups: Sequence[FindingGroup]) -> list[str]:
 def _fixed(report: Report) -> Iterator[str]:
     if report.verdict == "blocked" and not report.operators_after:
         return
-    if not report.fixes:
+    if not (fixes := [fix for fix in report.fixes if fix.rule != TUNING]):
         yield "nothing was changed"
         return
-    rules = count(len(group_fixes(report.fixes)), "rule")
-    line = f"{count(len(report.fixes), 'rewrite')} by {rules}"
+    rules = count(len(group_fixes(fixes)), "rule")
+    line = f"{count(len(fixes), 'rewrite')} by {rules}"
     if report.operators_after:
         before, after = sum(report.operators_before.values()), sum(report.operators_after.values())
         line += f"; {count(before, 'node')} became {after:,}"

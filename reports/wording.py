@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from doctor.reports.report import BudgetExcess, OutputError, Resources, Verification
+from doctor.reports.report import BudgetExcess, OutputError, Report, Resources, Verification
 
 MEMORY_NAMES = {"ram": "RAM", "flash": "flash"}
 
@@ -87,3 +87,11 @@ def one_line(message: object, limit: int = 400) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(message))
     text = " ".join(text.split())
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def kernels(report: Report) -> str:
+    """Empty if there is no program."""
+    if not report.resources or report.resources.ram_bytes is None:
+        return ""
+    whose = "doctor's tuned ones" if report.kernels == "tuned" else "Aidge's own"
+    return f"{whose}, on {count(report.threads, 'thread')}"

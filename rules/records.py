@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+TUNING = "tuning"
+"""Stands for the rule in a fix that changes the program's kernels, and not fixed.onnx."""
+
 
 class Consequence(StrEnum):
     """What happens if a finding is left alone, worst first."""

@@ -87,6 +87,14 @@ class Repair:
     def quantized(self) -> bool:
         return any(fix.rule in _QUANTIZED for fix in self.fixes)
 
+    @property
+    def keeps_sums_apart(self) -> bool:
+        """Whether a sum must not see its neighbours' terms, even where they cancel.
+
+        They would spread a NaN that the model tests for, or move a value that it then rounds.
+        """
+        return self.quantized or self._space.g.ranges.model_tests_for_nan
+
     @cached_property
     def own_kernels(self) -> list[str]:
         return [n.name or "" for n in self.model.graph if n in self._space.g.own_kernels]

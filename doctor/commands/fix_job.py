@@ -12,6 +12,7 @@ from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
 from doctor.pipeline.source import Pass, Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
+from doctor.pipeline.tuning import check_tuning_options, trial_to_ship
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
@@ -29,6 +30,7 @@ _BYTES_FOR_EDGES = 1 << 20
 def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | None) -> Report:
     model = request.model
     find_board(request.board)
+    check_tuning_options(request, target, aidge)
     proto, model_folder = load_model(model)
     file = None if isinstance(model, onnx.ModelProto) else Path(model)
     label = str(file) if file else proto.graph.name or "model"
@@ -41,6 +43,7 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
         bench = Workbench(Source(proto, model_folder, file), request, target, aidge, scratch)
         approach = Approach(first=Pass.SIMPLIFY if request.simplify else None)
         outcome = improve(bench, bench.attempt(approach))
+        outcome.trial = trial_to_ship(bench, outcome.trial)
         log.info("writing the report")
         _store_reference(outcome.trial)
         made = sorted(outcome.trial.folder.iterdir())

@@ -6,10 +6,10 @@ from doctor.exporter import Export
 from doctor.pipeline.figures import count_operators, multiply_accumulates
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
+from doctor.pipeline.tuning import budgets_exceeded, tuning_fixes
 from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.loop import Outcome
 from doctor.reports.report import (
-    BudgetExcess,
     NodeOrigin,
     Report,
     Resources,
@@ -18,6 +18,7 @@ from doctor.reports.report import (
     Verification,
 )
 from doctor.request.requests import FixRequest
+from doctor.request.values import Kernels
 from doctor.rules.catalogue.guard.fast_math import REMEDY
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
@@ -27,7 +28,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
     trial, request = outcome.trial, bench.request
     repair = trial.repair
     verdict, reason = _verdict(trial, request.until)
-    not_portable = _not_portable(trial)
+    not_portable = _not_portable(trial.plain or trial, request)
     findings = repair.findings
     if trial.approach.first:  # findings are about the graph as given
         as_given = bench.rewrite(Approach()).findings
@@ -43,13 +44,15 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         target=bench.target.name,
         board=request.board,
         until=str(request.until),
+        kernels=Kernels.TUNED.value if trial.tuning else Kernels.AIDGE.value,
+        threads=trial.tuning.threads if trial.tuning else 1,
         verdict=verdict,
         reason=reason[:1].upper() + reason[1:] + "." * (not reason.endswith(".")),
         portable=not not_portable,
         not_portable=not_portable,
         notes=tuple(dict.fromkeys(filter(None, notes))),
         findings=tuple(findings),
-        fixes=(*_first_pass(trial.approach), *repair.fixes),
+        fixes=(*_first_pass(trial.approach), *repair.fixes, *tuning_fixes(trial)),
         verification=_verification(trial, request),
         attempts=tuple(outcome.attempts),
         culprit=outcome.culprit,
@@ -91,11 +94,13 @@ def _verdict(trial: Trial, until: str) -> tuple[Verdict, str]:
     return Verdict.UNVERIFIED, f"stopped by --until {until}; fixed.onnx agrees with the original"
 
 
-def _not_portable(trial: Trial) -> tuple[str, ...]:
+def _not_portable(trial: Trial, request: FixRequest) -> tuple[str, ...]:
     if trial.repair.not_portable:
         return tuple(trial.repair.not_portable)
     if trial.repair.blockers or trial.failure:
         return ("it does not get through Aidge correctly",)
+    if request.kernels is Kernels.TUNED:
+        return ("--kernels tuned skipped the run through Aidge's kernels, so this is not known",)
     if trial.export is None:
         return ("it was not exported, so this is not known",)
     if not trial.export.portable_recipe:
@@ -147,23 +152,12 @@ def _sample_notes(trial: Trial) -> list[str]:
 
 
 def _resources(trial: Trial, request: FixRequest) -> Resources:
-    operations = multiply_accumulates(trial.repair.model.graph)
-    export, program = trial.export, trial.program
-    if export is None:
-        return Resources(multiply_accumulates=operations)
-    ram = export.arena_bytes + export.buffer_bytes
-    flash = export.weight_bytes + program.code_bytes if program else None
-    budgets = (("ram", request.max_ram, ram), ("flash", request.max_flash, flash))
     return Resources(
-        ram_bytes=ram,
-        flash_bytes=flash,
-        multiply_accumulates=operations,
-        largest_tensors=_largest_tensors(trial, export),
-        budgets_exceeded=tuple(
-            BudgetExcess(memory, limit, used)
-            for memory, limit, used in budgets
-            if limit is not None and used is not None and used > limit
-        ),
+        ram_bytes=trial.memory.get("ram"),
+        flash_bytes=trial.memory.get("flash"),
+        multiply_accumulates=multiply_accumulates(trial.repair.model.graph),
+        largest_tensors=_largest_tensors(trial, trial.export) if trial.export else (),
+        budgets_exceeded=budgets_exceeded(trial, request),
     )
 
 
@@ -171,6 +165,8 @@ def _largest_tensors(trial: Trial, export: Export) -> tuple[TensorSize, ...]:
     """Under the user's own names, where they have one."""
 
     def own_name(name: str) -> str:
+        if trial.tuning:  # its layers have the user's names already
+            return name
         origins = trial.repair.origins.get(name)
         return origins[-1] if origins else trial.repair.tensors.get(name, name)
 

@@ -21,6 +21,10 @@ def multiply_accumulates(graph: ir.Graph) -> int | None:
         return None
 
 
+def multiply_accumulates_by_node(graph: ir.Graph) -> dict[str, int]:
+    return {node.name or "": _multiply_accumulates(node) for node in graph}
+
+
 def estimate_work(graph: ir.Graph) -> int:
     """One inference, in multiply-accumulates or their like. It decides how many samples to run."""
     shapes = (value.shape for node in graph for value in node.outputs)

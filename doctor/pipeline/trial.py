@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from doctor.exporter import Export, ExportFailed, Program
+from doctor.exporter import Export, ExportFailed, Program, Tuning
 from doctor.pipeline.source import Pass
 from doctor.rules.options import Choice
 from doctor.rules.result import Repair
@@ -74,6 +74,8 @@ class Trial:
     approach: Approach
     folder: Path
     repair: Repair
+    tuning: Tuning | None = None
+    """None for Aidge's own kernels."""
     verifier: Verifier | None = None
     model_check: Comparison | None = None
     export: Export | None = None
@@ -84,12 +86,24 @@ class Trial:
     """The model cut before its last layer, when that is where `failure` showed."""
     gap: str = ""
     """Why something could not be checked."""
+    plain: "Trial | None" = None
+    """For a tuned trial, that with Aidge's kernels, which shows if fixed.onnx is portable."""
     fails_under_fast_math: bool = False
     notes: list[str] = field(default_factory=list)
 
     @property
     def fixed_model(self) -> Path:
         return self.folder / FIXED_MODEL
+
+    @property
+    def memory(self) -> dict[str, int]:
+        """The bytes of `ram` and `flash`, as far as they are known."""
+        if self.export is None:
+            return {}
+        ram = {"ram": self.export.arena_bytes + self.export.buffer_bytes}
+        if self.program is None:
+            return ram
+        return ram | {"flash": self.export.weight_bytes + self.program.code_bytes}
 
     @property
     def is_verified(self) -> bool:

@@ -14,6 +14,7 @@ from doctor.exporter import (
     MissingTool,
     Program,
     RunFailed,
+    Tuning,
     build,
     built_with_aidges_flags,
 )
@@ -33,7 +34,7 @@ from doctor.pipeline.trial import (
 )
 from doctor.progress import log
 from doctor.request.requests import FixRequest
-from doctor.request.values import Until
+from doctor.request.values import Kernels, Until
 from doctor.rules.errors import RulesError
 from doctor.rules.repair import repair
 from doctor.rules.result import Repair
@@ -79,12 +80,13 @@ class Workbench:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def rewrite(self, approach: Approach) -> Repair:
+    def rewrite(self, approach: Approach, for_tuning: bool = False) -> Repair:
         source = self.source
         if approach.first:
             source = source.after(approach.first, self.scratch, self.request.time_limit)
         log.info("applying the rules")
-        return repair(source.proto, self.target, self.request.options, approach.plan, source.folder)
+        options = replace(self.request.options, for_tuning=for_tuning)
+        return repair(source.proto, self.target, options, approach.plan, source.folder)
 
     def export_settings(self, own_kernels: Sequence[str]) -> ExportSettings:
         return ExportSettings(
@@ -96,14 +98,27 @@ class Workbench:
             board=self.request.board,
         )
 
-    def attempt(self, approach: Approach, rewritten: Repair | None = None) -> Trial:
+    def attempt(
+        self, approach: Approach, rewritten: Repair | None = None, tuning: Tuning | None = None
+    ) -> Trial:
         """Goes as far as was asked, or to the first failure."""
-        trial = Trial(approach, self.new_folder(), rewritten or self.rewrite(approach))
+        trial = Trial(approach, self.new_folder(), rewritten or self.rewrite(approach), tuning)
         if trial.repair.blockers:
             return trial
         save_model(trial.repair.model, trial.fixed_model)
         self._check_rewrite(trial)
-        if not trial.failure and self.request.until is not Until.REWRITE:
+        return self._make_program(trial)
+
+    def attempt_tuned(self, plain: Trial, tuning: Tuning) -> Trial:
+        """For a trial whose fixed.onnx has passed. That file stays in the plain trial's folder."""
+        trial = Trial(plain.approach, self.new_folder(), plain.repair, tuning, plain=plain)
+        trial.verifier, trial.model_check = plain.verifier, plain.model_check
+        trial.gap = "" if plain.verifier else plain.gap
+        return self._make_program(trial)
+
+    def _make_program(self, trial: Trial) -> Trial:
+        is_skipped = self.request.kernels is Kernels.TUNED and trial.tuning is None
+        if not trial.failure and self.request.until is not Until.REWRITE and not is_skipped:
             self._export(trial)
         if trial.export and self.request.until is Until.VERIFY:
             self._build(trial)
@@ -164,21 +179,36 @@ class Workbench:
             trial.failure = _mismatch(Stage.REWRITE, "in fixed.onnx", trial.model_check)
 
     def _export(self, trial: Trial) -> None:
-        log.info("exporting with Aidge")
         if self.aidge is None or self.aidge.version is None:
             problem = self.aidge.problem if self.aidge else "it was not started"
             trial.gap = f"no C++ was made, as Aidge cannot be used ({problem}); see --aidge-python"
             return
         settings = self.export_settings(trial.repair.own_kernels)
-        settings = replace(settings, log_path=trial.folder / AIDGE_LOG)
+        settings, folder = (
+            replace(settings, log_path=trial.folder / AIDGE_LOG),
+            trial.folder / CPP_FOLDER,
+        )
         try:
-            trial.export = self.aidge.export(trial.fixed_model, trial.folder / CPP_FOLDER, settings)
+            if trial.tuning is None:
+                log.info("exporting with Aidge")
+                trial.export = self.aidge.export(trial.fixed_model, folder, settings)
+            elif (whole := self.rewrite(trial.approach, for_tuning=True)).blockers:
+                trial.failure = Failure(
+                    Stage.EXPORT, f"no tuned kernel takes {whole.blockers[0].detail}"
+                )
+            else:
+                log.info("exporting the tuned kernels with Aidge")
+                graph = whole.model.graph
+                trial.export = self.aidge.export_tuned(
+                    graph, whole.origins, folder, settings, trial.tuning
+                )
         except ExportFailed as error:
             raise_if_interrupted(error)
             if error.stage == "start":
                 trial.gap = f"Aidge did not start: {error}"
             else:
-                trial.failure = Failure(Stage.of_export(error), f"Aidge's export failed: {error}")
+                export = "the export of the tuned kernels" if trial.tuning else "Aidge's export"
+                trial.failure = Failure(Stage.of_export(error), f"{export} failed: {error}")
 
     def _build(self, trial: Trial) -> None:
         log.info("compiling", board=self.request.board)
@@ -277,7 +307,7 @@ class Workbench:
             cuts_left=self._cuts_left - 1,
         )
         try:
-            deeper = bench.attempt(trial.approach)
+            deeper = bench.attempt(trial.approach, tuning=trial.tuning)
         except RulesError:
             return False
         if deeper.failure and deeper.failure.stage in (Stage.REWRITE, Stage.COMPARE):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from doctor.errors import DoctorError, as_doctor_errors
 from doctor.request import values
 from doctor.request.outside_rules import load_rules
-from doctor.request.values import Until, ValueKind
+from doctor.request.values import Kernels, Until, ValueKind
 from doctor.rules.options import Options
 
 if TYPE_CHECKING:
@@ -151,6 +151,21 @@ class FixRequest(_ModelRequest):
     board: str = _option(
         values.TEXT, "--board host|rpi4b|rpi5", "Build and verify for it.", _CODE, default="host"
     )
+    kernels: str = _option(
+        values.KERNELS,
+        "--kernels",
+        "auto ships doctor's tuned kernels, and Aidge's own if those do worse. "
+        "tuned skips the run through Aidge's, which shows that fixed.onnx is portable.",
+        _CODE,
+        default=Kernels.AUTO,
+    )
+    threads: int = _option(
+        values.THREADS,
+        "--threads N",
+        "Cores for one inference, such as a Pi's 4.",
+        _CODE,
+        default=1,
+    )
     channels_last: bool = _option(
         values.FLAG, "--channels-last", "The C API takes images as NHWC.", _CODE, default=False
     )
@@ -171,6 +186,8 @@ class FixRequest(_ModelRequest):
         super().__post_init__()
         if self.keep_dynamic and self.until is not Until.REWRITE:
             raise DoctorError("--keep-dynamic needs --until rewrite: the C++ has fixed shapes")
+        if self.threads > 1 and self.kernels is Kernels.AIDGE:
+            raise DoctorError("--threads needs the tuned kernels, which --kernels aidge leaves out")
         if self.max_ram is not None and self.until is Until.REWRITE:
             raise DoctorError("--max-ram needs the export, which --until rewrite leaves out")
         if self.max_flash is not None and self.until is not Until.VERIFY:

@@ -26,6 +26,14 @@ class Until(StrEnum):
     VERIFY = "verify"
 
 
+class Kernels(StrEnum):
+    """Whose kernels the program has."""
+
+    AUTO = "auto"
+    AIDGE = "aidge"
+    TUNED = "tuned"
+
+
 @dataclass(frozen=True)
 class ValueKind:
     wanted: str
@@ -86,6 +94,8 @@ DIMS = _table("whole numbers, such as {'batch': 1}", int, parse_dims)
 CONSTANTS = _table("values, such as {'n': 8}", Any, partial(parse_pairs, "--const", "NAME=VALUE"))
 STATE = _table("names, such as {'h': 'next_h'}", str, partial(parse_pairs, "--state", "IN=OUT"))
 STAGE = ValueKind(", ".join(Until), Until, Until)
+KERNELS = ValueKind(", ".join(Kernels), Kernels, Kernels)
+THREADS = ValueKind("a whole number from 1 to 64", Annotated[int, Interval(ge=1, le=64)], int)
 FRACTION = ValueKind("a number above 0 and below 1", Annotated[float, Interval(gt=0, lt=1)], float)
 COUNT = ValueKind("a whole number of at least 1", Annotated[int, Ge(1)], int, int)
 SECONDS = ValueKind("some seconds", Annotated[float, Interval(gt=0, lt=math.inf)], float)

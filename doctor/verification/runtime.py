@@ -40,7 +40,7 @@ class Session:
         threads: int = 0,
     ) -> None:
         """`threads` of 0 is ONNX Runtime's default."""
-        options = _timing_options() if for_timing else _literal_options(threads)
+        options = _timing_options(threads) if for_timing else _literal_options(threads)
         options.log_severity_level = 4
         folder = model.parent if isinstance(model, Path) else base_dir
         if folder is not None:
@@ -81,9 +81,9 @@ def _literal_options(threads: int) -> ort.SessionOptions:
     return options
 
 
-def _timing_options() -> ort.SessionOptions:
+def _timing_options(threads: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = options.inter_op_num_threads = threads
     return options
 
 

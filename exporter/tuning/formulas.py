@@ -34,8 +34,14 @@ _EXPRESSIONS = {
     "Where": "{0} != 0.0f ? {1} : {2}",
     **{op: op.lower() + "({0})" for op in "Floor Ceil Exp Log Sigmoid Tanh Erf Asin".split()},
 }
-_POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", -1: "1.0f / {0}"}
-_SQUARE_ROOT = "{0} == -INFINITE ? -{0} : square_root({0})"
+_POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}"}
+# From the base's square root. LRN has the power 0.75.
+_ROOTS = {
+    0.5: "{0}",
+    0.25: "square_root({0})",
+    0.75: "{0} * square_root({0})",
+    1.5: "{0} * {0} * {0}",
+}
 _HARD_SIGMOID = "at_most(at_least({0} * {1} + {2}, Vector{{}}), splat(1))"
 _LONG_FUNCTIONS = ("exp(", "log(", "sigmoid(", "tanh(", "erf(", "asin(", "power(")
 _LENGTH_OF_A_FUNCTION = 20
@@ -155,12 +161,15 @@ def _clip(
     return _bounded(formula, raised, high or _LARGEST_FLOAT, is_lower=False)
 
 
-def _power(formula: Formula, _: KernelNode, base: Term, exponent: Term) -> str:
-    number = number_in(exponent)
-    if number == 0.5:
-        return formula.let(_SQUARE_ROOT, base)
+def _power(formula: Formula, node: KernelNode, base: Term, exponent: Term) -> str:
+    number = number_in(exponent) or 0
+    if number < 0 and -number in (1, *_ROOTS):
+        return formula.let("1.0f / {0}", _power(formula, node, base, -number))
     if number in _POWERS:
         return formula.let(_POWERS[int(number)], base)
+    if number in _ROOTS:  # unlike Sqrt, Pow gives no NaN for -inf, and no sign for -0
+        root = formula.let("{0} == -INFINITE ? -{0} : square_root({0} + 0.0f)", base)
+        return formula.let(_ROOTS[number], root)
     if number_in(base) == np.float32(math.e):  # how the rules' formulas write Exp
         return formula.let("exp({0})", exponent)
     return formula.let("power({0}, {1})", base, exponent)

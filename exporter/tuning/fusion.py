@@ -1,5 +1,6 @@
 """A group as a kernel's call sees it: its tensors' places, and its formula."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -91,7 +92,7 @@ class Fused:
         self, formula: Formula, known: dict[str, str], load: Callable[[TensorSpec], View]
     ) -> bool:
         for node in self.group.elementwise:
-            terms = [spec and (known.get(spec.name) or load(spec)) for spec in node.inputs]
+            terms = [known.get(spec.name) or load(spec) if spec else None for spec in node.inputs]
             known[node.output.name] = add_node(formula, node, terms)
         return bool(self.group.elementwise)
 
@@ -103,10 +104,17 @@ class Fused:
 
 
 def leading_order(formula: Formula) -> list[int]:
-    """The order in memory of its largest computed operand."""
+    """The order in memory of its largest computed operand, unless that says too little."""
 
-    def elements(view: View) -> int:
-        return np.prod([size for size, step in zip(view.shape, view.steps, strict=True) if step])
+    def spanned(view: View) -> list[int]:
+        return [
+            size for size, step in zip(view.shape, view.steps, strict=True) if step and size > 1
+        ]
 
     computed = [view for view in formula.operands if not view.is_constant]
-    return max(computed, key=elements).order if computed else list(range(len(formula.shape)))
+    leading = max(computed, key=lambda view: math.prod(spanned(view)), default=None)
+    if leading is None or (
+        len(spanned(leading)) < 2 and math.prod(spanned(leading)) < leading.size
+    ):
+        return list(range(len(formula.shape)))
+    return leading.order

@@ -107,7 +107,7 @@ def spec_of(value: ir.Value) -> TensorSpec:
     tensor = value.const_value
     shape, dtype = (value.shape, value.dtype) if tensor is None else (tensor.shape, tensor.dtype)
     assert shape is not None and dtype is not None, f"{value.name!r} has no shape"
-    return TensorSpec(value.name or "", shape.numpy(), dtype.numpy().name)
+    return TensorSpec(value.name or "", tuple(shape.numpy()), dtype.numpy().name)
 
 
 def _kernel_node(node: ir.Node, read_constant: Callable[[str], np.ndarray | None]) -> KernelNode:

@@ -127,6 +127,12 @@ class View:
         own = (step if size > 1 else 0 for size, step in zip(self.shape, self.steps, strict=True))
         return replace(self, shape=tuple(shape), steps=(*[0] * (len(shape) - self.rank), *own))
 
+    def with_new_axis(self, axis: int) -> View:
+        shape, steps = self.shape, self.steps
+        return replace(
+            self, shape=(*shape[:axis], 1, *shape[axis:]), steps=(*steps[:axis], 0, *steps[axis:])
+        )
+
     def split(self, axis: int, *sizes: int) -> View:
         """Makes several axes of one."""
         steps = [self.step(axis) * inner for inner in dense(sizes)]

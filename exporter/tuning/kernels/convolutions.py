@@ -16,7 +16,7 @@ from doctor.exporter.tuning.passes import arranged
 from doctor.exporter.tuning.plan import Plan, template
 from doctor.exporter.tuning.views import View, channels_last
 
-# With so few channels in a group, a test for padding at each tap costs more than a padded copy.
+# With so few channels, a test for padding at each tap costs more than a padded copy.
 _THIN = 16
 
 
@@ -67,7 +67,7 @@ def _prepared(fused: Fused, image: Image, filters: _Filters) -> Image:
         repeated = np.arange(filters.groups).repeat(filters.count // filters.groups)
         view = arranged(fused.plan, image.view.taken(1, repeated.tolist()), channels_last(4))
         return replace(image, view=view)
-    if image.is_padded and filters.channels <= _THIN and not filters.is_depthwise:
+    if image.is_padded and image.view.shape[1] <= _THIN and not filters.is_depthwise:
         return image.with_zeros_around(fused.plan)
     return _side_by_side(fused, image)
 
@@ -108,7 +108,6 @@ def _left(plan: Plan, image: Image, filters: _Filters) -> str:
         return products.patches(plan, patches.transposed(5, 0, 1, 2, 3, 4, 6), depth_axes=3)
     images = plan.axes(image.view.split(1, filters.groups, filters.channels), [1, 0])
     kind = template("PaddedPatches", images, *image.windows(), filters.channels)
-    plan.headers.add("tuned/windows.hpp")
     return f"{kind}{{{plan.pointer(image.view)}}}"
 
 

@@ -2,21 +2,23 @@
 // A tile is a few results along a row, by one vector of channels.
 #pragma once
 
+#include "operands.hpp"
 #include "tasks.hpp"
-#include "windows.hpp"
 
 namespace {
 namespace tuned {
 
-// The weights are stored tap by tap, for each panel of 16 channels.
+// The weights are packed like a matrix of taps by channels.
 template <Size TAPS, Size CHANNELS> struct Weighted {
     static constexpr float START = 0;
     const float *weights;
 
     template <int COUNT> TUNED_INLINE Vector weight(Lanes<COUNT> lanes, Size tap, Size channel) const
     {
-        const Size panel = channel / 16 * 16, pitch = std::min<Size>(16, round_up(CHANNELS, 4) - panel);
-        return load(lanes, weights + panel * TAPS + tap * pitch + channel % 16);
+        constexpr Size PADDED = round_up(CHANNELS, PANEL_ALIGNMENT), WHOLE = PADDED / PANEL * PANEL;
+        const Size panel = std::size_t(channel) / PANEL * PANEL;
+        const Size pitch = WHOLE == PADDED || panel < WHOLE ? PANEL : PADDED - WHOLE;
+        return load(lanes, weights + panel * TAPS + tap * pitch + (channel - panel));
     }
 
     TUNED_INLINE static Vector join(Vector sum, Vector x, Vector weight)
@@ -109,7 +111,7 @@ TUNED_KERNEL void slide(const float *x, Kind kind, Sink sink)
         if constexpr (LAST > 0)
             slide_tile<Down, Across, CHANNELS, TILE, true>(image, kind, sink, row, 0);
         if constexpr (LAST > TILE) {
-            constexpr bool MEETS_EDGE = Across::first(TILE) < 0 || Across::last(LAST - 1) >= Across::SIZE;
+            constexpr bool MEETS_EDGE = !Across::is_inside(TILE) || !Across::is_inside(LAST - 1);
             TUNED_ROLLED for (Size column = TILE; column < LAST; column += TILE)
                 slide_tile<Down, Across, CHANNELS, TILE, MEETS_EDGE>(image, kind, sink, row, column);
         }

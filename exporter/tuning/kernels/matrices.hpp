@@ -24,13 +24,17 @@ template <Size LENGTH, const std::int32_t *OFFSETS> struct Listed {
 
 // Axes that are counted through as one, the outermost first.
 template <typename... Parts> struct Axes {
+    using Innermost = Axis<1, 0>;
     static constexpr Size COUNT = 1;
+    static constexpr bool IS_ONE_AXIS = true;
 
     TUNED_INLINE static Size offset(Size) { return 0; }
 };
 
 template <typename Outer, typename... Inner> struct Axes<Outer, Inner...> {
     static constexpr Size COUNT = Outer::COUNT * Axes<Inner...>::COUNT;
+    static constexpr bool IS_ONE_AXIS = sizeof...(Inner) == 0;
+    using Innermost = std::conditional_t<IS_ONE_AXIS, Outer, typename Axes<Inner...>::Innermost>;
 
     TUNED_INLINE static Size offset(Size index)
     {
@@ -38,6 +42,21 @@ template <typename Outer, typename... Inner> struct Axes<Outer, Inner...> {
         return Outer::offset(index / INNER) + Axes<Inner...>::offset(index % INNER);
     }
 };
+
+// The offsets of COUNT rows from `first` on. Mostly only the innermost axis moves between them,
+// which spares a division for each.
+template <typename Rows, int COUNT>
+TUNED_INLINE inline void consecutive_offsets(std::size_t first, Size (&offsets)[COUNT])
+{
+    using Line = typename Rows::Innermost;
+    if (Rows::IS_ONE_AXIS || first % Line::COUNT + COUNT <= Line::COUNT) {
+        TUNED_UNROLL for (int i = 0; i < COUNT; ++i)
+            offsets[i] = Rows::offset(first) + Line::offset(i);
+        return;
+    }
+    TUNED_ROLLED for (int i = 0; i < COUNT; ++i)
+        offsets[i] = Rows::offset(first + i);
+}
 
 // Elements of another type than float are converted as they are loaded and stored.
 template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
@@ -116,6 +135,18 @@ struct Unchanged {
     TUNED_INLINE static Vector of(Vector x) { return x; }
 };
 
+// A function of its own, or the constants of a long formula would crowd the sums out of their
+// registers.
+template <int WIDTH, typename Sink>
+TUNED_KERNEL void put_rows(Sink sink, Size row, Size column, int rows,
+                           const Vector (*sums)[pieces_of(WIDTH, LANES)])
+{
+    TUNED_ROLLED for (int r = 0; r < rows; ++r)
+        for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+            sink(lanes, row + r, column + v * LANES, sums[r][v]);
+        });
+}
+
 // Hands a tile of sums, from this row and column on, to a sink.
 template <int ROWS, int WIDTH, typename Sink>
 TUNED_INLINE inline void put_tile(const Sink &sink, Size row, Size column,
@@ -127,14 +158,11 @@ TUNED_INLINE inline void put_tile(const Sink &sink, Size row, Size column,
                 sink(lanes, row + r, column + v * LANES, sums[r][v]);
             });
     } else {
-        // A loop needs them in memory. The copy lets `sums` itself stay in registers.
+        // The copy lets `sums` itself stay in registers.
         Vector stored[ROWS][pieces_of(WIDTH, LANES)];
         TUNED_UNROLL for (int r = 0; r < ROWS; ++r)
             for_registers<WIDTH>([&](auto, int v) TUNED_INLINE { stored[r][v] = sums[r][v]; });
-        TUNED_ROLLED for (int r = 0; r < ROWS; ++r)
-            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                sink(lanes, row + r, column + v * LANES, stored[r][v]);
-            });
+        put_rows<WIDTH>(sink, row, column, ROWS, stored);
     }
 }
 

@@ -56,7 +56,7 @@ template <typename X, typename Sink> TUNED_KERNEL void layer_norm(X x, float eps
 {
     constexpr Size COLUMNS = X::Columns::COUNT;
     for_rows<X::Rows::COUNT, 2 * COLUMNS * COST_OF_A_MOVE>([=](Size row) TUNED_INLINE {
-        const auto mean_of = [](auto term) TUNED_INLINE {
+        const auto mean_of = [&](auto term) TUNED_INLINE {
             return across_lanes<Sum>(along_row<Sum, COLUMNS>(term)) / float(COLUMNS);
         };
         const Vector mean =

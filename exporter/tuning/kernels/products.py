@@ -12,6 +12,7 @@ from doctor.exporter.tuning.plan import Plan, statement, template
 from doctor.exporter.tuning.views import View, merged
 
 HEADER = "tuned/products.hpp"
+_FAR_APART = 256  # floats. A row with such steps evicts itself from the cache
 
 
 def multiply(sizes: tuple[int, int, int], left: str, right: str, sink: str) -> str:
@@ -62,6 +63,8 @@ def _product(fused: Fused, a: View, b: View, expression: str, *terms: Term) -> N
         order[-2:] = rank - 1, rank - 2
     if not b.is_constant and not b.is_contiguous(b.rank - 1):
         b = arranged(plan, b)
+    if a.shape[-1] > 1 and a.step(a.rank - 1) >= _FAR_APART and b.shape[-1] >= PANEL:
+        a = a.compacted() if a.is_constant else arranged(plan, a)
     sink = fused.sink(order, [a, b], expression, *terms)
     *batch, rows, columns = (sink.result.shape[axis] for axis in order)
     depth, count = a.shape[-1], math.prod(batch)

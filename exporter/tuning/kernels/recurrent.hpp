@@ -30,7 +30,7 @@ template <Size BATCH, Size HIDDEN, Size GATES> struct Gates {
     {
         using Left = Patches<Axes<Axis<BATCH, PITCH>>, Axes<>, Axis<HIDDEN, 1>>;
         using Result = Matrix<float, Axes<Axis<BATCH, COLUMNS>>, Axis<COLUMNS, 1>>;
-        multiply_alone<BATCH, COLUMNS, false>(Left{state.data}, Packed<HIDDEN, COLUMNS>{weights}, 0,
+        multiply_alone<BATCH, COLUMNS, false>(Left{state.data}, Packed<HIDDEN, COLUMNS>{weights},
                                               sink<Unchanged>(Result{data}));
         return weights + HIDDEN * COLUMNS;
     }

@@ -12,7 +12,7 @@ from doctor.exporter.tuning.views import View, channels_last
 
 def as_image(view: View) -> View:
     """With four axes. A signal has a single row."""
-    return view if view.rank == 4 else view.split(2, 1, view.shape[2])
+    return view if view.rank == 4 else view.with_new_axis(2)
 
 
 def as_pixels(view: View) -> View:

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "products.hpp"
-#include "windows.hpp"
 
 namespace {
 namespace tuned {
@@ -62,6 +61,8 @@ struct Winograd {
     static constexpr Size PITCH = round_up(CHANNELS, PANEL);
     static constexpr Size INPUT_PLANE = SQUARES * PITCH + PANEL, PRODUCT_PLANE = SQUARES * STRIP + PANEL;
     static constexpr Size SCRATCH = POINTS * (INPUT_PLANE + PRODUCT_PLANE);
+
+    static constexpr bool IS_COLD = TOTAL <= 2 * SQUARES || POINTS * CHANNELS * FILTERS > 64 << 10;
 
     struct Square {
         Size image, y, x; // its first result
@@ -130,10 +131,11 @@ struct Winograd {
     {
         using Left = Patches<Axes<Axis<COUNT, PITCH>>, Axes<>, Axis<CHANNELS, 1>>;
         using Result = Matrix<float, Axes<Axis<COUNT, STRIP>>, Axis<WIDTH, 1>>;
-        const Packed<CHANNELS, WIDTH> right{weights};
+        using Right = Packed<CHANNELS, WIDTH>;
         TUNED_ROLLED for (int point = 0; point < POINTS; ++point)
-            multiply_alone<COUNT, WIDTH>(Left{inputs + point * INPUT_PLANE}, right, point,
-                                         sink<Unchanged>(Result{products + point * PRODUCT_PLANE}));
+            multiply_alone<COUNT, WIDTH, IS_COLD>(
+                Left{inputs + point * INPUT_PLANE}, Right{Right{weights}.start(point, 0)},
+                sink<Unchanged>(Result{products + point * PRODUCT_PLANE}));
     }
 
     template <typename Sink>
