@@ -88,12 +88,9 @@ class Repair:
         return any(fix.rule in _QUANTIZED for fix in self.fixes)
 
     @property
-    def keeps_sums_apart(self) -> bool:
-        """Whether a sum must not see its neighbours' terms, even where they cancel.
-
-        They would spread a NaN that the model tests for, or move a value that it then rounds.
-        """
-        return self.quantized or self._space.g.ranges.model_tests_for_nan
+    def tests_for_nan(self) -> bool:
+        """Otherwise the rewrites take a layer with weights to return finite values."""
+        return self._space.g.ranges.model_tests_for_nan
 
     @cached_property
     def own_kernels(self) -> list[str]:

@@ -18,7 +18,7 @@ _FAULTS_OF_AIDGES_KERNELS = """arg-max-unwritten average-pool-divisor channel-sh
     clip-bounds-ignored comparison-in-place erf-at-zero global-pool-not-square grouped-convolution
     indices-are-input infinite-constant long-pool-sum lower-rank-operand nan-dropped neg-in-place
     output-overwritten output-padding-without-bias pool-dilation-ignored pool-loses-infinity
-    reversed-slice running-mean unread-split-part where-broadcast"""
+    running-mean unread-split-part where-broadcast"""
 
 
 def with_tuned_kernels(target: Target) -> Target:

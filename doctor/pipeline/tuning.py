@@ -61,7 +61,9 @@ def trial_to_ship(bench: Workbench, plain: Trial) -> Trial:
 
 
 def _best_tuned(bench: Workbench, plain: Trial) -> Trial:
-    tuning = Tuning(bench.request.threads, winograd=not plain.repair.keeps_sums_apart)
+    # Winograd would spread a NaN to its neighbours, and move a value that the model then rounds.
+    is_finite = not plain.repair.tests_for_nan
+    tuning = Tuning(bench.request.threads, is_finite and not plain.repair.quantized, is_finite)
     tuned = _attempt(bench, plain, tuning)
     if not _winograd_nodes(tuned):
         return tuned

@@ -21,6 +21,7 @@ from doctor.exporter.tuning.kernels import (
     products,
     recurrent,
     reductions,
+    transposed_convolutions,
 )
 from doctor.exporter.tuning.placement import Placement
 from doctor.exporter.tuning.plan import Plan
@@ -29,7 +30,7 @@ from doctor.exporter.tuning.views import Buffer, View, channels_last
 Kernel = Callable[[Fused], None]
 _WITH_A_SINK: dict[str, Kernel] = {
     "Conv": convolutions.conv,
-    "ConvTranspose": convolutions.conv_transpose,
+    "ConvTranspose": transposed_convolutions.conv_transpose,
     "MatMul": products.matmul,
     "Gemm": products.gemm,
     "MaxPool": depthwise.pool,

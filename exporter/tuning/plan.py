@@ -36,7 +36,7 @@ class Plan:
     """By their content, so that each is stored once."""
     formulas: dict[str, str] = field(default_factory=dict)
     """The name of each struct, by its body."""
-    headers: set[str] = field(default_factory=set)
+    headers: set[str] = field(default_factory=lambda: {"tuned/tasks.hpp"})
     nodes: tuple[str, ...] = ()
     """Those that the next calls compute."""
     _buffers: list[Buffer] = field(default_factory=list)

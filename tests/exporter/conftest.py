@@ -8,7 +8,8 @@ import onnx.parser
 import onnxruntime
 import pytest
 
-from doctor.exporter import ExportSettings, build
+from doctor.exporter import ExportSettings, Tuning, build
+from tests.rules.harness import repaired
 
 
 class Bench:
@@ -39,6 +40,13 @@ class Bench:
         return self.aidge.export(
             path, folder or path.with_suffix(""), ExportSettings(**{"timeout": 60, **settings})
         )
+
+    def export_tuned(self, model, tuning=None, **settings):
+        whole = repaired(model, for_tuning=True)
+        assert not whole.blockers
+        folder = self.folder / f"tuned{next(self.numbers)}"
+        graph, settings = whole.model.graph, ExportSettings(**settings)
+        return self.aidge.export_tuned(graph, whole.origins, folder, settings, tuning or Tuning())
 
     def samples(self, export, count=2):
         return [[self.noise(spec.shape) for spec in export.inputs] for _ in range(count)]

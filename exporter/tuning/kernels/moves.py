@@ -33,7 +33,9 @@ def _order_for(x: View, shape: Sequence[int]) -> list[int]:
 
 
 def _transpose(fused: Fused) -> None:
-    fused.places.bind(fused.node.output, fused.view(0).transposed(*fused.node.attributes["perm"]))
+    x = fused.view(0)
+    order = fused.node.attributes.get("perm", range(x.rank)[::-1])
+    fused.places.bind(fused.node.output, x.transposed(*order))
 
 
 def _expand(fused: Fused) -> None:
@@ -64,10 +66,10 @@ def _slice(fused: Fused) -> None:
 
 def _split(fused: Fused) -> None:
     x, axis, start = fused.view(0), fused.node.axis(0), 0
-    for part, size in zip(fused.node.outputs, fused.node.integers(1), strict=True):
-        if part:
-            fused.places.bind(part, x.part(axis, start, size))
-        start += size
+    for output in fused.node.outputs:
+        part = output or fused.node.refuse("an output has no name")
+        fused.places.bind(part, x.part(axis, start, part.shape[axis]))
+        start += part.shape[axis]
 
 
 def _gather(fused: Fused) -> None:

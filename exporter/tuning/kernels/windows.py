@@ -60,3 +60,41 @@ class Image:
         taps = row * down.dilation, pixel * across.dilation
         offset = view.offset - down.before * row - across.before * pixel
         return View(view.buffer, shape, (view.steps[0], *moves, *taps, view.steps[1]), offset)
+
+
+@dataclass(frozen=True)
+class Bundles:
+    """Along each row, `count` bundles of `size` neighbouring pixels, which start `stride` apart.
+
+    A convolution with few filters fills its vectors by taking a bundle as one wide pixel.
+    """
+
+    first: int
+    count: int
+    stride: int
+    size: int
+
+    def fit(self, view: View) -> bool:
+        return (
+            view.is_constant
+            or self.size == 1
+            or self._apart(view).reshaped(self._shape(view)) is not None
+        )
+
+    def of(self, view: View) -> View:
+        """From an image to one with a pixel for each bundle."""
+        apart, shape = self._apart(view), self._shape(view)
+        if (joined := apart.reshaped(shape)) is None:
+            values = apart.array()
+            repeated = np.broadcast_to(values, (*values.shape[:3], *apart.shape[3:]))
+            joined = View.of(repeated.reshape(*values.shape[:3], -1)).broadcast(shape)
+        return joined.transposed(0, 3, 1, 2)
+
+    def _shape(self, view: View) -> tuple[int, ...]:
+        return view.shape[0], view.shape[2], self.count, self.size * view.shape[1]
+
+    def _apart(self, view: View) -> View:
+        pixel = view.step(3)
+        shape = view.shape[0], view.shape[2], self.count, self.size, view.shape[1]
+        steps = view.steps[0], view.steps[2], self.stride * pixel, pixel, view.steps[1]
+        return View(view.buffer, shape, steps, view.offset + self.first * pixel)

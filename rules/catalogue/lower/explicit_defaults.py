@@ -65,8 +65,8 @@ def _has(tensor: Tensor | None, wanted: Any) -> bool:
 
 @UNUSUAL_SPELLING.detects
 def is_spelled_otherwise(n: Node) -> _Spelling | None:
-    if n.op == "Slice" and not all(slice_ranges(n).values()):
-        return None  # an empty one has no plain spelling
+    if n.op == "Slice" and not all(r and r.step > 0 for r in slice_ranges(n).values()):
+        return None  # an empty or reversed one has no plain spelling
     inputs, attributes = plain = _plain_spelling(n)
     has_inputs = all(_has(n.optional(index), wanted) for index, wanted in enumerate(inputs, 1))
     has_attributes = all(n.attr(name) == wanted for name, wanted in attributes.items())

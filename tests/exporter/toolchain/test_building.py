@@ -6,12 +6,9 @@ import shutil
 import pytest
 
 from doctor.exporter import Aidge, BuildFailed, MissingTool, build, store_reference
+from tests.tools import needs_cross_tools
 
 AARCH64 = 183  # ELF's number for it
-needs_cross_tools = pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
-    reason="needs g++-aarch64-linux-gnu and qemu-user",
-)
 
 
 @needs_cross_tools
