@@ -43,7 +43,7 @@ struct Largest : Unweighted {
     TUNED_INLINE static Vector join(Vector best, Vector x, Vector) { return x > best ? x : best; }
 };
 
-// Joins one line of the kernel into COUNT results. `line` is the offset of that line's pixel 0.
+// Joins one line of the kernel into COUNT results. `line` points at the image's column 0.
 template <typename Across, bool IS_AT_EDGE, int COUNT, int USED, typename Kind>
 TUNED_INLINE inline void slide_line(Vector (&sums)[COUNT][1], Lanes<USED> lanes, const float *line,
                                     Size first_x, const Kind &kind, Size first_tap, Size channel)
@@ -84,16 +84,16 @@ TUNED_INLINE inline void slide_tile(const float *image, const Kind &kind, const 
                                     Size column)
 {
     const Size first_y = Down::first(row % Down::RESULTS);
+    const Size first_tap = Down::taps_before(0, first_y);
+    const Size end_tap = Down::taps_before(Down::SIZE, first_y);
     for_vectors<CHANNELS>([&](auto lanes, Size channel) TUNED_INLINE {
         Vector sums[COUNT][1];
         TUNED_UNROLL for (int result = 0; result < COUNT; ++result)
             sums[result][0] = splat(Kind::START);
-        TUNED_ROLLED for (Size tap = 0; tap < Down::TAPS; ++tap) {
-            const Size y = first_y + tap * Down::DILATION;
-            if (Down::holds(y))
-                slide_line<Across, IS_AT_EDGE>(sums, lanes, image + y * Down::STEP + channel,
-                                               Across::first(column), kind, tap * Across::TAPS,
-                                               channel);
+        TUNED_ROLLED for (Size tap = first_tap; tap < end_tap; ++tap) {
+            const float *line = image + (first_y + tap * Down::DILATION) * Down::STEP + channel;
+            slide_line<Across, IS_AT_EDGE>(sums, lanes, line, Across::first(column), kind,
+                                           tap * Across::TAPS, channel);
         }
         put_tile<COUNT, lanes>(sink, row * Across::RESULTS + column, channel, sums);
     });

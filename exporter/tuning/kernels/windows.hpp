@@ -19,6 +19,12 @@ struct Window {
         return first(result) + (TAPS - 1) * DILATION;
     }
 
+    // How many taps of the window that starts at `start` lie before this pixel.
+    TUNED_INLINE static constexpr Size taps_before(Size pixel, Size start)
+    {
+        return std::min(pieces_of(std::max<Size>(pixel - start, 0), DILATION), TAPS);
+    }
+
     TUNED_INLINE static constexpr bool holds(Size pixel) { return std::size_t(pixel) < SIZE; }
     TUNED_INLINE static constexpr bool is_inside(Size result)
     {

@@ -70,6 +70,7 @@ def test_repair_keeps_intermediates_that_are_outputs(case):
 def test_example_is_verified_and_as_portable_as_is_claimed(case, stock_aidge, tmp_path):
     report = doctor.fix(case.model(), tmp_path / "out", max_attempts=1)
     assert report.verdict == "verified", report.reason
+    assert report.kernels == "tuned", report.notes
     if report.portable and case.is_the_rules_own:
         fixed, samples = runnable(onnx.load(tmp_path / "out/fixed.onnx"))
         assert stock_aidge.failure(fixed, samples[0], tmp_path / "stock") == ""

@@ -1,0 +1,62 @@
+"""No Pi is at hand to time, so the inner loops of its machine code are read instead."""
+
+import re
+import subprocess
+
+import pytest
+
+from doctor.exporter import build
+from tests.exporter.tuning.forms import model_of
+from tests.tools import needs_clang, needs_cross_tools
+
+pytestmark = needs_cross_tools
+MULTIPLY_ADD = re.compile(r"fmla\s+v\d+\.4s")
+SPILL = re.compile(r"(ld|st)\w*\s+(q\d+|\{v).*\[(sp|x29)\b")
+OTHER_ARITHMETIC = re.compile(r"fmul|fadd|fmadd|mov\s+v\d+\.16b")
+
+
+def layers(f):
+    f.Relu(f.Conv(f.x(1, 64, 10, 10), f.w(64, 64, 1, 1), f.w(64)))
+    f.Gelu(f.MatMul(f.x(20, 640), f.w(640, 32)))
+    f.Conv(f.x(1, 32, 20, 20), f.w(32, 32, 3, 3), pads=[1] * 4, strides=[2, 2])
+    f.Conv(f.x(1, 32, 20, 20), f.w(32, 32, 3, 3), pads=[1] * 4)
+    f.Conv(f.x(1, 32, 8, 32), f.w(32, 1, 3, 3), group=32, pads=[1] * 4)
+
+
+def inner_loops(binary):
+    """For each function, the instructions of its loops that multiply and hold no other loop."""
+    command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", binary]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    for name, body in re.findall(r"^\w+ <(.*)>:\n((?:.+\n)+)", listing, re.M):
+        code = {int(at, 16): text for at, text in re.findall(r"^ *(\w+):\t(.*)", body, re.M)}
+        jumps = (
+            (at, re.match(r"(?:b\.\w+|b|cbn?z)\s.*?(\w+) <", text)) for at, text in code.items()
+        )
+        loops = [(int(to[1], 16), at) for at, to in jumps if to and int(to[1], 16) <= at]
+        for start, end in loops:
+            lines = [text for at, text in code.items() if start <= at <= end]
+            holds_another = any(start <= first and last < end for first, last in loops)
+            if not holds_another and any(map(MULTIPLY_ADD.match, lines)):
+                yield name, lines
+
+
+@pytest.mark.parametrize(
+    ("board", "compiler"),
+    [
+        ("rpi4b", ""),
+        ("rpi5", ""),
+        pytest.param("rpi5", "clang++ --target=aarch64-linux-gnu", marks=needs_clang),
+    ],
+)
+def test_hot_loops_are_vector_multiply_adds_that_spill_nothing(bench, monkeypatch, board, compiler):
+    monkeypatch.setenv("CXX", compiler)
+    export = bench.export_tuned(model_of(layers))
+    build(export.folder, board)
+    loops = list(inner_loops(export.folder / "build/model.o"))
+    products = [lines for name, lines in loops if "::Strip<" in name]
+    depthwise = [lines for name, lines in loops if "::slide<" in name]
+    assert len(products) >= 4 and depthwise
+    for lines in products + depthwise:
+        multiply_adds = sum(bool(MULTIPLY_ADD.match(line)) for line in lines)
+        assert not any(SPILL.match(line) or OTHER_ARITHMETIC.match(line) for line in lines), lines
+        assert multiply_adds / len(lines) >= (0.5 if lines in products else 0.4), lines
