@@ -41,7 +41,7 @@ class Fate:
 
 
 def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[Fate]:
-    """None for a model that is not verified as it is."""
+    """None for a model that is not verified as it is. The faults go into Aidge's kernels."""
     with tempfile.TemporaryDirectory() as scratch:
         source, request = Source(*load_model(model), model), FixRequest(model)
         trial = Workbench(source, request, load_target(), aidge, Path(scratch)).attempt(Approach())

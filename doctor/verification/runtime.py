@@ -50,7 +50,7 @@ class Session:
         self._quiet = ort.RunOptions()
         self._quiet.log_severity_level = 4
         accepted = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
-        self._input_types = {spec.name: _numpy_type(spec.type) for spec in accepted}
+        self._input_types = {spec.name: numpy_type(spec.type) for spec in accepted}
         self.output_names: list[str] = [spec.name for spec in self._session.get_outputs()]
 
     def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -136,7 +136,7 @@ def _cause(error: Exception) -> str:
     return one_line(_BOILERPLATE.sub("", str(error)))
 
 
-def _numpy_type(declared: str) -> np.dtype | None:
+def numpy_type(declared: str) -> np.dtype | None:
     element = declared.removeprefix("tensor(").removesuffix(")").upper()
     if element not in onnx.TensorProto.DataType.keys():  # noqa: SIM118 (not a dict)
         return None

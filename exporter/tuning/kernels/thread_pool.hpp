@@ -37,7 +37,8 @@ public:
         pthread_sigmask(SIG_SETMASK, &callers, nullptr);
     }
 
-    ~ThreadPool()
+    // A promise not to throw would need the C++ runtime, which a C program does not link.
+    ~ThreadPool() noexcept(false)
     {
         if (!has_helpers())
             return;

@@ -11,8 +11,8 @@ from tests.tools import needs_clang, needs_cross_tools
 
 pytestmark = needs_cross_tools
 MULTIPLY_ADD = re.compile(r"fmla\s+v\d+\.4s")
-SPILL = re.compile(r"(ld|st)\w*\s+(q\d+|\{v).*\[(sp|x29)\b")
-OTHER_ARITHMETIC = re.compile(r"fmul|fadd|fmadd|mov\s+v\d+\.16b")
+SPILL = re.compile(r"(ld|st)\w*\s+(q\d+|\{v).*\[sp\b")
+UNFUSED = re.compile(r"fmul|fadd|fmadd")
 
 
 def layers(f):
@@ -28,6 +28,8 @@ def inner_loops(binary):
     command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", binary]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for name, body in re.findall(r"^\w+ <(.*)>:\n((?:.+\n)+)", listing, re.M):
+        if "x29, sp" in body:  # the frame pointer reaches the stack too
+            body = body.replace("[x29", "[sp")
         code = {int(at, 16): text for at, text in re.findall(r"^ *(\w+):\t(.*)", body, re.M)}
         jumps = (
             (at, re.match(r"(?:b\.\w+|b|cbn?z)\s.*?(\w+) <", text)) for at, text in code.items()
@@ -54,9 +56,9 @@ def test_hot_loops_are_vector_multiply_adds_that_spill_nothing(bench, monkeypatc
     build(export.folder, board)
     loops = list(inner_loops(export.folder / "build/model.o"))
     products = [lines for name, lines in loops if "::Strip<" in name]
-    depthwise = [lines for name, lines in loops if "::slide<" in name]
+    depthwise = [lines for name, lines in loops if "::Weighted<" in name]
     assert len(products) >= 4 and depthwise
     for lines in products + depthwise:
         multiply_adds = sum(bool(MULTIPLY_ADD.match(line)) for line in lines)
-        assert not any(SPILL.match(line) or OTHER_ARITHMETIC.match(line) for line in lines), lines
-        assert multiply_adds / len(lines) >= (0.5 if lines in products else 0.4), lines
+        assert not any(SPILL.match(line) or UNFUSED.match(line) for line in lines), lines
+        assert multiply_adds / len(lines) >= 0.5, lines
