@@ -34,7 +34,7 @@ def with_tuned_kernels(target: Target) -> Target:
 
 def is_spared(rule: Rule, n: Node) -> bool:
     """Whether the tuned kernels take this form of the node, which the rule would rewrite."""
-    return rule.name in _FORMS and _FORMS[rule.name](n)
+    return rule.name in _FORMS and n.x.is_float and _FORMS[rule.name](n)
 
 
 def _has_constant_parameters(n: Node) -> bool:

@@ -22,7 +22,11 @@ def multiply_accumulates(graph: ir.Graph) -> int | None:
 
 
 def multiply_accumulates_by_node(graph: ir.Graph) -> dict[str, int]:
-    return {node.name or "": _multiply_accumulates(node) for node in graph}
+    """Empty while a shape is dynamic."""
+    try:
+        return {node.name or "": _multiply_accumulates(node) for node in graph}
+    except _DynamicShape:
+        return {}
 
 
 def estimate_work(graph: ir.Graph) -> int:

@@ -10,9 +10,12 @@ from dataclasses import asdict, dataclass, field
 from string import Template
 from typing import Any
 
+import numpy as np
+
 from doctor.exporter.aidge.child.protocol import Generated
 from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.records import TensorSpec
+from doctor.exporter.tuning.kernels.packing import round_up
 from doctor.exporter.tuning.lowering import Lowered
 from doctor.exporter.tuning.plan import ALIGNMENT
 from doctor.exporter.tuning.views import Buffer, View
@@ -25,14 +28,15 @@ class AidgeGraph:
     layer_ends: list[int] = field(default_factory=list)
     """For each layer, where its nodes end."""
     _made_by: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
-    _token: Buffer | None = None
+    _tokens: list[Buffer] = field(default_factory=list)
 
     def add(self, code: str, buffers: list[Buffer]) -> None:
-        read = [buffer for buffer in (*buffers, self._token) if buffer in self._made_by]
+        read = [buffer for buffer in (*buffers, *self._tokens) if buffer in self._made_by]
         made = [buffer for buffer in buffers if buffer not in self._made_by]
-        # Aidge schedules no node without an output, and frees no output without a reader.
-        self._token = None if made else Buffer("float32", 1)
-        made = made or [self._token]  # type: ignore[list-item]
+        # Aidge schedules no node without an output, and frees no output without a reader. So such
+        # a node gets a token, which the next one reads.
+        self._tokens = [] if made else [Buffer("float32", 1)]
+        made += self._tokens
         names = {buffer: f"${{in{number}}}" for number, buffer in enumerate(read)}
         names |= {buffer: f"${{out{number}}}" for number, buffer in enumerate(made)}
         placeholders = {f"buffer{number}": names[buffer] for number, buffer in enumerate(buffers)}
@@ -40,9 +44,9 @@ class AidgeGraph:
             {
                 "label": f"tuned node {len(self.nodes)}",
                 "call": Template(code).substitute(placeholders),
-                "inputs": [_spec(buffer) for buffer in read if buffer],
+                "inputs": [_spec(buffer) for buffer in read],
                 "outputs": [_spec(buffer) for buffer in made],
-                "sources": [self._made_by[buffer] for buffer in read if buffer],
+                "sources": [self._made_by[buffer] for buffer in read],
             }
         )
         self._made_by |= {buffer: (len(self.nodes) - 1, i) for i, buffer in enumerate(made)}
@@ -58,7 +62,7 @@ def for_aidge(lowered: Lowered) -> AidgeGraph:
     uses = Counter(buffer for call in (*plan.calls, ending) for buffer in call.buffers)
     for call in plan.calls:
         if scratch := [buffer for buffer in call.buffers if uses[buffer] == 1]:
-            graph.add("", scratch)
+            graph.add("", scratch)  # a node that makes it, so that the layer is its reader
         graph.add(call.code, list(call.buffers))
         graph.layer_ends.append(len(graph.nodes))
     graph.add(ending.code, list(ending.buffers))
@@ -68,8 +72,8 @@ def for_aidge(lowered: Lowered) -> AidgeGraph:
 
 def _spec(buffer: Buffer) -> dict[str, Any]:
     """Whole cache lines, so that every buffer starts at one."""
-    each = ALIGNMENT * buffer.size // max(buffer.bytes, 1) or ALIGNMENT
-    return asdict(TensorSpec("", (max(-(-buffer.size // each), 1) * each,), buffer.dtype))
+    size = round_up(max(buffer.size, 1), ALIGNMENT // np.dtype(buffer.dtype).itemsize)
+    return asdict(TensorSpec("", (size,), buffer.dtype))
 
 
 def as_generated(

@@ -190,7 +190,7 @@ def _hard_swish(formula: Formula, _: KernelNode, x: Term) -> str:
 
 def _batch_norm(formula: Formula, node: KernelNode, x: Term, *constants: View) -> str:
     shape = (-1, *[1] * (len(node.output.shape) - 2))
-    gain, bias, mean, variance = (view.array().reshape(shape) for view in constants)
+    gain, bias, mean, variance = (view.values().reshape(shape) for view in constants)
     with np.errstate(all="ignore"):
         scale = gain * (1 / np.sqrt(variance + np.float32(node.attributes.get("epsilon", 1e-5))))
         shift = bias - mean * scale

@@ -65,7 +65,7 @@ class Fused:
     def constant(self, index: int) -> np.ndarray:
         if not (view := self.view(index)).is_constant:
             self.node.refuse(f"its input {index} is not constant")
-        return view.array()
+        return view.values()
 
     def source(self, spec: TensorSpec) -> Formula:
         """The formula of the elementwise nodes, which ends in this tensor."""

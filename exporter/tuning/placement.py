@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -106,5 +105,5 @@ class Placement:
             fits = (buffer.dtype, buffer.size) == (spec.dtype, spec.size)
             readers = [view for view in (*operands, *inputs) if view.buffer is buffer]
             if is_spent and fits and operand.is_dense(order) and len(readers) == 1:
-                return replace(View.whole(buffer, spec.shape, order), offset=operand.offset)
+                return View.whole(buffer, spec.shape, order)
         return None

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -99,7 +99,7 @@ class Plan:
         return f"Matrix<{element}, {rows}, {columns}>{{{self.pointer(view)}}}"
 
     def axes(self, view: View, axes: Iterable[int]) -> str:
-        (few,) = merged([replace(view, offset=0).transposed(*axes)])
+        (few,) = merged([view.transposed(*axes)])
         return f"Axes<{', '.join(map(self.axis, few.shape, few.steps))}>"
 
     def axis(self, size: int, step: Step) -> str:

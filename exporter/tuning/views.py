@@ -98,8 +98,8 @@ class View:
         return all(self.steps[a] == wanted[a] for a, size in enumerate(self.shape) if size > 1)
 
     def transposed(self, *order: int) -> View:
-        shape, steps = (tuple(part[a] for a in order) for part in (self.shape, self.steps))
-        return View(self.buffer, shape, steps, self.offset)  # type: ignore[arg-type]
+        shape = tuple(self.shape[axis] for axis in order)
+        return replace(self, shape=shape, steps=tuple(self.steps[axis] for axis in order))
 
     def with_last(self, *axes: int) -> View:
         """Moves these axes to the end."""
@@ -109,6 +109,8 @@ class View:
         step = self.steps[axis]
         if isinstance(indices, range) and isinstance(step, int):
             return self._with_axis(axis, len(indices), step * indices.step, step * indices.start)
+        if self.is_constant:
+            return View.of(np.take(self.values(), indices, axis))
         offsets = np.multiply(indices, step) if isinstance(step, int) else np.take(step, indices)
         first, distances = int(offsets[0]), set(np.diff(offsets).tolist())
         if len(distances) <= 1:
@@ -168,6 +170,9 @@ class View:
         shape = [size if step else 1 for size, step in zip(self.shape, self.steps, strict=True)]
         strides = [self.step(axis) * values.itemsize for axis in range(self.rank)]
         return np.lib.stride_tricks.as_strided(values[self.offset :], shape, strides)
+
+    def values(self) -> np.ndarray:
+        return np.broadcast_to(self.array(), self.shape)
 
     def compacted(self) -> View:
         """A constant is laid out again, in the order of this view. Anything else stays."""

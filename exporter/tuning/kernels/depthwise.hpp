@@ -13,7 +13,8 @@ template <Size TAPS, Size CHANNELS> struct Weighted {
     static constexpr float START = 0;
     const float *weights;
 
-    template <int COUNT> TUNED_INLINE Vector weight(Lanes<COUNT> lanes, Size tap, Size channel) const
+    template <int COUNT>
+    TUNED_INLINE Vector weight(Lanes<COUNT> lanes, Size tap, Size channel) const
     {
         constexpr Size PADDED = round_up(CHANNELS, PANEL_ALIGNMENT), WHOLE = PADDED / PANEL * PANEL;
         const Size panel = std::size_t(channel) / PANEL * PANEL;
@@ -28,7 +29,10 @@ template <Size TAPS, Size CHANNELS> struct Weighted {
 };
 
 struct Unweighted {
-    template <int COUNT> TUNED_INLINE Vector weight(Lanes<COUNT>, Size, Size) const { return Vector{}; }
+    template <int COUNT> TUNED_INLINE Vector weight(Lanes<COUNT>, Size, Size) const
+    {
+        return Vector{};
+    }
 };
 
 struct Summed : Unweighted {
@@ -80,8 +84,8 @@ TUNED_INLINE inline void slide_line(Vector (&sums)[COUNT][1], Lanes<USED> lanes,
 // The results from `column` on in one row of them, for every channel.
 template <typename Down, typename Across, Size CHANNELS, int COUNT, bool IS_AT_EDGE, typename Kind,
           typename Sink>
-TUNED_INLINE inline void slide_tile(const float *image, const Kind &kind, const Sink &sink, Size row,
-                                    Size column)
+TUNED_INLINE inline void slide_tile(const float *image, const Kind &kind, const Sink &sink,
+                                    Size row, Size column)
 {
     const Size first_y = Down::first(row % Down::RESULTS);
     const Size first_tap = Down::taps_before(0, first_y);
@@ -99,7 +103,8 @@ TUNED_INLINE inline void slide_tile(const float *image, const Kind &kind, const 
     });
 }
 
-template <typename Images, typename Down, typename Across, Size CHANNELS, typename Kind, typename Sink>
+template <typename Images, typename Down, typename Across, Size CHANNELS, typename Kind,
+          typename Sink>
 TUNED_KERNEL void slide(const float *x, Kind kind, Sink sink)
 {
     constexpr Size WIDTH = Across::RESULTS, TILE = even_piece(WIDTH, 8);
@@ -113,7 +118,8 @@ TUNED_KERNEL void slide(const float *x, Kind kind, Sink sink)
         if constexpr (LAST > TILE) {
             constexpr bool MEETS_EDGE = !Across::is_inside(TILE) || !Across::is_inside(LAST - 1);
             TUNED_ROLLED for (Size column = TILE; column < LAST; column += TILE)
-                slide_tile<Down, Across, CHANNELS, TILE, MEETS_EDGE>(image, kind, sink, row, column);
+                slide_tile<Down, Across, CHANNELS, TILE, MEETS_EDGE>(image, kind, sink, row,
+                                                                     column);
         }
         slide_tile<Down, Across, CHANNELS, WIDTH - LAST, true>(image, kind, sink, row, LAST);
     });

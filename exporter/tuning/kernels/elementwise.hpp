@@ -83,7 +83,8 @@ template <int WAYS, int PART, int WAY> struct Weave {
     }
 };
 
-template <int WAYS, int PART, int WAY = WAYS - 1> TUNED_INLINE inline Vector woven(const Vector (&rows)[WAYS])
+template <int WAYS, int PART, int WAY = WAYS - 1>
+TUNED_INLINE inline Vector woven(const Vector (&rows)[WAYS])
 {
     if constexpr (WAY == 0)
         return rows[0];
@@ -92,7 +93,8 @@ template <int WAYS, int PART, int WAY = WAYS - 1> TUNED_INLINE inline Vector wov
 }
 
 template <int WAYS, int COUNT, int PART = 0, typename To>
-TUNED_INLINE inline void store_woven(const Vector (&rows)[WAYS], const To &to, Size row, Size column)
+TUNED_INLINE inline void store_woven(const Vector (&rows)[WAYS], const To &to, Size row,
+                                     Size column)
 {
     constexpr int LEFT = WAYS * COUNT - PART * LANES;
     to.store(Lanes<std::min(LEFT, LANES)>{}, row, column + PART * LANES, woven<WAYS, PART>(rows));

@@ -121,7 +121,8 @@ TUNED_INLINE inline Vector log(Vector x)
     const Vector s = (m - 1.0f) / (m + 1.0f);
     // 2 atanh(s), for |s| up to 0.172.
     const Vector of_m = s * polynomial(s * s, 2.0f, 0.66666776f, 0.39977443f, 0.29874596f);
-    const Vector y = multiply_add(whole, splat(LN2_HIGH), multiply_add(whole, splat(LN2_LOW), of_m));
+    const Vector y =
+        multiply_add(whole, splat(LN2_HIGH), multiply_add(whole, splat(LN2_LOW), of_m));
     const Vector special = x == 0.0f ? splat(-INFINITE) : x < 0.0f ? splat(NOT_A_NUMBER) : x;
     return (x > 0.0f) & (x < INFINITE) ? y : special;
 }

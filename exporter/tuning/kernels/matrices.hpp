@@ -109,9 +109,8 @@ private:
 // Returns source(lanes, row, column): the formula of the operands at that place.
 template <typename Formula, typename... Operands> auto source(Operands... operands)
 {
-    return [=](auto lanes, Size row, Size column) TUNED_INLINE {
-        return Formula::of(operands.load(lanes, row, column)...);
-    };
+    return [=](auto lanes, Size row, Size column)
+               TUNED_INLINE { return Formula::of(operands.load(lanes, row, column)...); };
 }
 
 template <typename Formula, typename Put> struct Sink : Put {

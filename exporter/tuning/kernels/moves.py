@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -109,8 +110,8 @@ def _pad(fused: Fused) -> None:
         return
     for axis, (before, after) in enumerate(amounts.T):
         kept = np.arange(max(-before, 0), x.shape[axis] - max(-after, 0))
-        if before or after:
-            x = x.taken(axis, np.pad(kept, (max(before, 0), max(after, 0)), mode).tolist())  # type: ignore[call-overload]
+        sources = np.pad(kept, (max(before, 0), max(after, 0)), cast(Any, mode))
+        x = x.taken(axis, sources.tolist()) if before or after else x
     fused.places.bind(node.output, x)
 
 

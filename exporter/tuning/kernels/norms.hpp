@@ -35,20 +35,21 @@ template <typename X, typename Y> TUNED_KERNEL void softmax_of_rows(X x, Y y)
 template <Size LENGTH, typename X, typename Y> TUNED_KERNEL void softmax_of_columns(X x, Y y)
 {
     constexpr Size COLUMNS = X::Columns::COUNT;
-    for_rows<X::Rows::COUNT / LENGTH, LENGTH * COLUMNS * COST_OF_AN_EXP>([=](Size group) TUNED_INLINE {
-        const Size first = group * LENGTH;
-        for_vectors<COLUMNS>([&](auto lanes, Size column) TUNED_INLINE {
-            const Vector peak = joined<Peak, LENGTH>(
-                [&](Size i) TUNED_INLINE { return x.load(lanes, first + i, column); });
-            const Vector total = joined<Sum, LENGTH>([&](Size i) TUNED_INLINE {
-                const Vector term = exp(x.load(lanes, first + i, column) - peak);
-                y.store(lanes, first + i, column, term);
-                return term;
+    for_rows<X::Rows::COUNT / LENGTH, LENGTH * COLUMNS * COST_OF_AN_EXP>(
+        [=](Size group) TUNED_INLINE {
+            const Size first = group * LENGTH;
+            for_vectors<COLUMNS>([&](auto lanes, Size column) TUNED_INLINE {
+                const Vector peak = joined<Peak, LENGTH>(
+                    [&](Size i) TUNED_INLINE { return x.load(lanes, first + i, column); });
+                const Vector total = joined<Sum, LENGTH>([&](Size i) TUNED_INLINE {
+                    const Vector term = exp(x.load(lanes, first + i, column) - peak);
+                    y.store(lanes, first + i, column, term);
+                    return term;
+                });
+                TUNED_ROLLED for (Size row = first; row < first + LENGTH; ++row)
+                    y.store(lanes, row, column, y.load(lanes, row, column) / total);
             });
-            TUNED_ROLLED for (Size row = first; row < first + LENGTH; ++row)
-                y.store(lanes, row, column, y.load(lanes, row, column) / total);
         });
-    });
 }
 
 // The sink applies the scale and the bias.
@@ -59,8 +60,8 @@ template <typename X, typename Sink> TUNED_KERNEL void layer_norm(X x, float eps
         const auto mean_of = [&](auto term) TUNED_INLINE {
             return across_lanes<Sum>(along_row<Sum, COLUMNS>(term)) / float(COLUMNS);
         };
-        const Vector mean =
-            mean_of([&](auto lanes, Size column) TUNED_INLINE { return x.load(lanes, row, column); });
+        const Vector mean = mean_of([&](auto lanes, Size column)
+                                        TUNED_INLINE { return x.load(lanes, row, column); });
         const Vector variance = mean_of([&](auto lanes, Size column) TUNED_INLINE {
             const Vector deviation = x.load(lanes, row, column) - mean;
             return deviation * deviation;

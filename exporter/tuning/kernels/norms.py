@@ -1,5 +1,7 @@
 """Softmax and LayerNormalization."""
 
+from dataclasses import replace
+
 from doctor.exporter.tuning import passes
 from doctor.exporter.tuning.formulas import literal
 from doctor.exporter.tuning.fusion import Fused
@@ -16,20 +18,19 @@ def softmax(fused: Fused) -> None:
     y = fused.places.new(node.output, x.order, [x])
     others = [other for other in x.order if other != axis]
     lines = merged([view.transposed(*others) for view in (x, y)])
-    x, y = (
-        View(
-            view.buffer,
-            (*line.shape, view.shape[axis]),
-            (*line.steps, view.steps[axis]),
-            view.offset,
-        )
-        for view, line in zip((x, y), lines, strict=True)
-    )
+    x, y = _beside(lines[0], x, axis), _beside(lines[1], y, axis)
     kernel, columns = "softmax_of_rows", passes.cheapest_columns([x, y], _LENGTH_OF_A_SOFTMAX)
     if columns != x.rank - 1:
         kernel = template("softmax_of_columns", x.shape[-1])
         x, y = x.with_last(columns), y.with_last(columns)
     plan.add("Softmax", _HEADER, statement(kernel, plan.matrix(x), plan.matrix(y, is_written=True)))
+
+
+def _beside(lines: View, view: View, axis: int) -> View:
+    """The axes of `lines`, and then this one of the view."""
+    return replace(
+        lines, shape=(*lines.shape, view.shape[axis]), steps=(*lines.steps, view.steps[axis])
+    )
 
 
 def layer_norm(fused: Fused) -> None:

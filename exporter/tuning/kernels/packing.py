@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PANEL, PANEL_ALIGNMENT = 16, 4  # as in products.hpp
+PANEL, PANEL_ALIGNMENT = 16, 4  # as in operands.hpp
 
 
 def round_up(total: int, multiple: int) -> int:
@@ -16,11 +16,9 @@ def padded_columns(matrices: np.ndarray, multiple: int) -> np.ndarray:
 
 def packed(matrices: np.ndarray) -> np.ndarray:
     """From [..., depth, columns]: each matrix as panels of columns, and each panel by depth."""
-    depth = matrices.shape[-2]
-    padded = padded_columns(matrices, PANEL_ALIGNMENT).reshape(
-        -1, depth, round_up(matrices.shape[-1], PANEL_ALIGNMENT)
-    )
-    count, whole = len(padded), padded.shape[-1] // PANEL * PANEL
+    padded = padded_columns(matrices.reshape(-1, *matrices.shape[-2:]), PANEL_ALIGNMENT)
+    count, depth, columns = padded.shape
+    whole = columns // PANEL * PANEL
     panels = padded[..., :whole].reshape(count, depth, whole // PANEL, PANEL).swapaxes(1, 2)
     parts = [panels.reshape(count, -1), padded[..., whole:].reshape(count, -1)]
     return np.concatenate(parts, axis=1, dtype=np.float32).ravel()

@@ -8,30 +8,43 @@
 namespace {
 namespace tuned {
 
+// What a core can count on in its second-level cache: a quarter of the Pi 4B's.
+constexpr Size CACHED_FLOATS = 64 << 10;
+
+// Whether weights are worth prefetching. Few of them, used by many blocks, are soon in the cache.
+constexpr bool are_cold(long long weights, Size blocks)
+{
+    return blocks <= 2 || weights > CACHED_FLOATS;
+}
+
 // BATCHES products of ROWS by COLUMNS, in about WANTED tasks.
 template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> struct Blocks {
     // The tile. With few rows, more vectors side by side keep the multipliers busy.
     static constexpr Size MOST_VECTORS = std::clamp<Size>(MOST_SUMS / ROWS / 2, TILE_VECTORS, 8);
-    static constexpr Size PANELS = even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS * LANES / PANEL);
-    static constexpr int WIDTH = std::min(COLUMNS, PANELS * PANEL);
+    static constexpr Size PANELS =
+        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS *LANES / PANEL);
+    static constexpr int WIDTH = std::min(COLUMNS, PANELS *PANEL);
     static constexpr int HEIGHT =
         even_piece(ROWS, std::min<Size>(MOST_SUMS / pieces_of(WIDTH, LANES), Left::MOST_ROWS));
-    static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT), ALL_STRIPS = pieces_of(COLUMNS, WIDTH);
+    static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT),
+                          ALL_STRIPS = pieces_of(COLUMNS, WIDTH);
 
     // A block is STRIPS strips of TILES tiles. Its rows stay in the cache while the strips pass.
     // Threads share the larger operand out, so that each reads only its own part of that.
     static constexpr Size EACH_BATCH = pieces_of(WANTED, BATCHES);
     static constexpr Size STRIPS = pieces_of(ALL_STRIPS, COLUMNS > ROWS ? EACH_BATCH : 1);
     static constexpr Size ACROSS = pieces_of(ALL_STRIPS, STRIPS);
-    static constexpr Size CACHED_FLOATS = 64 << 10;
-    static constexpr Size CACHED_TILES = std::clamp<Size>(CACHED_FLOATS / Left::LENGTH / HEIGHT, 16, 40);
-    static constexpr Size SHARED_TILES = pieces_of(ALL_TILES, std::max<Size>(EACH_BATCH / ACROSS, 1));
+    static constexpr Size CACHED_TILES =
+        std::clamp<Size>(CACHED_FLOATS / Left::LENGTH / HEIGHT, 16, 40);
+    static constexpr Size SHARED_TILES =
+        pieces_of(ALL_TILES, std::max<Size>(EACH_BATCH / ACROSS, 1));
     static constexpr Size TILES = even_piece(ALL_TILES, std::min(CACHED_TILES, SHARED_TILES));
     static constexpr Size DOWN = pieces_of(ALL_TILES, TILES), COUNT = DOWN * BATCHES * ACROSS;
 
     // For `left` and `sink`, each product's rows follow those of the one before.
     template <bool IS_COLD, typename Right, typename Sink>
-    TUNED_INLINE static void multiply(Size block, const Left &left, const Right &right, const Sink &sink)
+    TUNED_INLINE static void multiply(Size block, const Left &left, const Right &right,
+                                      const Sink &sink)
     {
         const Size batch = block / ACROSS % BATCHES, down = block / ACROSS / BATCHES;
         const Size row = batch * ROWS + down * TILES * HEIGHT;
@@ -56,13 +69,12 @@ TUNED_INLINE inline void multiply_alone(const Left &left, const Right &right, co
 template <Size BATCHES, Size ROWS, Size COLUMNS, typename Left, typename Right, typename Sink>
 TUNED_KERNEL void multiply(Left left, Right right, Sink sink)
 {
-    constexpr long long WEIGHTS = 1LL * BATCHES * Left::RUNS * Left::LENGTH * round_up(COLUMNS, LANES);
+    constexpr long long WEIGHTS =
+        1LL * BATCHES * Left::RUNS * Left::LENGTH * round_up(COLUMNS, LANES);
     constexpr Size WANTED = tasks_for(WEIGHTS * (ROWS + COST_OF_A_MOVE));
     using Block = Blocks<BATCHES, ROWS, COLUMNS, WANTED, Left>;
-    // Few weights that serve many blocks are soon in the cache.
-    constexpr bool IS_COLD = Block::DOWN <= 2 || WEIGHTS > Block::CACHED_FLOATS;
     for_tasks<Block::COUNT, (WANTED > 1)>([=](Size block, int) TUNED_INLINE {
-        Block::template multiply<IS_COLD>(block, left, right, sink);
+        Block::template multiply<are_cold(WEIGHTS, Block::DOWN)>(block, left, right, sink);
     });
 }
 

@@ -80,7 +80,7 @@ def _product(fused: Fused, a: View, b: View, expression: str, *terms: Term) -> N
 
 def _right(plan: Plan, b: View, batch: list[int], products: int) -> str:
     if b.is_constant and math.prod(b.shape[:-2]) == products:
-        return packed_weights(plan, b.array())
+        return packed_weights(plan, b.values())
     b = plan.stored(b).broadcast([*batch, *b.shape[-2:]])
     computed = template("Computed", plan.axes(b, range(len(batch))), b.steps[-2])
     return f"{computed}{{{plan.pointer(b)}}}"

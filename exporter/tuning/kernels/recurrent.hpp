@@ -39,8 +39,8 @@ template <Size BATCH, Size HIDDEN, Size GATES> struct Gates {
 // Calls body(row, column) for each vector of a state.
 template <Size BATCH, Size HIDDEN, typename Body> TUNED_INLINE inline void for_state(Body body)
 {
-    TUNED_ROLLED for (Size row = 0; row < BATCH; ++row)
-        TUNED_ROLLED for (Size column = 0; column < HIDDEN; column += LANES)
+    TUNED_ROLLED for (Size row = 0; row < BATCH; ++row) TUNED_ROLLED
+        for (Size column = 0; column < HIDDEN; column += LANES)
             body(row, column);
 }
 
@@ -86,7 +86,8 @@ template <Size BATCH, Size HIDDEN, bool LINEAR_BEFORE_RESET> struct Gru {
 
     TUNED_INLINE static void step(Input input, const float *weights, float *memory)
     {
-        const Gates<BATCH, HIDDEN, 1> h{memory}, kept{h.data + h.FLOATS}, recalled{kept.data + h.FLOATS};
+        const Gates<BATCH, HIDDEN, 1> h{memory}, kept{h.data + h.FLOATS},
+            recalled{kept.data + h.FLOATS};
         const Gates<BATCH, HIDDEN, 2> past{recalled.data + h.FLOATS};
         const auto gate = [&](int number, Size row, Size column) TUNED_INLINE {
             return sigmoid(input.get(row, number, column) + past.get(row, number, column));

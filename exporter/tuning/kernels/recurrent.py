@@ -70,7 +70,7 @@ def _run(fused: Fused, direction: int, x: View, memory: View, y: View) -> None:
         count = min(each, steps - first)
         gates = View.fresh([count * batch, columns])
         code = products.multiply(
-            (1, *gates.shape),  # type: ignore[arg-type]
+            (1, count * batch, columns),
             products.patches(plan, x.part(0, first, count)),
             products.packed_weights(plan, weights.of_input),
             Sink.into(gates, "{0} + {1}", View.of(weights.bias)).text(plan, lambda view: view),

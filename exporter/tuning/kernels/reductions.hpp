@@ -59,12 +59,14 @@ template <typename Kind, Size COUNT, typename Term> TUNED_INLINE inline Vector j
 }
 
 // Joins term(lanes, column) over a row, but not yet across the lanes.
-template <typename Kind, Size COLUMNS, typename Term> TUNED_INLINE inline Vector along_row(Term term)
+template <typename Kind, Size COLUMNS, typename Term>
+TUNED_INLINE inline Vector along_row(Term term)
 {
     constexpr Size WHOLE = COLUMNS / LANES;
     Vector total = splat(Kind::START);
     if constexpr (WHOLE > 0)
-        total = joined<Kind, WHOLE>([&](Size v) TUNED_INLINE { return term(ALL_LANES, v * LANES); });
+        total =
+            joined<Kind, WHOLE>([&](Size v) TUNED_INLINE { return term(ALL_LANES, v * LANES); });
     if constexpr (constexpr Lanes<COLUMNS % LANES> REST; REST > 0)
         total = Kind::join(total, filled(REST, term(REST, WHOLE * LANES), Kind::START));
     return total;

@@ -49,8 +49,10 @@ template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
 template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> struct Strip {
     static constexpr int VECTORS = pieces_of(WIDTH, LANES);
     static constexpr Size DEPTH = Left::RUNS * Left::LENGTH;
-    using Part = DepthParts<Left::RUNS, Left::LENGTH, (TILES > 1 && DEPTH > 512)>;
-    using Ahead = Prefetcher<IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0, DEPTH, TILES>;
+    static constexpr bool IS_CUT = TILES > 1 && DEPTH > 512;
+    using Part = DepthParts<Left::RUNS, Left::LENGTH, IS_CUT>;
+    using Ahead =
+        Prefetcher<IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0, DEPTH, TILES>;
 
     template <int HEIGHT>
     TUNED_INLINE static void accumulate(Vector (&sums)[HEIGHT][VECTORS], const Left &left, Size row,
@@ -63,7 +65,8 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
             TUNED_ROLLED for (Size k = part.first; k < part.end; ++k) {
                 Vector factors[VECTORS];
                 for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                    factors[v] = Right::template load<WIDTH>(lanes, right, run * Left::LENGTH + k, v);
+                    factors[v] =
+                        Right::template load<WIDTH>(lanes, right, run * Left::LENGTH + k, v);
                 });
                 ahead.step();
                 TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) {
@@ -81,27 +84,29 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
                                   Size column, Size part, Vector (*kept)[VECTORS], Ahead &ahead)
     {
         Vector sums[HEIGHT][VECTORS];
-        TUNED_UNROLL for (int i = 0; i < HEIGHT * VECTORS; ++i)
-            sums[i / VECTORS][i % VECTORS] = Part::COUNT > 1 ? kept[i / VECTORS][i % VECTORS] : Vector{};
+        TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
+            for (int v = 0; v < VECTORS; ++v)
+                sums[r][v] = IS_CUT ? kept[r][v] : Vector{};
         accumulate(sums, left, row, right, Part(part), ahead);
         if (part == Part::COUNT - 1)
             return put_tile<HEIGHT, WIDTH>(sink, row, column, sums);
-        TUNED_UNROLL for (int i = 0; i < HEIGHT * VECTORS; ++i)
-            kept[i / VECTORS][i % VECTORS] = sums[i / VECTORS][i % VECTORS];
+        TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
+            for (int v = 0; v < VECTORS; ++v)
+                kept[r][v] = sums[r][v];
     }
 
     // The rows from `first` to `end` are whole tiles of HEIGHT, and perhaps one of LAST_HEIGHT.
     template <int HEIGHT, int LAST_HEIGHT, typename Sink>
-    TUNED_KERNEL static void run(const Left &shared_left, const float *right, const Sink &shared_sink,
-                                 Size first, Size end, Size column)
+    TUNED_KERNEL static void run(const Left &shared_left, const float *right,
+                                 const Sink &shared_sink, Size first, Size end, Size column)
     {
         const Left left = shared_left; // copies, so that no store can seem to change them
         const Sink sink = shared_sink;
-        Vector kept[Part::COUNT > 1 ? TILES * HEIGHT : 1][VECTORS] = {};
+        Vector kept[IS_CUT ? TILES * HEIGHT : 1][VECTORS] = {};
         TUNED_ROLLED for (Size part = 0; part < Part::COUNT; ++part) {
             const Part next(part + 1);
             Ahead ahead(right, next.first_run * Left::LENGTH + next.first);
-            const auto kept_for = [&](Size row) { return Part::COUNT > 1 ? kept + (row - first) : kept; };
+            const auto kept_for = [&](Size row) { return IS_CUT ? kept + (row - first) : kept; };
             Size row = first;
             TUNED_ROLLED for (; row + HEIGHT <= end; row += HEIGHT)
                 tile<HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);

@@ -23,7 +23,10 @@ constexpr Size pieces_of(Size total, Size each) { return (total + each - 1) / ea
 constexpr Size round_up(Size total, Size multiple) { return pieces_of(total, multiple) * multiple; }
 
 // The size of piece, at most `most`, that cuts `total` into the fewest and most equal pieces.
-constexpr Size even_piece(Size total, Size most) { return pieces_of(total, pieces_of(total, most)); }
+constexpr Size even_piece(Size total, Size most)
+{
+    return pieces_of(total, pieces_of(total, most));
+}
 
 TUNED_INLINE inline Vector splat(float value) { return value - Vector{}; }
 
@@ -50,8 +53,8 @@ template <int COUNT> TUNED_INLINE inline void store(Lanes<COUNT>, float *to, Vec
     else if constexpr (COUNT > 1)
         store_first<COUNT>(to, x);
 #endif
-    else
-        TUNED_UNROLL for (int lane = 0; lane < COUNT; ++lane)
+    else TUNED_UNROLL
+        for (int lane = 0; lane < COUNT; ++lane)
             to[lane] = x[lane];
 }
 
@@ -59,8 +62,8 @@ template <int COUNT> TUNED_INLINE inline void store(Lanes<COUNT>, float *to, Vec
 template <Size TOTAL, int WIDTH, typename Body> TUNED_INLINE inline void for_pieces(Body body)
 {
     constexpr Size WHOLE = TOTAL / WIDTH * WIDTH;
-    if constexpr (WHOLE > 0)
-        TUNED_ROLLED for (Size first = 0; first < WHOLE; first += WIDTH)
+    if constexpr (WHOLE > 0) TUNED_ROLLED
+        for (Size first = 0; first < WHOLE; first += WIDTH)
             body(Lanes<WIDTH>{}, first);
     if constexpr (WHOLE < TOTAL)
         body(Lanes<TOTAL - WHOLE>{}, WHOLE);
@@ -75,8 +78,8 @@ template <Size COUNT, typename Body> TUNED_INLINE inline void for_vectors(Body b
 // Calls body(lanes, number) likewise, without a loop, so that arrays of vectors stay in registers.
 template <int COUNT, typename Body> TUNED_INLINE inline void for_registers(Body body)
 {
-    if constexpr (COUNT >= LANES)
-        TUNED_UNROLL for (int number = 0; number < COUNT / LANES; ++number)
+    if constexpr (COUNT >= LANES) TUNED_UNROLL
+        for (int number = 0; number < COUNT / LANES; ++number)
             body(ALL_LANES, number);
     if constexpr (COUNT % LANES != 0)
         body(Lanes<COUNT % LANES>{}, COUNT / LANES);

@@ -49,20 +49,22 @@ TUNED_INLINE inline void from_points(const Vector (&x)[6], Vector (&y)[4])
     y[3] = multiply_add(far_odd, splat(8), odd) + x[5];
 }
 
-// SQUARES of them are transformed at a time, and STRIP filters. Each thread has its own part of
+// SQUARES squares are transformed at a time, and STRIP filters. Each thread has its own part of
 // the scratch memory: a plane of inputs for each point, then a plane of products for each.
 template <int SIDE, Size SQUARES, Size STRIP, typename Images, typename Down, typename Across,
           Size CHANNELS, Size FILTERS>
 struct Winograd {
     static constexpr int SPAN = SIDE + 2, POINTS = SPAN * SPAN;
-    static constexpr Size DOWN = pieces_of(Down::RESULTS, SIDE), ACROSS = pieces_of(Across::RESULTS, SIDE);
+    static constexpr Size DOWN = pieces_of(Down::RESULTS, SIDE);
+    static constexpr Size ACROSS = pieces_of(Across::RESULTS, SIDE);
     static constexpr Size TOTAL = Images::COUNT * DOWN * ACROSS;
-    // One more cache line keeps the planes from competing for the same places in the cache.
     static constexpr Size PITCH = round_up(CHANNELS, PANEL);
-    static constexpr Size INPUT_PLANE = SQUARES * PITCH + PANEL, PRODUCT_PLANE = SQUARES * STRIP + PANEL;
-    static constexpr Size SCRATCH = POINTS * (INPUT_PLANE + PRODUCT_PLANE);
-
-    static constexpr bool IS_COLD = TOTAL <= 2 * SQUARES || POINTS * CHANNELS * FILTERS > 64 << 10;
+    // One more cache line keeps the planes from competing for the same places in the cache.
+    static constexpr Size INPUT_PLANE = SQUARES * PITCH + PANEL;
+    static constexpr Size PRODUCT_PLANE = SQUARES * STRIP + PANEL;
+    static constexpr Size SCRATCH = POINTS * (INPUT_PLANE + PRODUCT_PLANE); // as in winograd.py
+    static constexpr Size BLOCKS = pieces_of(TOTAL, SQUARES);
+    static constexpr bool IS_COLD = are_cold(POINTS * CHANNELS * FILTERS, BLOCKS);
 
     struct Square {
         Size image, y, x; // its first result
@@ -80,8 +82,10 @@ struct Winograd {
         for (int dy = 0; dy < SPAN; ++dy)
             for (int dx = 0; dx < SPAN; ++dx) {
                 const Size row = Down::first(at.y) + dy, column = Across::first(at.x) + dx;
-                const Size offset = Images::offset(at.image) + row * Down::STEP + column * Across::STEP;
-                pixels[dy][dx] = Down::holds(row) && Across::holds(column) ? x + offset : ZEROS<CHANNELS>;
+                const Size offset =
+                    Images::offset(at.image) + row * Down::STEP + column * Across::STEP;
+                pixels[dy][dx] =
+                    Down::holds(row) && Across::holds(column) ? x + offset : ZEROS<CHANNELS>;
             }
         for_vectors<CHANNELS>([&](auto lanes, Size channel) TUNED_INLINE {
             Vector halfway[SPAN][SPAN], line[SPAN], points[SPAN];
@@ -120,14 +124,16 @@ struct Winograd {
                 from_points(halfway[dy], results);
                 TUNED_UNROLL for (int dx = 0; dx < SIDE; ++dx)
                     if (Across::RESULTS % SIDE == 0 || at.x + dx < Across::RESULTS)
-                        sink(lanes, first + dy * Across::RESULTS + dx, filter + column, results[dx]);
+                        sink(lanes, first + dy * Across::RESULTS + dx, filter + column,
+                             results[dx]);
             }
         });
     }
 
     // For WIDTH filters and COUNT squares. The weights are packed strip by strip, then by point.
     template <Size COUNT, int WIDTH>
-    TUNED_INLINE static void multiply_points(const float *inputs, const float *weights, float *products)
+    TUNED_INLINE static void multiply_points(const float *inputs, const float *weights,
+                                             float *products)
     {
         using Left = Patches<Axes<Axis<COUNT, PITCH>>, Axes<>, Axis<CHANNELS, 1>>;
         using Result = Matrix<float, Axes<Axis<COUNT, STRIP>>, Axis<WIDTH, 1>>;
@@ -141,9 +147,10 @@ struct Winograd {
     template <typename Sink>
     TUNED_KERNEL static void run(const float *x, const float *weights, float *scratch, Sink sink)
     {
-        constexpr Size BLOCKS = pieces_of(TOTAL, SQUARES), STRIPS = pieces_of(FILTERS, STRIP);
+        constexpr Size STRIPS = pieces_of(FILTERS, STRIP);
         // Threads that share a block each transform its inputs, so they share as few as they can.
-        constexpr Size PART = pieces_of(STRIPS, BLOCKS % THREADS == 0 || BLOCKS >= 4 * THREADS ? 1 : THREADS);
+        constexpr Size PART =
+            pieces_of(STRIPS, BLOCKS % THREADS == 0 || BLOCKS >= 4 * THREADS ? 1 : THREADS);
         constexpr Size PARTS = pieces_of(STRIPS, PART);
         for_tasks<BLOCKS * PARTS>([=](Size task, int thread) {
             float *inputs = scratch + thread * SCRATCH, *products = inputs + POINTS * INPUT_PLANE;
@@ -160,7 +167,8 @@ struct Winograd {
                 else if constexpr (TOTAL % SQUARES > 0)
                     multiply_points<TOTAL % SQUARES, width>(inputs, strip, products);
                 for (Size i = 0; i < count; ++i)
-                    transform_products<width>(products + i * STRIP, square(first + i), filter, sink);
+                    transform_products<width>(products + i * STRIP, square(first + i), filter,
+                                              sink);
             });
         });
     }
