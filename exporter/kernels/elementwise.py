@@ -4,7 +4,7 @@ import string
 
 from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.kernels.node import Describe, KernelNode
-from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
+from doctor.exporter.kernels.strides import Strided, broadcast, dense, mapped
 
 _IN_THE_C_LIBRARY = "Sin Cos Tan Acos Atan Asinh Acosh Atanh Sinh Cosh Exp Floor Ceil Sqrt Log Erf"
 _EXPRESSIONS = {
@@ -40,8 +40,8 @@ def _each(node: KernelNode, expression: str) -> str:
     operands = {number: spec for number, spec in enumerate(node.inputs) if spec}
     parameters = ", ".join(f"auto {string.ascii_lowercase[number]}" for number in operands)
     function = f"[]({parameters}) {{ return {C_TYPES[node.output.dtype]}({expression}); }}"
-    views = [View(f"$in{n}", broadcast(spec.shape, len(shape))) for n, spec in operands.items()]
-    return mapped(node, shape, function, View("$out0", dense(shape)), *views)
+    views = [Strided(f"$in{n}", broadcast(spec.shape, len(shape))) for n, spec in operands.items()]
+    return mapped(node, shape, function, Strided("$out0", dense(shape)), *views)
 
 
 def _by_expression(node: KernelNode) -> str:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from doctor.exporter.kernels.node import Describe, KernelNode
-from doctor.exporter.kernels.strides import View, broadcast, dense, mapped
+from doctor.exporter.kernels.strides import Strided, broadcast, dense, mapped
 
 _COPY = "[](auto a) { return a; }"
 
 
 def _read(node: KernelNode, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> str:
     """Fills the output with what this walk through the input meets."""
-    return mapped(node, shape, _COPY, View("$out0", dense(shape)), View("$in0", strides, offset))
+    return mapped(
+        node, shape, _COPY, Strided("$out0", dense(shape)), Strided("$in0", strides, offset)
+    )
 
 
 def _reshape(node: KernelNode) -> str:
@@ -51,8 +53,8 @@ def _concat(node: KernelNode) -> str:
     copies, start = [], 0
     for number in range(len(node.inputs)):
         shape = node.input(number).shape
-        place = View("$out0", strides, start * strides[axis])
-        copies.append(mapped(node, shape, _COPY, place, View(f"$in{number}", dense(shape))))
+        place = Strided("$out0", strides, start * strides[axis])
+        copies.append(mapped(node, shape, _COPY, place, Strided(f"$in{number}", dense(shape))))
         start += shape[axis]
     return "\n".join(copies)
 
@@ -62,8 +64,8 @@ def _split(node: KernelNode) -> str:
     copies, start = [], 0
     for number, part in enumerate(node.outputs):
         shape = part.shape if part else node.refuse(f"its output {number} has no name")
-        place = View("$in0", strides, start * strides[axis])
-        copies.append(mapped(node, shape, _COPY, View(f"$out{number}", dense(shape)), place))
+        place = Strided("$in0", strides, start * strides[axis])
+        copies.append(mapped(node, shape, _COPY, Strided(f"$out{number}", dense(shape)), place))
         start += shape[axis]
     return "\n".join(copies)
 

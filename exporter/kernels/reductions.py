@@ -1,7 +1,7 @@
 """Operators that combine the elements along some axes."""
 
 from doctor.exporter.kernels.node import Describe, KernelNode, around, call, shape_of
-from doctor.exporter.kernels.strides import View, broadcast, dense, merged
+from doctor.exporter.kernels.strides import Strided, broadcast, dense, merged
 
 _KINDS = "Sum Mean Max Min Prod L1 L2 SumSquare"
 
@@ -16,7 +16,7 @@ def _reduce(node: KernelNode) -> str:
     shape, axes = node.input(0).shape, reduced_axes(node)
     walks: list[object] = []
     for group in (sorted(set(range(len(shape))) - axes), sorted(axes)):
-        view = View("$in0", [dense(shape)[axis] for axis in group])
+        view = Strided("$in0", [dense(shape)[axis] for axis in group])
         sizes, views = merged(node, [shape[axis] for axis in group], [view])
         walks += [shape_of(sizes), *views]
     return call(f"reduce<own::{node.op_type.removeprefix('Reduce')}>", *walks, "$out0")
@@ -45,7 +45,7 @@ def _matmul(node: KernelNode) -> str:
     a, b = (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b
     rank = max(len(a), len(b))
     batch = node.output.shape[: rank - 2]
-    operands = [View("$in0", broadcast(a, rank)[:-2]), View("$in1", broadcast(b, rank)[:-2])]
+    operands = [Strided("$in0", broadcast(a, rank)[:-2]), Strided("$in1", broadcast(b, rank)[:-2])]
     sizes, views = merged(node, batch, operands)
     return call("matmul", shape_of(sizes), a[-2], a[-1], b[-1], *views, "$out0")
 

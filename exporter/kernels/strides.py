@@ -8,7 +8,7 @@ from doctor.exporter.kernels.node import MAX_RANK, KernelNode, call, shape_of
 
 
 @dataclass(frozen=True)
-class View:
+class Strided:
     pointer: str
     strides: Sequence[int]
     offset: int = 0
@@ -28,8 +28,8 @@ def broadcast(shape: Sequence[int], rank: int) -> list[int]:
 
 
 def merged(
-    node: KernelNode, shape: Sequence[int], views: Sequence[View]
-) -> tuple[list[int], list[View]]:
+    node: KernelNode, shape: Sequence[int], views: Sequence[Strided]
+) -> tuple[list[int], list[Strided]]:
     """The same walk in as few axes as all the views allow, and at least one."""
     sizes: list[int] = []
     steps: list[list[int]] = []
@@ -45,13 +45,13 @@ def merged(
     if len(sizes) > MAX_RANK:
         node.refuse(f"it walks more than {MAX_RANK} axes")
     return sizes or [1], [
-        View(view.pointer, [along[number] for along in steps] or [0], view.offset)
+        Strided(view.pointer, [along[number] for along in steps] or [0], view.offset)
         for number, view in enumerate(views)
     ]
 
 
 def mapped(
-    node: KernelNode, shape: Sequence[int], function: str, result: View, *operands: View
+    node: KernelNode, shape: Sequence[int], function: str, result: Strided, *operands: Strided
 ) -> str:
     sizes, views = merged(node, shape, [result, *operands])
     return call("map", shape_of(sizes), function, *views)

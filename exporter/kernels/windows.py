@@ -7,7 +7,7 @@ from typing import NamedTuple
 from doctor.exporter.kernels.node import Describe, KernelNode, call
 
 
-class Window(NamedTuple):
+class WindowAxis(NamedTuple):
     """Along one axis. `before` and `after` are the padding."""
 
     size: int
@@ -19,7 +19,7 @@ class Window(NamedTuple):
     after: int
 
 
-def windows_of(node: KernelNode, kernel: Sequence[int]) -> list[Window]:
+def windows_of(node: KernelNode, kernel: Sequence[int]) -> list[WindowAxis]:
     """One window for the rows and one for the columns. A 1D operator has a single row."""
     sizes, results, rank = node.input(0).shape[2:], node.output.shape[2:], len(kernel)
     if rank not in (1, 2):
@@ -28,7 +28,7 @@ def windows_of(node: KernelNode, kernel: Sequence[int]) -> list[Window]:
     dilations = node.attributes.get("dilations", [1] * rank)
     pads = node.attributes.get("pads", [0] * 2 * rank)
     auto_pad = node.choice("auto_pad", ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
-    windows = [Window(1, 1, 1, 1, 1, 0, 0)] * (2 - rank)
+    windows = [WindowAxis(1, 1, 1, 1, 1, 0, 0)] * (2 - rank)
     for i in range(rank):
         before, after = pads[i], pads[rank + i]
         if auto_pad.startswith("SAME"):
@@ -37,7 +37,7 @@ def windows_of(node: KernelNode, kernel: Sequence[int]) -> list[Window]:
             before = (total + (auto_pad == "SAME_LOWER")) // 2
             after = total - before
         sizing = sizes[i], results[i], kernel[i], strides[i], dilations[i]
-        windows.append(Window(*sizing, before, after))
+        windows.append(WindowAxis(*sizing, before, after))
     return windows
 
 

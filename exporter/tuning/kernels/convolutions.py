@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doctor.exporter.kernels.windows import Window, windows_of
+from doctor.exporter.kernels.windows import WindowAxis, windows_of
 from doctor.exporter.tuning.fusion import Fused, Sink, Walk
 from doctor.exporter.tuning.kernels import depthwise, products, winograd
 from doctor.exporter.tuning.kernels.packing import PANEL
@@ -99,7 +99,7 @@ def _widened(
     )
 
 
-def _best_bundle(w: Window, filters: int) -> int:
+def _best_bundle(w: WindowAxis, filters: int) -> int:
     """The wider kernel costs more products. That must not slow the Pi, whose vectors are short."""
 
     def cost(size: int, lanes: int) -> float:

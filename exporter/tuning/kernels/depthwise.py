@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.exporter.kernels.windows import Window, windows_of
+from doctor.exporter.kernels.windows import WindowAxis, windows_of
 from doctor.exporter.tuning.formulas import Term
 from doctor.exporter.tuning.fusion import Fused, Sink, Walk
 from doctor.exporter.tuning.kernels.packing import packed
@@ -44,7 +44,7 @@ def pool(fused: Fused) -> None:
     plan.add(node.op_type, _HEADER, _slide(plan, image, kind, sink.text(plan, as_pixels)))
 
 
-def _taps_counted(window: Window, counts_padding: bool) -> np.ndarray:
+def _taps_counted(window: WindowAxis, counts_padding: bool) -> np.ndarray:
     starts = np.arange(window.results)[:, None] * window.stride - window.before
     pixels = starts + np.arange(window.taps) * window.dilation
     low, high = (-window.before, window.size + window.after) if counts_padding else (0, window.size)

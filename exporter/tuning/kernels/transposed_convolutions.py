@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doctor.exporter.kernels.windows import Window, windows_of
+from doctor.exporter.kernels.windows import WindowAxis, windows_of
 from doctor.exporter.tuning.fusion import Fused, Sink, Walk
 from doctor.exporter.tuning.kernels.convolutions import Filters, biased_sink, convolve, prepared
 from doctor.exporter.tuning.kernels.windows import Bundles, Image, as_image
@@ -25,7 +25,7 @@ class _Phase:
     results: range
     taps: list[int]
     """In the order of the pixels that they meet."""
-    window: Window
+    window: WindowAxis
 
 
 def conv_transpose(fused: Fused) -> None:
@@ -50,13 +50,13 @@ def conv_transpose(fused: Fused) -> None:
         convolve(plan, part, Filters(taps, groups), sink, _walk(down, alike))
 
 
-def _phases(w: Window) -> Iterator[_Phase]:
+def _phases(w: WindowAxis) -> Iterator[_Phase]:
     spacing = w.dilation // math.gcd(w.dilation, w.stride)
     for first in range(min(w.stride, w.results)):
         reaching = ((first + w.before - tap * w.dilation, tap) for tap in reversed(range(w.taps)))
         taps = {at // w.stride: tap for at, tap in reaching if at % w.stride == 0}
         results = range(first, w.results, w.stride)
-        window = Window(w.size, len(results), len(taps), 1, spacing, -min(taps, default=0), 0)
+        window = WindowAxis(w.size, len(results), len(taps), 1, spacing, -min(taps, default=0), 0)
         yield _Phase(results, list(taps.values()), window)
 
 
@@ -76,15 +76,15 @@ def _walk(down: _Phase, alike: list[_Phase]) -> Walk:
     return lambda view: _bundles(alike).of(as_image(view).taken(2, down.results))
 
 
-def _covering(phases: list[_Phase]) -> Window:
+def _covering(phases: list[_Phase]) -> WindowAxis:
     """A window of one tap that visits every pixel that any phase reads."""
     windows = [phase.window for phase in phases]
     before = max(w.before for w in windows)
     end = max(w.results + max(w.taps - 1, 0) * w.dilation - w.before for w in windows)
-    return Window(windows[0].size, before + end, 1, 1, 1, before, 0)
+    return WindowAxis(windows[0].size, before + end, 1, 1, 1, before, 0)
 
 
-def _moved(window: Window, given: Window, padded: Window) -> Window:
+def _moved(window: WindowAxis, given: WindowAxis, padded: WindowAxis) -> WindowAxis:
     """Over the prepared image, which may hold the padding."""
     return window._replace(size=padded.size, before=window.before - given.before + padded.before)
 
@@ -93,5 +93,5 @@ def _only_finish(plan: Plan, sink: Sink, walk: Walk) -> None:
     """No tap reaches these results, so they are the bias."""
     count, channels, *sizes = walk(sink.result).shape
     zero = plan.stored(View.of(np.zeros(1, np.float32))).broadcast([count, 1, *sizes])
-    image = Image(zero, *(Window(size, size, 1, 1, 1, 0, 0) for size in sizes))
+    image = Image(zero, *(WindowAxis(size, size, 1, 1, 1, 0, 0) for size in sizes))
     convolve(plan, image, Filters(np.zeros((channels, 1, 1, 1), np.float32), 1), sink, walk)

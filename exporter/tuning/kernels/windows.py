@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doctor.exporter.kernels.windows import Window
+from doctor.exporter.kernels.windows import WindowAxis
 from doctor.exporter.tuning.passes import pad_into
 from doctor.exporter.tuning.plan import Plan, template
 from doctor.exporter.tuning.views import View, channels_last
@@ -20,7 +20,7 @@ def as_pixels(view: View) -> View:
     return view.with_last(1)
 
 
-def reach(window: Window) -> int:
+def reach(window: WindowAxis) -> int:
     """The pixels that all its places cover together, with the padding."""
     return (window.results - 1) * window.stride + (window.taps - 1) * window.dilation + 1
 
@@ -30,8 +30,8 @@ class Image:
     """A view of [images, channels, height, width], with the channels side by side."""
 
     view: View
-    down: Window
-    across: Window
+    down: WindowAxis
+    across: WindowAxis
 
     @property
     def is_padded(self) -> bool:
