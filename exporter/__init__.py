@@ -19,6 +19,7 @@ from doctor.exporter.errors import (
 from doctor.exporter.records import Export, ExportSettings, Layer, LayerTime, Tuning
 from doctor.exporter.toolchain.building import (
     build,
+    building_ahead,
     built_aside,
     built_with_aidges_flags,
     compiler_version,

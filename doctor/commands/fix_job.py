@@ -12,7 +12,7 @@ from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
 from doctor.pipeline.source import Pass, Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
-from doctor.pipeline.tuning import check_tuning_options, trial_to_ship
+from doctor.pipeline.tuning import check_tuning_options, first_trials, trial_to_ship
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
@@ -42,8 +42,9 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
         scratch.mkdir()
         bench = Workbench(Source(proto, model_folder, file), request, target, aidge, scratch)
         approach = Approach(first=Pass.SIMPLIFY if request.simplify else None)
-        outcome = improve(bench, bench.attempt(approach))
-        outcome.trial = trial_to_ship(bench, outcome.trial)
+        plain, begun = first_trials(bench, approach)
+        outcome = improve(bench, plain)
+        outcome.trial = trial_to_ship(bench, outcome.trial, begun)
         log.info("writing the report")
         _store_reference(outcome.trial)
         made = sorted(outcome.trial.folder.iterdir())

@@ -3,14 +3,12 @@
 from dataclasses import replace
 
 from doctor.errors import DoctorError
-from doctor.exporter import Aidge, Tuning
-from doctor.pipeline.trial import FIXED_MODEL, Failure, Stage, Trial
+from doctor.exporter import Aidge, Tuning, building_ahead
+from doctor.pipeline.trial import FIXED_MODEL, Approach, Trial
 from doctor.pipeline.workbench import Workbench
-from doctor.progress import log
 from doctor.reports.report import BudgetExcess
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
-from doctor.rules.errors import RulesError
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.targets.target import Target
 
@@ -28,25 +26,35 @@ def check_tuning_options(request: FixRequest, target: Target, aidge: Aidge | Non
 def _obstacle(target: Target, aidge: Aidge | None) -> str:
     if not target.takes_own_kernels:
         return f"the target {target.name}"
-    return (
-        f"Aidge {aidge.version}" if aidge and aidge.version and not aidge.takes_own_kernels else ""
-    )
+    if aidge and aidge.version and not aidge.takes_own_kernels:
+        return f"Aidge {aidge.version}"
+    return ""
 
 
-def trial_to_ship(bench: Workbench, plain: Trial) -> Trial:
-    """A model that is not repaired is not tuned."""
-    request = bench.request
-    is_wanted = request.kernels is not Kernels.AIDGE and request.until is not Until.REWRITE
+def first_trials(bench: Workbench, approach: Approach) -> tuple[Trial, Trial | None]:
+    """The plain trial, and perhaps the tuned one begun: it compiles meanwhile, on another core."""
+    plain = bench.begin(approach)
     if (
-        not is_wanted
-        or plain.failure
-        or plain.repair.blockers
-        or _obstacle(bench.target, bench.aidge)
+        bench.request.until is not Until.VERIFY
+        or not plain.export
+        or not _is_to_be_tuned(bench, plain)
     ):
+        return bench.finish(plain), None
+    tuned = bench.begin_tuned(plain, _tuning_for(bench, plain))
+    if tuned.export is None:
+        return bench.finish(plain), tuned
+    with building_ahead(tuned.export.folder, bench.request.board) as wait:
+        if bench.finish(plain).failure:
+            return plain, None
+        wait()
+    return plain, tuned
+
+
+def trial_to_ship(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
+    request = bench.request
+    if not _is_to_be_tuned(bench, plain):
         return plain
-    if request.kernels is Kernels.AUTO and plain.export is None:
-        return plain
-    tuned = _best_tuned(bench, plain)
+    tuned = _best_tuned(bench, plain, begun)
     if request.kernels is Kernels.AUTO and (fault := _shortfall(tuned, plain, request)):
         threads = ", on one thread" if request.threads > 1 else ""
         plain.notes.append(
@@ -60,30 +68,37 @@ def trial_to_ship(bench: Workbench, plain: Trial) -> Trial:
     return tuned
 
 
-def _best_tuned(bench: Workbench, plain: Trial) -> Trial:
-    # Winograd would spread a NaN to its neighbours, and move a value that the model then rounds.
+def _is_to_be_tuned(bench: Workbench, plain: Trial) -> bool:
+    """Repair comes first: a failure is the repair loop's to explain, and tuning would hide it."""
+    request = bench.request
+    if plain.failure or plain.repair.blockers or request.until is Until.REWRITE:
+        return False
+    if request.kernels is Kernels.AUTO:
+        return plain.export is not None and not _obstacle(bench.target, bench.aidge)
+    return request.kernels is Kernels.TUNED
+
+
+def _tuning_for(bench: Workbench, plain: Trial) -> Tuning:
+    """Winograd would spread a NaN to its neighbours, and move a value that the model rounds."""
     is_finite = not plain.repair.tests_for_nan
-    tuning = Tuning(bench.request.threads, is_finite and not plain.repair.quantized, is_finite)
-    tuned = _attempt(bench, plain, tuning)
+    return Tuning(
+        bench.request.threads,
+        winograd=is_finite and not plain.repair.quantized,
+        adds_zero_weights=is_finite,
+    )
+
+
+def _best_tuned(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
+    tuning = _tuning_for(bench, plain)
+    tuned = bench.finish(begun or bench.begin_tuned(plain, tuning))
     if not _winograd_nodes(tuned):
         return tuned
     if not tuned.failure and not budgets_exceeded(tuned, bench.request):
         return tuned
-    cause = "its results were too far off" if tuned.failure else "it was over budget"
-    direct = _attempt(bench, plain, replace(tuning, winograd=False))
-    direct.notes.append(f"Winograd's faster convolution is not used, since with it {cause}.")
+    cause = tuned.failure.message if tuned.failure else "the program was over budget"
+    direct = bench.finish(bench.begin_tuned(plain, replace(tuning, winograd=False)))
+    direct.notes.append(f"Winograd's faster convolution is not used. With it, {cause}.")
     return direct
-
-
-def _attempt(bench: Workbench, plain: Trial, tuning: Tuning) -> Trial:
-    log.info("tuning", threads=tuning.threads, winograd=tuning.winograd)
-    try:
-        return bench.attempt_tuned(plain, tuning)
-    except RulesError as error:
-        failure = Failure(Stage.EXPORT, f"the rules failed: {error}")
-        return Trial(
-            plain.approach, bench.new_folder(), plain.repair, tuning, failure=failure, plain=plain
-        )
 
 
 def _shortfall(tuned: Trial, plain: Trial, request: FixRequest) -> str:
@@ -113,9 +128,7 @@ def tuning_fixes(trial: Trial) -> list[Fix]:
     if trial.export is None or trial.tuning is None:
         return []
     nodes = dict.fromkeys(node for layer in trial.export.layers for node in layer.nodes)
-    reason = (
-        "doctor's vector kernels run these nodes, each layer with the elementwise nodes after it"
-    )
+    reason = "doctor's own kernels run these nodes, fused and on vectors"
     fixes = [Fix(TUNING, "tuned-kernels", reason, tuple(nodes), exact=False)]
     if transformed := _winograd_nodes(trial):
         reason = "These 3x3 convolutions need fewer products, and their weights more flash"

@@ -9,6 +9,7 @@ from pathlib import Path
 from doctor.exporter import (
     Aidge,
     BuildFailed,
+    Export,
     ExportFailed,
     ExportSettings,
     MissingTool,
@@ -98,28 +99,34 @@ class Workbench:
             board=self.request.board,
         )
 
-    def attempt(
+    def attempt(self, approach: Approach, rewritten: Repair | None = None) -> Trial:
+        """Goes as far as was asked, or to the first failure."""
+        return self.finish(self.begin(approach, rewritten))
+
+    def begin(
         self, approach: Approach, rewritten: Repair | None = None, tuning: Tuning | None = None
     ) -> Trial:
-        """Goes as far as was asked, or to the first failure."""
+        """The stages up to the export."""
         trial = Trial(approach, self.new_folder(), rewritten or self.rewrite(approach), tuning)
         if trial.repair.blockers:
             return trial
         save_model(trial.repair.model, trial.fixed_model)
         self._check_rewrite(trial)
-        return self._make_program(trial)
+        is_skipped = self.request.kernels is Kernels.TUNED and tuning is None
+        if not trial.failure and self.request.until is not Until.REWRITE and not is_skipped:
+            self._export(trial)
+        return trial
 
-    def attempt_tuned(self, plain: Trial, tuning: Tuning) -> Trial:
+    def begin_tuned(self, plain: Trial, tuning: Tuning) -> Trial:
         """For a trial whose fixed.onnx has passed. That file stays in the plain trial's folder."""
         trial = Trial(plain.approach, self.new_folder(), plain.repair, tuning, plain=plain)
         trial.verifier, trial.model_check = plain.verifier, plain.model_check
         trial.gap = "" if plain.verifier else plain.gap
-        return self._make_program(trial)
+        self._export(trial)
+        return trial
 
-    def _make_program(self, trial: Trial) -> Trial:
-        is_skipped = self.request.kernels is Kernels.TUNED and trial.tuning is None
-        if not trial.failure and self.request.until is not Until.REWRITE and not is_skipped:
-            self._export(trial)
+    def finish(self, trial: Trial) -> Trial:
+        """The stages after the export."""
         if trial.export and self.request.until is Until.VERIFY:
             self._build(trial)
         if trial.program and trial.verifier:
@@ -184,24 +191,9 @@ class Workbench:
             trial.gap = f"no C++ was made, as Aidge cannot be used ({problem}); see --aidge-python"
             return
         settings = self.export_settings(trial.repair.own_kernels)
-        settings, folder = (
-            replace(settings, log_path=trial.folder / AIDGE_LOG),
-            trial.folder / CPP_FOLDER,
-        )
+        settings = replace(settings, log_path=trial.folder / AIDGE_LOG)
         try:
-            if trial.tuning is None:
-                log.info("exporting with Aidge")
-                trial.export = self.aidge.export(trial.fixed_model, folder, settings)
-            elif (whole := self.rewrite(trial.approach, for_tuning=True)).blockers:
-                trial.failure = Failure(
-                    Stage.EXPORT, f"no tuned kernel takes {whole.blockers[0].detail}"
-                )
-            else:
-                log.info("exporting the tuned kernels with Aidge")
-                graph = whole.model.graph
-                trial.export = self.aidge.export_tuned(
-                    graph, whole.origins, folder, settings, trial.tuning
-                )
+            trial.export = self._exported(self.aidge, trial, settings)
         except ExportFailed as error:
             raise_if_interrupted(error)
             if error.stage == "start":
@@ -210,8 +202,24 @@ class Workbench:
                 export = "the export of the tuned kernels" if trial.tuning else "Aidge's export"
                 trial.failure = Failure(Stage.of_export(error), f"{export} failed: {error}")
 
+    def _exported(self, aidge: Aidge, trial: Trial, settings: ExportSettings) -> Export:
+        folder = trial.folder / CPP_FOLDER
+        if trial.tuning is None:
+            log.info("exporting with Aidge")
+            return aidge.export(trial.fixed_model, folder, settings)
+        try:
+            whole = self.rewrite(trial.approach, for_tuning=True)
+        except RulesError as error:
+            raise ExportFailed("import", str(error)) from error
+        if whole.blockers:
+            raise ExportFailed("import", f"no kernel takes {whole.blockers[0].detail}")
+        log.info("exporting the tuned kernels with Aidge")
+        return aidge.export_tuned(whole.model.graph, whole.origins, folder, settings, trial.tuning)
+
     def _build(self, trial: Trial) -> None:
-        log.info("compiling", board=self.request.board)
+        log.info(
+            "compiling the tuned program" if trial.tuning else "compiling", board=self.request.board
+        )
         try:
             trial.program = build(trial.folder / CPP_FOLDER, self.request.board)
         except MissingTool as error:
@@ -307,7 +315,7 @@ class Workbench:
             cuts_left=self._cuts_left - 1,
         )
         try:
-            deeper = bench.attempt(trial.approach, tuning=trial.tuning)
+            deeper = bench.finish(bench.begin(trial.approach, tuning=trial.tuning))
         except RulesError:
             return False
         if deeper.failure and deeper.failure.stage in (Stage.REWRITE, Stage.COMPARE):

@@ -133,11 +133,7 @@ class Aidge:
         with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
             scratch = Path(name)
             with (scratch / "weights.bin").open("wb") as weights:
-                try:
-                    lowered = lower(graph, settings, tuning, weights)
-                except (AssertionError, LookupError, TypeError, ValueError) as error:
-                    # The caller can still use Aidge's kernels.
-                    raise ExportFailed("export", f"a fault of doctor's: {error!r}") from error
+                lowered = lower(graph, settings, tuning, weights)
             handed = for_aidge(lowered)
             job = TunedJob(nodes=handed.nodes, cache=_template_cache())
             answer, log = self._generate(scratch, job, settings)

@@ -12,7 +12,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,6 +49,28 @@ def build(
     program = _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout)
     # Unoptimised code keeps every layer's variables on the stack at once.
     return replace(program, stack_kib=None) if quick else program
+
+
+@contextlib.contextmanager
+def building_ahead(folder: Path, board: str) -> Iterator[Callable[[], None]]:
+    """Runs make beside the block, and yields a function that waits for it.
+
+    A later `build` finds the work done, or says what went wrong.
+    """
+    try:
+        variables, version = _make_variables(find_board(board), [])
+    except MissingTool:
+        yield lambda: None
+        return
+    environment = _environment(_shared_files(folder, variables, version, BUILD_TIMEOUT))
+    silence = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with processes.Supervised(["make", *variables], cwd=folder, env=environment, **silence) as make:
+
+        def wait() -> None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                make.process.wait(BUILD_TIMEOUT)
+
+        yield wait
 
 
 @contextlib.contextmanager
@@ -102,30 +124,42 @@ def _missing(tool: str, board: Board) -> MissingTool:
     return MissingTool(tool, f"sudo apt install {package}")
 
 
-def _build(folder: Path, board: Board, variables: list[str], timeout: float) -> Program:
-    manifest, compiler = read_manifest(folder), _compiler(board)
-    emulator = (EMULATOR, "-cpu", str(board.cpu)) if _is_cross(board) else ()
+def _emulator(board: Board) -> tuple[str, ...]:
+    return (EMULATOR, "-cpu", str(board.cpu)) if _is_cross(board) else ()
+
+
+def _make_variables(board: Board, more: list[str]) -> tuple[list[str], str]:
+    """Also returns the compiler's version. Raises MissingTool."""
+    compiler = _compiler(board)
     if (version := compiler_version(board.name)) is None:
         raise _missing(compiler, board)
-    for tool in ("make", *emulator[:1]):
+    for tool in ("make", *_emulator(board)[:1]):
         if shutil.which(tool) is None:
             raise _missing(tool, board)
+    return [f"BOARD={board.name}", f"CXX={compiler}", *more], version
 
-    variables = [f"BOARD={board.name}", f"CXX={compiler}", *variables]
+
+def _build(folder: Path, board: Board, more: list[str], timeout: float) -> Program:
+    manifest = read_manifest(folder)
+    variables, version = _make_variables(board, more)
     _make(folder, variables, _shared_files(folder, variables, version, timeout), timeout)
     weights = folder / "src" / f"{manifest.name}_weights.bin"
     code_bytes = _stored_bytes(folder / "build/model.o") - weights.stat().st_size
     path = (folder / "build/run_model").absolute()
-    return Program(path, board.name, version, code_bytes, manifest, emulator)
+    return Program(path, board.name, version, code_bytes, manifest, _emulator(board))
 
 
-def _make(folder: Path, arguments: list[str], shared: Path | None, timeout: float) -> None:
+def _environment(shared: Path | None) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if key not in NOT_INHERITED}
     environment["LC_ALL"] = "C"
     if shared is not None:
         environment["DOCTOR_SHARED"] = str(shared)
+    return environment
+
+
+def _make(folder: Path, arguments: list[str], shared: Path | None, timeout: float) -> None:
     try:
-        done = processes.run(["make", *arguments], timeout, cwd=folder, env=environment)
+        done = processes.run(["make", *arguments], timeout, cwd=folder, env=_environment(shared))
     except subprocess.TimeoutExpired:
         raise BuildFailed(f"the build took more than {timeout:g} s") from None
     if done.returncode:

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import onnx_ir as ir
 
+from doctor.exporter.errors import ExportFailed
 from doctor.exporter.kernels import KernelNode
 from doctor.exporter.records import ExportSettings, TensorSpec, Tuning
 from doctor.exporter.tuning import passes
@@ -50,7 +51,14 @@ class Lowered:
 
 def lower(graph: ir.Graph, settings: ExportSettings, tuning: Tuning, weights: BinaryIO) -> Lowered:
     """Writes the weights to the file. Raises ExportFailed for a form that no kernel takes."""
+    try:
+        return _lower(graph, settings, tuning, weights)
+    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+        # Not an internal error that ends the run, since Aidge's kernels can still serve.
+        raise ExportFailed("export", f"a fault of doctor's: {error!r}") from error
 
+
+def _lower(graph: ir.Graph, settings: ExportSettings, tuning: Tuning, weights: BinaryIO) -> Lowered:
     def read_constant(name: str) -> np.ndarray | None:
         value = graph.initializers.get(name)
         return None if value is None or value.const_value is None else value.const_value.numpy()
