@@ -21,10 +21,11 @@ def is_reduction(node: KernelNode) -> bool:
         return False
     if node.op_type != "AveragePool":
         return True
-    is_padded = any(node.attributes.get("pads", ())) or "SAME" in node.attributes.get(
-        "auto_pad", ""
-    )
-    return tuple(node.attributes["kernel_shape"]) == node.input(0).shape[2:] and not is_padded
+    attributes = node.attributes
+    is_padded = any(attributes.get("pads", ())) or "SAME" in attributes.get("auto_pad", "")
+    is_dilated = max(attributes.get("dilations", [1])) > 1
+    covers_the_map = tuple(attributes["kernel_shape"]) == node.input(0).shape[2:]
+    return covers_the_map and not is_padded and not is_dilated
 
 
 def reduce(fused: Fused) -> None:

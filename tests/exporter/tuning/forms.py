@@ -85,6 +85,9 @@ def windows(f):
     for counted in (0, 1):
         shape = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 1, 1, 0]}
         f.AveragePool(f.x(1, 3, 6, 5), **shape, count_include_pad=counted, ceil_mode=1)
+        # As many taps as pixels, but spaced so that some miss the map.
+        shape = {"kernel_shape": [2, 3], "strides": [2, 3], "dilations": [2, 1]}
+        f.AveragePool(f.x(1, 3, 2, 3), **shape, count_include_pad=counted)
 
 
 def products(f):
