@@ -24,6 +24,8 @@ struct Min {
 
 // A long sum is made of subtotals of this many terms, or it would lose digits.
 constexpr int SUBTOTAL = 256;
+// The vectors of columns that one pass down the rows joins.
+constexpr int MOST_TOTALS = 8;
 
 template <int DISTANCE> struct Opposite {
     static constexpr int source(int lane) { return lane ^ DISTANCE; }
@@ -90,9 +92,8 @@ TUNED_KERNEL void reduce_rows(Source source, Sink sink)
 template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
 TUNED_KERNEL void reduce_columns(Source source, Sink sink)
 {
-    constexpr int MOST_VECTORS = 8;
     for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
-        for_pieces<COLUMNS, MOST_VECTORS * LANES>([&](auto width, Size column) TUNED_INLINE {
+        for_pieces<COLUMNS, MOST_TOTALS * LANES>([&](auto width, Size column) TUNED_INLINE {
             constexpr int VECTORS = pieces_of(width, LANES);
             Vector totals[1][VECTORS], subtotals[VECTORS];
             TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
@@ -109,6 +110,46 @@ TUNED_KERNEL void reduce_columns(Source source, Sink sink)
                     totals[0][v] = Kind::join(totals[0][v], subtotals[v]);
             }
             put_tile<1, width>(sink, result, column, totals);
+        });
+    });
+}
+
+// ONNX Runtime adds a row in this many running sums, which take the terms in turn. The two kernels
+// below are the sums above in that order, which makes them drift as it does.
+constexpr int RUNNING_SUMS = 8;
+
+template <Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
+TUNED_KERNEL void running_sums_of_rows(Source source, Sink sink)
+{
+    static_assert(LENGTH == 1);
+    constexpr int VECTORS = pieces_of(RUNNING_SUMS, LANES);
+    for_rows<RESULTS, COLUMNS * COST_OF_A_MOVE>([=](Size row) TUNED_INLINE {
+        Vector sums[VECTORS] = {};
+        for_pieces<COLUMNS, RUNNING_SUMS>([&](auto count, Size first) TUNED_INLINE {
+            for_registers<count>([&](auto lanes, int v) TUNED_INLINE {
+                sums[v] += filled(lanes, source(lanes, row, first + v * LANES), 0);
+            });
+        });
+        const Vector total = joined<Sum, VECTORS>([&](Size v) TUNED_INLINE { return sums[v]; });
+        sink(Lanes<1>{}, row, 0, across_lanes<Sum>(total));
+    });
+}
+
+template <Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
+TUNED_KERNEL void running_sums_of_columns(Source source, Sink sink)
+{
+    for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
+        for_pieces<COLUMNS, MOST_TOTALS * LANES>([&](auto width, Size column) TUNED_INLINE {
+            Vector sums[RUNNING_SUMS][pieces_of(width, LANES)] = {};
+            TUNED_ROLLED for (Size i = 0; i < LENGTH; ++i)
+                for_registers<width>([&](auto lanes, int v) TUNED_INLINE {
+                    sums[i % RUNNING_SUMS][v] +=
+                        source(lanes, result * LENGTH + i, column + v * LANES);
+                });
+            for_registers<width>([&](auto lanes, int v) TUNED_INLINE {
+                const auto sum = [&](Size i) TUNED_INLINE { return sums[i][v]; };
+                sink(lanes, result, column + v * LANES, joined<Sum, RUNNING_SUMS>(sum));
+            });
         });
     });
 }

@@ -14,6 +14,7 @@ _KINDS = {
     "ReduceMax": "Max",
     "ReduceMin": "Min",
 }
+_LONG_ROW = 1 << 14
 
 
 def is_reduction(node: KernelNode) -> bool:
@@ -43,15 +44,29 @@ def reduce(fused: Fused) -> None:
     columns = passes.cheapest_columns(operands or [result], formula.length)
     kept = [axis for axis in range(result.rank) if result.steps[axis] and axis != columns]
     joined = [axis for axis in range(result.rank) if not result.steps[axis] and axis != columns]
-    sizes = (math.prod(result.shape[axis] for axis in part) for part in (kept, joined, [columns]))
-    kernel = "reduce_columns" if result.steps[columns] else "reduce_rows"
+    sizes = [math.prod(result.shape[axis] for axis in part) for part in (kept, joined, [columns])]
+    along = "columns" if result.steps[columns] else "rows"
+    kernel = template(f"reduce_{along}", _KINDS[node.op_type], *sizes)
+    if _drifts_in_the_runtime(node):
+        kernel = template(f"running_sums_of_{along}", *sizes)
     written = result.transposed(*kept, columns)
     written = written if result.steps[columns] else written.part(len(kept), 0, 1)
     is_mean = is_pool or node.op_type == "ReduceMean"
     sink = Sink.into(written, "{0} / {1}", count) if is_mean else Sink.into(written)
     code = statement(
-        template(kernel, _KINDS[node.op_type], *sizes),
+        kernel,
         passes.source(plan, formula, [x.transposed(*kept, *joined, columns) for x in operands]),
         sink.text(plan, lambda view: view),
     )
     plan.add(node.op_type, "tuned/reductions.hpp", code)
+
+
+def _drifts_in_the_runtime(node: KernelNode) -> bool:
+    """A sum of one long row, as in the InstanceNormalization of a large map.
+
+    The norm magnifies ONNX Runtime's drift on a flat frame to percents, so a truer sum would
+    disagree with what the user tested.
+    """
+    shape = node.input(0).shape
+    is_one_row = node.op_type == "ReduceSum" and reduced_axes(node) == {len(shape) - 1}
+    return is_one_row and shape[-1] > _LONG_ROW

@@ -107,6 +107,8 @@ def reductions(f):
     f.GlobalAveragePool(f.Relu(f.Conv(x, f.w(131, 19, 1, 1))))
     f.ReduceSum(f.Exp(f.x(4301)))
     f.ReduceMean(f.x(530, 5), [0])
+    f.ReduceSum(f.Abs(f.x(2, 16_389)), [1])
+    f.ReduceSum(f.Transpose(f.Abs(f.x(16_389, 11))), [1])
     f.Softmax(f.x(3, 37))
     f.Softmax(f.x(21, 2))
     f.Softmax(x, axis=1)

@@ -93,3 +93,17 @@ def test_a_masked_softmax_and_a_nan_in_a_maximum(bench):
     np.testing.assert_allclose(softmax, terms / terms.sum(1, keepdims=True), 1e-5)
     np.testing.assert_array_equal(largest, x.max(1, keepdims=True))
     np.testing.assert_array_equal(smallest, np.minimum(x, x.min(0)))
+
+
+@pytest.mark.parametrize("board", ["host", pytest.param("rpi4b", marks=needs_cross_tools)])
+def test_a_large_instance_norm_drifts_as_onnx_runtimes_does(bench, board):
+    """On a nearly flat frame, a truer mean puts the result several tolerances away."""
+    forms = Forms()
+    image = forms.x(1, 8, 401, 403)
+    copy_with_channels_last = forms.Conv(image, np.eye(8, dtype=np.float32)[..., None, None])
+    for x in (image, copy_with_channels_last):
+        forms.InstanceNormalization(x, forms.w(8), forms.w(8))
+    frame = np.broadcast_to(100 + forms.w(1, 8, 1, 1), (1, 8, 401, 403)).copy()
+    frame[..., :9, :] += 1
+    produced = build(bench.export_tuned(forms.model()).folder, board).run([[frame]])
+    bench.assert_same(produced, bench.expected(forms.model(), [[frame]]))
