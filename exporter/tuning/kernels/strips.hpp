@@ -78,30 +78,33 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
         }
     }
 
-    // Between the parts of the depth, the tile's sums wait in `kept`.
+    // Between the parts of the depth, the tile's sums wait in `kept`. Were this inlined, the
+    // compiler would hold the sink's constants in registers that the sums need.
     template <int HEIGHT, typename Sink>
-    TUNED_INLINE static void tile(const Left &left, const float *right, const Sink &sink, Size row,
-                                  Size column, Size part, Vector (*kept)[VECTORS], Ahead &ahead)
+    TUNED_KERNEL static Ahead tile(Left left, const float *right, const Sink &shared_sink, Size row,
+                                   Size column, Size part, Vector (*kept)[VECTORS], Ahead ahead)
     {
         Vector sums[HEIGHT][VECTORS];
         TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
             for (int v = 0; v < VECTORS; ++v)
                 sums[r][v] = IS_CUT ? kept[r][v] : Vector{};
-        accumulate(sums, left, row, right, Part(part), ahead);
-        if (part == Part::COUNT - 1)
-            return put_tile<HEIGHT, WIDTH>(sink, row, column, sums);
+        accumulate(sums, left, row, right, Part(IS_CUT ? part : 0), ahead);
+        if (!IS_CUT || part == Part::COUNT - 1) {
+            const Sink sink = shared_sink; // a copy, so that no store can seem to change it
+            put_tile<HEIGHT, WIDTH>(sink, row, column, sums);
+            return ahead;
+        }
         TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
             for (int v = 0; v < VECTORS; ++v)
                 kept[r][v] = sums[r][v];
+        return ahead;
     }
 
     // The rows from `first` to `end` are whole tiles of HEIGHT, and perhaps one of LAST_HEIGHT.
     template <int HEIGHT, int LAST_HEIGHT, typename Sink>
-    TUNED_KERNEL static void run(const Left &shared_left, const float *right,
-                                 const Sink &shared_sink, Size first, Size end, Size column)
+    TUNED_KERNEL static void run(Left left, const float *right, const Sink &sink, Size first,
+                                 Size end, Size column)
     {
-        const Left left = shared_left; // copies, so that no store can seem to change them
-        const Sink sink = shared_sink;
         Vector kept[IS_CUT ? TILES * HEIGHT : 1][VECTORS] = {};
         TUNED_ROLLED for (Size part = 0; part < Part::COUNT; ++part) {
             const Part next(part + 1);
@@ -109,7 +112,7 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
             const auto kept_for = [&](Size row) { return IS_CUT ? kept + (row - first) : kept; };
             Size row = first;
             TUNED_ROLLED for (; row + HEIGHT <= end; row += HEIGHT)
-                tile<HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);
+                ahead = tile<HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);
             if constexpr (LAST_HEIGHT > 0)
                 if (row < end)
                     tile<LAST_HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);
