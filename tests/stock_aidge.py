@@ -3,11 +3,13 @@
 Importing Aidge takes longer than an export, so one process does that and forks for each model.
 """
 
+import functools
 import os
 import runpy
 import signal
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
@@ -65,7 +67,20 @@ def _status_of(main):
     return 0
 
 
+def _hurry_the_libraries(cache):
+    """Aidge spends most of an export compiling the same templates and drawing its memory plan."""
+    import jinja2
+    from matplotlib import pyplot
+
+    jinja2.Environment.__init__ = functools.partialmethod(
+        jinja2.Environment.__init__, bytecode_cache=jinja2.FileSystemBytecodeCache(cache)
+    )
+    pyplot.savefig = lambda *arguments, **options: None
+
+
 if __name__ == "__main__":
     script = runpy.run_path(sys.argv.pop(1))
-    for line in sys.stdin:
-        print(_run_in_a_fork(script["main"], Path(line.rstrip("\n"))), flush=True)
+    with tempfile.TemporaryDirectory() as cache:
+        _hurry_the_libraries(cache)
+        for line in sys.stdin:
+            print(_run_in_a_fork(script["main"], Path(line.rstrip("\n"))), flush=True)
