@@ -89,7 +89,8 @@ TUNED_KERNEL void reduce_rows(Source source, Sink sink)
 }
 
 // Each of the RESULTS is a row, whose every column joins that column of LENGTH rows.
-template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, typename Source, typename Sink>
+template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, Size AT_A_TIME = SUBTOTAL,
+          typename Source, typename Sink>
 TUNED_KERNEL void reduce_columns(Source source, Sink sink)
 {
     for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
@@ -98,10 +99,10 @@ TUNED_KERNEL void reduce_columns(Source source, Sink sink)
             Vector totals[1][VECTORS], subtotals[VECTORS];
             TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
                 totals[0][v] = splat(Kind::START);
-            TUNED_ROLLED for (Size first = 0; first < LENGTH; first += SUBTOTAL) {
+            TUNED_ROLLED for (Size first = 0; first < LENGTH; first += AT_A_TIME) {
                 TUNED_UNROLL for (int v = 0; v < VECTORS; ++v)
                     subtotals[v] = splat(Kind::START);
-                TUNED_ROLLED for (Size i = first; i < std::min(first + SUBTOTAL, LENGTH); ++i)
+                TUNED_ROLLED for (Size i = first; i < std::min(first + AT_A_TIME, LENGTH); ++i)
                     for_registers<width>([&](auto lanes, int v) TUNED_INLINE {
                         const Vector x = source(lanes, result * LENGTH + i, column + v * LANES);
                         subtotals[v] = Kind::join(subtotals[v], x);

@@ -49,6 +49,8 @@ def reduce(fused: Fused) -> None:
     kernel = template(f"reduce_{along}", _KINDS[node.op_type], *sizes)
     if _drifts_in_the_runtime(node):
         kernel = template(f"running_sums_of_{along}", *sizes)
+    if along == "columns" and _has_no_subtotals_in_the_runtime(node):
+        kernel = template("reduce_columns", "Sum", *sizes, count)
     written = result.transposed(*kept, columns)
     written = written if result.steps[columns] else written.part(len(kept), 0, 1)
     is_mean = is_pool or node.op_type == "ReduceMean"
@@ -70,3 +72,16 @@ def _drifts_in_the_runtime(node: KernelNode) -> bool:
     shape = node.input(0).shape
     is_one_row = node.op_type == "ReduceSum" and reduced_axes(node) == {len(shape) - 1}
     return is_one_row and shape[-1] > _LONG_ROW
+
+
+def _has_no_subtotals_in_the_runtime(node: KernelNode) -> bool:
+    """A sum over the leading axes, which ONNX Runtime adds one term after another.
+
+    A variance that is written as the mean square less the squared mean magnifies any other order.
+    """
+    if node.op_type not in ("ReduceSum", "ReduceMean"):
+        return False
+    is_reduced = [
+        axis in reduced_axes(node) for axis, size in enumerate(node.input(0).shape) if size > 1
+    ]
+    return is_reduced == sorted(is_reduced, reverse=True)

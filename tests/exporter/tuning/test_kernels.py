@@ -107,3 +107,16 @@ def test_a_large_instance_norm_drifts_as_onnx_runtimes_does(bench, board):
     frame[..., :9, :] += 1
     produced = build(bench.export_tuned(forms.model()).folder, board).run([[frame]])
     bench.assert_same(produced, bench.expected(forms.model(), [[frame]]))
+
+
+@pytest.mark.parametrize("board", ["host", pytest.param("rpi4b", marks=needs_cross_tools)])
+def test_a_variance_that_cancels_is_onnx_runtimes(bench, board):
+    """Flax writes it as the mean square less the squared mean, which magnifies any other order."""
+    forms = Forms()
+    for shape, axes in [((1, 700, 35), [1]), ((1, 30, 40, 32), [1, 2])]:
+        x = forms.x(*shape)
+        mean = forms.ReduceMean(x, axes)
+        forms.Sub(forms.ReduceMean(forms.Mul(x, x), axes), forms.Mul(mean, mean))
+    sample = [30 + 0.1 * forms.w(1, 700, 35), 30 + 0.1 * forms.w(1, 30, 40, 32)]
+    produced = build(bench.export_tuned(forms.model()).folder, board).run([sample])
+    bench.assert_same(produced, bench.expected(forms.model(), [sample]))
