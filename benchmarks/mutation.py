@@ -63,7 +63,7 @@ def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[
 
 def _is_rejected(verifier: Verifier, program: Program) -> bool:
     try:
-        check = verifier.check_program(program)
+        check = verifier.judge(*verifier.run_program(program))
     except RunFailed:
         return True
     return check.failed is not None or not check.has_enough_samples

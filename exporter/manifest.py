@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from doctor.exporter.errors import ExporterError
-from doctor.exporter.records import Layer, TensorSpec
+from doctor.exporter.records import Layer, TensorSpec, TracedTensor
 
 FILE_NAME = "export.json"
 FORMAT_VERSION = 1
@@ -19,6 +19,7 @@ class Manifest:
     outputs: tuple[TensorSpec, ...]
     state: dict[str, str]
     layers: tuple[Layer, ...]
+    traced: tuple[TracedTensor, ...] = ()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

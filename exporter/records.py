@@ -46,6 +46,22 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
+class TracedTensor:
+    """A tensor that `run_model --trace` writes, as the stretch of memory in which it lies."""
+
+    spec: TensorSpec  # under its name in the user's model
+    steps: tuple[int | tuple[int, ...], ...]  # for each axis, in elements; or each offset along it
+    start: int  # of its first element
+    elements: int  # in the stretch
+
+    @property
+    def bytes(self) -> int:
+        import numpy as np
+
+        return self.elements * np.dtype(self.spec.dtype).itemsize
+
+
+@dataclass(frozen=True)
 class Layer:
     """One kernel call in the generated code.
 
@@ -57,6 +73,7 @@ class Layer:
     kind: str
     nodes: tuple[str, ...]
     multiply_adds: int = 0
+    in_float: bool = False  # a tuned layer that computes on floats, as opposed to bytes
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from doctor.reports.wording import (
     costs,
     count,
     error_figure,
+    float_layers,
     kernels,
     name_list,
     over_budget,
     printable,
+    rounding,
     samples_compared,
     shorten,
     top1_agreement,
@@ -96,6 +98,7 @@ def _facts(report: Report) -> list[str]:
     check = report.verification
     if agreement := check and top1_agreement(check.binary or check.fixed_model):
         facts.append(f"**Classes:** {agreement}")
+    facts += [f"**Rounding:** {line}" for line in rounding(check)] if check else []
     if report.culprit:
         nodes = name_list(report.culprit.nodes, quote=_code)
         facts.append(f"**Culprit:** {nodes} {_text(report.culprit.detail)}")
@@ -105,6 +108,8 @@ def _facts(report: Report) -> list[str]:
             facts.append(f"**Over budget:** {_text(over_budget(excess, resources))}")
     if whose := kernels(report):
         facts.append(f"**Kernels:** {whose}")
+    if in_float := float_layers(report):
+        facts.append(_text(in_float))
     portable = "portable" if report.portable else "not portable"
     facts.append(f"Target {_text(report.target)}, board {_text(report.board)}, {portable}")
     return facts + [_text(line) for line in (*report.not_portable, *report.notes)]

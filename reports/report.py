@@ -35,6 +35,35 @@ class OutputError:
 
 
 @dataclass(frozen=True)
+class LayerCheck:
+    """Each layer of a quantized model beside the original's, on the program's own inputs."""
+
+    tensors: int
+    """Those that were compared, on every sample."""
+    bytes_compared: int
+    bytes_off: int
+    """In a verified program, these are values that lay at a tie between two bytes."""
+
+
+@dataclass(frozen=True)
+class EndToEnd:
+    """One output of a quantized model: its largest difference over its largest value.
+
+    Each figure is the worst of the main samples. For labels, it is the share that differ.
+    """
+
+    name: str
+    difference: float
+    """From ONNX Runtime with its optimisations off."""
+    integer_difference: float
+    """From ONNX Runtime with its optimisations and integer kernels."""
+    runtime_spread: float
+    """Between those two."""
+    runtime_top1_agreement: float | None = None
+    """Between those two, for a row of scores."""
+
+
+@dataclass(frozen=True)
 class Verification:
     """The comparison with ONNX Runtime on the original model."""
 
@@ -54,6 +83,10 @@ class Verification:
     """True when the binary ran under an emulator."""
     edge_samples: int = 0
     """Further samples that were compared: zeros, flat frames, thresholds, large integers."""
+    layers: LayerCheck | None = None
+    """For a quantized model. The errors above are then those of its last layers alone."""
+    end_to_end: tuple[EndToEnd, ...] = ()
+    """For a quantized model."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +163,8 @@ class Report:
     """Whose kernels the program has: `tuned` or `aidge`."""
     threads: int = 1
     """Those that share one inference."""
+    float_layers: tuple[str, ...] = ()
+    """The nodes of a model with quantized activations that the tuned program computes in float."""
     verdict: Verdict
     reason: str = ""
     """One sentence on why the verdict is what it is."""

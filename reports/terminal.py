@@ -11,10 +11,12 @@ from doctor.reports.wording import (
     costs,
     count,
     error_figure,
+    float_layers,
     kernels,
     name_list,
     over_budget,
     printable,
+    rounding,
     samples_compared,
     shorten,
     top1_agreement,
@@ -59,7 +61,7 @@ def fix_summary(report: Report, folder: Path | None = None, color: bool = False)
         "Tried": [f"{a.tried}: {a.outcome}" for a in report.attempts[-_SHOWN:]],
         "Checked": _checked(report),
         "Culprit": _culprit(report),
-        "Kernels": filter(None, [kernels(report)]),
+        "Kernels": filter(None, [kernels(report), float_layers(report)]),
         "Cost": _cost(report),
         "Portable": _portable(report),
         "Note": report.notes,
@@ -167,6 +169,7 @@ def _checked(report: Report) -> Iterator[str]:
                 f"{subject}: error {error_figure(worst.error)}{where}, "
                 f"{'within' if worst.passed else 'OVER'} the tolerance of {worst.tolerance:g}"
             )
+    yield from rounding(check)
     agreement = top1_agreement(check.binary or check.fixed_model)
     yield samples_compared(check) + (f"; {agreement}" if agreement else "")
 

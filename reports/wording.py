@@ -95,3 +95,26 @@ def kernels(report: Report) -> str:
         return ""
     whose = "doctor's tuned ones" if report.kernels == "tuned" else "Aidge's own"
     return f"{whose}, on {count(report.threads, 'thread')}"
+
+
+def float_layers(report: Report) -> str:
+    names = report.float_layers
+    return f"{count(len(names), 'node')} in float: {name_list(names)}" if names else ""
+
+
+def rounding(check: Verification) -> list[str]:
+    """What was found for a model that quantizes its activations."""
+    lines = []
+    if layers := check.layers:
+        ties = f", {layers.bytes_off:,} differ" if layers.bytes_off else ", none differs"
+        of_bytes = f"; of {layers.bytes_compared:,} bytes{ties}" * bool(layers.bytes_compared)
+        lines.append(f"layer by layer at {count(layers.tensors, 'tensor')}{of_bytes}")
+    if check.end_to_end:
+        ours = max(output.difference for output in check.end_to_end)
+        integer = max(output.integer_difference for output in check.end_to_end)
+        spread = max(output.runtime_spread for output in check.end_to_end)
+        lines.append(
+            f"end to end: {ours:.2g} from ONNX Runtime and {integer:.2g} from its integer kernels, "
+            f"which are {spread:.2g} apart"
+        )
+    return lines

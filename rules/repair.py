@@ -28,9 +28,10 @@ from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import OptionError, RulesError
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
+from doctor.rules.integer_forms.search import keep_bytes
 from doctor.rules.options import Options, Plan
 from doctor.rules.registry import all_rules, find_rule
-from doctor.rules.result import Repair
+from doctor.rules.result import Repair, is_quantized
 from doctor.rules.targets.target import Target
 from doctor.rules.tuned_forms import is_spared, with_tuned_kernels
 
@@ -139,6 +140,8 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         dimensions.keep_open(space)
         return False
     if space.options.for_tuning:
+        if is_quantized(space):
+            keep_bytes(space)
         return True
     suspects.treat_chosen(sweeper, plan)
     unsupported.lower_late_nodes(sweeper)
@@ -154,6 +157,7 @@ def _cost_of_floats(space: Workspace) -> str:
     }
     before, after = space.stored_bytes / 1024, sum(map(byte_size, weights)) / 1024
     return (
-        "The model was quantized, and now computes in float32: "
-        f"its weights take {after:,.1f} KiB of flash instead of {before:,.1f} KiB."
+        "The model is quantized, and fixed.onnx computes it in float32. With Aidge's own kernels "
+        f"it is no faster than a float model, and its weights take {after:,.1f} KiB of flash "
+        f"instead of {before:,.1f} KiB. doctor's tuned kernels keep them small."
     )

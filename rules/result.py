@@ -10,12 +10,17 @@ from doctor.rules.catalogue.whole_model.names import COLLIDING_NAMES, name_every
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
+from doctor.rules.graph.stored_forms import Scales, scales_of, was_half
 from doctor.rules.graph.views import Array
 from doctor.rules.options import Choice
 from doctor.rules.records import Finding, Fix
 from doctor.rules.targets.target import FINITE_VALUES
 
-_QUANTIZED = ("quantized-operator", "dequantized-weights")
+_QUANTIZED = ("quantized-operator", "dequantized-weights", "block-quantized-weights")
+
+
+def is_quantized(space: Workspace) -> bool:
+    return any(fix.rule in _QUANTIZED for fix in space.fixes)
 
 
 @dataclass
@@ -85,7 +90,7 @@ class Repair:
 
     @property
     def quantized(self) -> bool:
-        return any(fix.rule in _QUANTIZED for fix in self.fixes)
+        return is_quantized(self._space)
 
     @property
     def tests_for_nan(self) -> bool:
@@ -112,6 +117,17 @@ class Repair:
         graph, originals = self.model.graph, self._space.originals
         values = (*graph.inputs, *(value for node in graph for value in node.outputs))
         return {value.name or "": originals[value] for value in values if value in originals}
+
+    @property
+    def scales(self) -> dict[str, Scales]:
+        """For each constant that the original stores as whole numbers."""
+        constants = self.model.graph.initializers.items()
+        return {name: scales for name, value in constants if (scales := scales_of(value))}
+
+    @property
+    def halves(self) -> set[str]:
+        """The constants that the original stores as float16."""
+        return {name for name, value in self.model.graph.initializers.items() if was_half(value)}
 
     def alternatives(self, node: str) -> list[Choice]:
         """The treatments not yet tried on one of the user's nodes, best first."""

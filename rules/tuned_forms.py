@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from doctor.rules.engine.rule import Rule
+from doctor.rules.graph.stored_forms import is_small
 from doctor.rules.graph.views import Node
 from doctor.rules.targets.target import Target
 
@@ -63,7 +64,16 @@ def _is_usual_recurrent_layer(n: Node) -> bool:
     return not n.optional(4) and not n.optional(7) and all(each.is_constant for each in weights)
 
 
+def _follows_weights_to_keep(n: Node) -> bool:
+    """Folding into them would make floats of small weights, or a second copy of shared ones."""
+    layers = (tensor.made_by("Conv ConvTranspose Gemm MatMul") for tensor in n.inputs)
+    weights = (layer[1] for layer in layers if layer and layer[1].is_constant)
+    return any(is_small(each.value) or not each.has_one_use for each in weights)
+
+
 _FORMS: dict[str, Callable[[Node], bool]] = {
+    "foldable-arithmetic": _follows_weights_to_keep,
+    "foldable-batchnorm": _follows_weights_to_keep,
     "gemm-form": lambda n: min(n.x.rank, n[1].rank) > 1,
     "missing-recurrent-kernel": _is_usual_recurrent_layer,
     "norm-form": _is_plain_norm,

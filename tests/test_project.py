@@ -32,7 +32,7 @@ LAYERS = {
         "options",
         "engine",
         "rewrites",
-        "catalogue",
+        "catalogue integer_forms",
         "registry result tuned_forms",
         "repair",
         "manual",

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from doctor.commands.fix_summary import summarise
@@ -21,7 +22,10 @@ from doctor.request.requests import FixRequest
 from doctor.results.folder import ResultFolder
 from doctor.results.reports import REPORT_FILES, write_report
 from doctor.rules.targets.target import Target
-from doctor.verification.evidence import Origin
+from doctor.verification.comparison import Comparison
+from doctor.verification.end_to_end import reach_of_rounding
+from doctor.verification.evidence import Case, Origin
+from doctor.verification.tensors import Tensors
 
 _STORED_SAMPLES = 3
 _BYTES_FOR_EDGES = 1 << 20
@@ -75,5 +79,16 @@ def _store_reference(trial: Trial) -> None:
         [case.inputs for case in cases],
         [case.expected for case in cases],
         check.stable.tolerance,
-        [check.scales[case] for case in cases],
+        [_scales_on_any_cpu(trial, check, case) for case in cases],
     )
+
+
+def _scales_on_any_cpu(trial: Trial, check: Comparison, case: Case) -> Tensors:
+    """A float sum differs between CPUs in its last bits, which a quantized model magnifies."""
+    layers = trial.export.layers if trial.export and trial.tuning else None
+    if not check.end_to_end or (layers and not any(layer.in_float for layer in layers)):
+        return check.scales[case]
+    tolerance = check.stable.tolerance
+    outputs = zip(check.stable.yardsticks, case.expected, check.end_to_end, strict=True)
+    least = (s.whole_scale(y) * reach_of_rounding(e, tolerance) / tolerance for s, y, e in outputs)
+    return list(map(np.maximum, check.scales[case], least))

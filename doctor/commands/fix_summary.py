@@ -6,7 +6,7 @@ from doctor.exporter import Export
 from doctor.pipeline.figures import count_operators, multiply_accumulates
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
-from doctor.pipeline.tuning import budgets_exceeded, tuning_fixes
+from doctor.pipeline.tuning import budgets_exceeded, float_layers, tuning_fixes
 from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.loop import Outcome
 from doctor.reports.report import (
@@ -46,6 +46,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         until=str(request.until),
         kernels=Kernels.TUNED.value if trial.tuning else Kernels.AIDGE.value,
         threads=trial.tuning.threads if trial.tuning else 1,
+        float_layers=float_layers(trial, bench.source.proto),
         verdict=verdict,
         reason=reason[:1].upper() + reason[1:] + "." * (not reason.endswith(".")),
         portable=not not_portable,
@@ -107,6 +108,12 @@ def _not_portable(trial: Trial, request: FixRequest) -> tuple[str, ...]:
         return ("the export needed steps that Aidge's own recipe does not have",)
     if trial.fails_under_fast_math:
         return (f"it computes wrongly under the -ffast-math of Aidge's own build; {REMEDY}",)
+    if (check := trial.program_check) and not check.is_close_end_to_end:
+        worst = max(output.difference for output in check.end_to_end)
+        return (
+            "an unmodified Aidge exports it, but sums in another order than ONNX Runtime, and "
+            f"this model's roundings magnify that to {worst:.2g} of an output",
+        )
     return ()
 
 
@@ -124,6 +131,8 @@ def _verification(trial: Trial, request: FixRequest) -> Verification | None:
         fixed_model=trial.model_check.outputs,
         binary=trial.program_check.outputs if trial.program_check else (),
         emulated=bool(trial.program and trial.program.emulated),
+        layers=check.layers,
+        end_to_end=check.end_to_end,
     )
 
 

@@ -52,6 +52,8 @@ class Failure:
     """An input that shows it."""
     outputs: tuple[str, ...] = ()
     """Those that are wrong."""
+    layer: str | None = None
+    """In a quantized model, the original's name for the result of the first wrong layer."""
 
 
 @dataclass(frozen=True)

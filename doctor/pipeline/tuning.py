@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import onnx
+
 from doctor.errors import DoctorError
 from doctor.exporter import Aidge, Tuning, building_ahead
 from doctor.pipeline.trial import FIXED_MODEL, Approach, Trial
@@ -11,6 +13,7 @@ from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.targets.target import Target
+from doctor.verification.tolerance import rounds_activations
 
 _WINOGRAD = "WinogradConv"
 
@@ -53,19 +56,28 @@ def first_trials(bench: Workbench, approach: Approach) -> tuple[Trial, Trial | N
 def trial_to_ship(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
     request = bench.request
     if not _is_to_be_tuned(bench, plain):
-        return plain
+        return _checked_for_shipping(bench, plain)
     tuned = _best_tuned(bench, plain, begun)
     if request.kernels is Kernels.AUTO and (fault := _shortfall(tuned, plain, request)):
         threads = ", on one thread" if request.threads > 1 else ""
         plain.notes.append(
             f"The program has Aidge's slower kernels{threads}. With the tuned ones, {fault}."
         )
-        return plain
+        return _checked_for_shipping(bench, plain)
     if tuned.failure:
         tuned.notes.append("Without --kernels tuned, doctor would fall back on Aidge's kernels.")
     for path in plain.folder.glob(f"{FIXED_MODEL}*"):  # with its weights, if they lie beside it
         path.rename(tuned.folder / path.name)
     return tuned
+
+
+def _checked_for_shipping(bench: Workbench, plain: Trial) -> Trial:
+    """Close outputs show that a quantized fixed.onnx is portable. A verdict needs its layers."""
+    check = plain.program_check
+    if not plain.is_verified or check is None or not check.end_to_end or check.layers:
+        return plain
+    bench.ships_aidges_program = True
+    return bench.finish(plain)
 
 
 def _is_to_be_tuned(bench: Workbench, plain: Trial) -> bool:
@@ -139,3 +151,13 @@ def tuning_fixes(trial: Trial) -> list[Fix]:
 def _winograd_nodes(trial: Trial) -> tuple[str, ...]:
     layers = trial.export.layers if trial.export else ()
     return tuple(node for layer in layers if layer.kind == _WINOGRAD for node in layer.nodes)
+
+
+def float_layers(trial: Trial, original: onnx.ModelProto) -> tuple[str, ...]:
+    """In a model with quantized activations, the user's nodes that have no integer kernel."""
+    if trial.export is None or trial.tuning is None or not rounds_activations(original):
+        return ()
+    nodes = zip(trial.repair.node_ids, original.graph.node, strict=False)
+    quantizers = {name for name, node in nodes if node.op_type.endswith("uantizeLinear")}
+    names = (name for layer in trial.export.layers if layer.in_float for name in layer.nodes)
+    return tuple(name for name in dict.fromkeys(names) if name not in quantizers)

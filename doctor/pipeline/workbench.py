@@ -33,7 +33,10 @@ from doctor.pipeline.trial import (
     Stage,
     Trial,
 )
+from doctor.pipeline.tuned_model import tuned_model
+from doctor.pipeline.twin import Twin
 from doctor.progress import log
+from doctor.reports.report import EndToEnd
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
 from doctor.rules.errors import RulesError
@@ -74,6 +77,8 @@ class Workbench:
         self.aidge = aidge
         self.scratch = scratch
         self.notes: list[str] = []
+        self.ships_aidges_program = request.kernels is Kernels.AIDGE or not target.takes_own_kernels
+        """Then a quantized one is checked by layers even if its outputs are close."""
         self._cuts_left = cuts_left
         self._user_arrays = None if request.inputs is None else read_arrays(request.inputs)
         self._verifier: Verifier | NoReference | None = None
@@ -159,6 +164,7 @@ class Workbench:
                     self._user_arrays,
                     self.request.state or {},
                     fixed.conditions,
+                    self.request.tolerance,
                 )
             except NoReference as error:
                 self._verifier = error
@@ -178,12 +184,36 @@ class Workbench:
             trial.failure = Failure(Stage.REWRITE, f"fixed.onnx is wrong: {change}", first_case)
             return
         try:
-            trial.model_check = verifier.check_model(trial.fixed_model)
+            trial.model_check = self._judge_model(trial, verifier)
         except RuntimeRefused as error:
             message = f"ONNX Runtime runs the original, and refuses fixed.onnx: {error}"
             trial.failure = Failure(Stage.REWRITE, message, first_case)
         else:
             trial.failure = _mismatch(Stage.REWRITE, "in fixed.onnx", trial.model_check)
+
+    def _judge_model(self, trial: Trial, verifier: Verifier) -> Comparison:
+        produced = verifier.run_model(trial.fixed_model)
+        check = verifier.judge(produced)
+        if not verifier.checkpoints or not check.failed:
+            return check
+        return self._twin(trial, verifier).judge_model(produced) or check
+
+    def _twin(self, trial: Trial, verifier: Verifier) -> Twin:
+        request = replace(self.request, outputs=Twin.outputs(verifier), state=None)
+        bench = Workbench(self.source, request, self.target, self.aidge, self.scratch)
+        return Twin(trial, verifier, bench.unchecked)
+
+    def unchecked(self, approach: Approach, until: Until) -> Trial:
+        """Makes the files, with Aidge's kernels, and compares nothing."""
+        trial = Trial(approach, self.new_folder(), self.rewrite(approach))
+        if trial.repair.blockers:
+            return trial
+        save_model(trial.repair.model, trial.fixed_model)
+        if until is Until.VERIFY:
+            self._export(trial)
+        if trial.export:
+            self._build(trial)
+        return trial
 
     def _export(self, trial: Trial) -> None:
         if self.aidge is None or self.aidge.version is None:
@@ -214,7 +244,8 @@ class Workbench:
         if whole.blockers:
             raise ExportFailed("import", f"no kernel takes {whole.blockers[0].detail}")
         log.info("exporting the tuned kernels with Aidge")
-        return aidge.export_tuned(whole.model.graph, whole.origins, folder, settings, trial.tuning)
+        model = tuned_model(whole, trial.verifier.checkpoints if trial.verifier else ())
+        return aidge.export_tuned(model, folder, settings, trial.tuning)
 
     def _build(self, trial: Trial) -> None:
         log.info(
@@ -232,7 +263,7 @@ class Workbench:
     def _check_program(self, trial: Trial, verifier: Verifier, program: Program) -> None:
         log.info("running the program", samples=len(verifier.evidence.cases))
         try:
-            trial.program_check = verifier.check_program(program)
+            trial.program_check = self._judge_program(trial, verifier, program)
             trial.failure = _mismatch(Stage.COMPARE, "in the program", trial.program_check)
             if self.request.state and not trial.failure:
                 self._check_stream(trial, verifier.check_stream(program))
@@ -247,6 +278,15 @@ class Workbench:
         except NoReference as error:
             trial.gap = f"there is no reference over {STREAM_FRAMES} frames: {error}"
 
+    def _judge_program(self, trial: Trial, verifier: Verifier, program: Program) -> Comparison:
+        produced, traces = verifier.run_program(program)
+        if trial.tuning:
+            return verifier.judge(produced, traces)
+        check = verifier.judge(produced)
+        if not verifier.checkpoints or not (check.failed or self.ships_aidges_program):
+            return check
+        return self._twin(trial, verifier).judge_program(produced) or check
+
     def _check_aidges_flags(self, trial: Trial) -> None:
         """`portable` speaks of Aidge's own build, which has -ffast-math."""
         if not trial.export or not trial.export.portable_recipe or trial.repair.not_portable:
@@ -256,8 +296,9 @@ class Workbench:
         log.info("compiling with Aidge's own flags")
         try:
             with built_with_aidges_flags(trial.folder / CPP_FOLDER, self.request.board) as program:
-                check = trial.verifier.check_program(program)
-            trial.fails_under_fast_math = check.failed is not None
+                check = trial.verifier.judge(trial.verifier.run_program(program)[0])
+            is_rounding = bool(check.end_to_end) and check.is_close_end_to_end
+            trial.fails_under_fast_math = check.failed is not None and not is_rounding
         except (BuildFailed, RunFailed) as error:
             raise_if_interrupted(error)
             trial.fails_under_fast_math = True
@@ -271,10 +312,12 @@ class Workbench:
             trial.gap = f"the comparison {span} is inconclusive"
             return
         worst = max((output.error or 0 for output in stream.outputs), default=0)
-        streams = len(stream.stable.main_cases)
+        is_quantized = trial.verifier is not None and trial.verifier.checkpoints
         trial.notes.append(
-            f"With the state kept inside, {streams} streams of {STREAM_FRAMES} "
-            f"frames agree with the original to {worst:.1e}."
+            f"With the state kept inside, {len(stream.stable.main_cases)} streams of "
+            f"{STREAM_FRAMES} frames agree with "
+            f"{'the same frames run one by one' if is_quantized else 'the original'} "
+            f"to {worst:.1e}."
         )
 
     def _weigh(self, trial: Trial, check: Comparison) -> None:
@@ -286,8 +329,15 @@ class Workbench:
                 "the original model is itself unstable; give real inputs with --inputs"
             )
             return
-        weak = check.stable.weak_outputs()
+        if check.drifting:
+            trial.gap = f"{INCONCLUSIVE}: {_drift(check.drifting[0])}"
+            return
         flow = check.stable.oracle.dataflow
+        weak = {
+            name: response
+            for name, response in check.stable.weak_outputs().items()
+            if check.moving_layers.isdisjoint(flow.last_layer(name).tensors)
+        }
         inner = {name: flow.last_layer(name).before_saturation for name in weak}
         tensors = tuple(dict.fromkeys(filter(None, inner.values())))
         cleared = bool(tensors) and self._cuts_left > 0 and self._look_deeper(trial, tensors)
@@ -331,8 +381,18 @@ class Workbench:
         return True
 
 
+def _drift(output: EndToEnd) -> str:
+    distance = min(output.difference, output.integer_difference)
+    return (
+        f"each layer agrees, but the model magnifies their rounding, so that output "
+        f"{output.name!r} is up to {distance:.2g} from ONNX Runtime's, which differs from itself "
+        f"by only {output.runtime_spread:.2g}; give real inputs with --inputs, or a --tolerance"
+    )
+
+
 def _mismatch(stage: Stage, where: str, check: Comparison) -> Failure | None:
     if check.failed is None:
         return None
     wrong = tuple(output.name for output in check.wrong_outputs)
-    return Failure(stage, f"{where}, {check.describe_failure()}", check.failed, wrong)
+    layer = check.wrong_layer.tensor if check.wrong_layer else None
+    return Failure(stage, f"{where}, {check.describe_failure()}", check.failed, wrong, layer)

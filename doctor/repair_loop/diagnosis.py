@@ -1,6 +1,6 @@
 """Says where a trial's failure starts, in the user's own node names, and whose it is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,9 @@ from doctor.repair_loop.examiner import Deadline, Examiner, Specimen, Symptom, d
 from doctor.repair_loop.localise import SMALL_ENOUGH, Search
 from doctor.repair_loop.rule_faults import first_wrong_nodes
 from doctor.reports.report import Culprit
+from doctor.rules.catalogue.normalise.quantized import QUANTIZED_OPERATOR
 from doctor.rules.errors import RulesError
+from doctor.rules.graph.protos import reads
 from doctor.rules.options import Options
 from doctor.rules.records import Fix
 from doctor.rules.repair import repair
@@ -51,6 +53,8 @@ def diagnose(
     failure = trial.failure
     if failure is None or failure.stage in (Stage.STREAM, Stage.TIMEOUT):
         return None
+    if failure.layer and trial.verifier:
+        return _blame_layer(bench, trial, failure.layer, trial.verifier.checkpoints)
     if sum(path.stat().st_size for path in trial.folder.glob("fixed.*")) > _LARGEST_MODEL_BYTES:
         return None
     log.info("looking for the node at fault")
@@ -63,6 +67,25 @@ def diagnose(
     except (RuntimeRefused, MissingTool) as error:
         log.debug("the model cannot be cut", cause=str(error))
         return None
+
+
+def _blame_layer(bench: Workbench, trial: Trial, tensor: str, ends: Sequence[str]) -> Diagnosis:
+    """The check has found the place. A search would be misled by the rounding before it."""
+    nodes = zip(trial.repair.node_ids, bench.source.proto.graph.node, strict=False)
+    producers = {output: (name, node) for name, node in nodes for output in node.output}
+    layer: dict[str, None] = {}
+    waiting = [tensor]
+    while waiting:
+        name, node = producers.get(waiting.pop(), (None, None))
+        if name is not None and node is not None and name not in layer:
+            layer[name] = None
+            waiting += [source for source in reads(node) if source not in ends]
+    culprit = Culprit(tuple(layer), "these nodes are the first quantized layer that differs")
+    if trial.failure is None or trial.failure.stage is not Stage.REWRITE:
+        return Diagnosis(culprit, (), tensor)
+    fixes = [fix for fix in trial.repair.fixes if not layer.keys().isdisjoint(fix.nodes)]
+    fixes.sort(key=lambda fix: fix.rule == QUANTIZED_OPERATOR.name)  # every such layer has it
+    return Diagnosis(replace(culprit, rule=fixes[0].rule if fixes else ""), tuple(fixes), tensor)
 
 
 def _feeds(trial: Trial, failure: Failure, fixed: onnx.ModelProto) -> dict[str, np.ndarray]:

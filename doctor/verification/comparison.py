@@ -6,15 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doctor.reports.report import OutputError
+from doctor.reports.report import EndToEnd, LayerCheck, OutputError
 from doctor.verification.evidence import Case, Evidence, Origin
 from doctor.verification.measure import differences
 from doctor.verification.tensors import Tensors, is_float, show_shape
 
-_RARE = 0.01
+RARE = 0.01
 """Rounding may decide this share of an output's values, and the sample still counts."""
 _CLOSE_CALL = 0.5
 """From this share of the tolerance on, rounding is looked for: a board may round worse."""
+
+
+@dataclass(frozen=True)
+class WrongLayer:
+    tensor: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,15 @@ class Comparison:
     """Generated cases in which an output has no right answer."""
     failed: Case | None = None
     """The first case with a difference that neither explains."""
+    wrong_layer: WrongLayer | None = None
+    layers: LayerCheck | None = None
+    """For a quantized model. The expected outputs then follow from the program's own layers."""
+    moving_layers: frozenset[str] = frozenset()
+    end_to_end: tuple[EndToEnd, ...] = ()
+    drifting: tuple[EndToEnd, ...] = ()
+    """The outputs that are often further from ONNX Runtime's than its own rounding explains."""
+    is_close_end_to_end: bool = True
+    """Whether most samples are within the tolerance of the unoptimised ONNX Runtime's."""
 
     @property
     def wrong_outputs(self) -> list[OutputError]:
@@ -44,6 +59,8 @@ class Comparison:
         return len(self.stable.main_cases) >= self.main_cases_set_aside
 
     def describe_failure(self) -> str:
+        if layer := self.wrong_layer:
+            return f"given the same inputs, the layer that makes {layer.tensor!r} {layer.detail}"
         worst = max(self.wrong_outputs, key=lambda output: output.error or math.inf)
         name = f"output {worst.name!r}{worst.part}"
         if worst.error is None:
@@ -98,17 +115,24 @@ class _Verdict:
         widened = np.where(needed <= bearable * _CLOSE_CALL, whole, np.inf)
         self.scales[position] = np.where(explained, widened, self.scales[position])
         decided = explained & (needed > bearable)
-        self.is_unstable |= bool(decided.sum() > _RARE * needed.size)
+        self.is_unstable |= bool(decided.sum() > RARE * needed.size)
 
 
-def compare(evidence: Evidence, produced: Sequence[Tensors]) -> Comparison:
+def compare(
+    evidence: Evidence, produced: Sequence[Tensors], *, excusing: bool = True
+) -> Comparison:
     """`produced` has every output, in order, for each of the evidence's cases."""
     verdicts, failed = [], None
     for case, actual in zip(evidence.cases, produced, strict=True):
         verdict = _Verdict(evidence, case, actual)
         if failed is not None and verdict.exceeds(1):
             continue  # whether rounding explains it too is slow to find, and changes nothing
-        if failed is None and verdict.has_right_shapes and verdict.exceeds(_CLOSE_CALL):
+        if (
+            excusing
+            and failed is None
+            and verdict.has_right_shapes
+            and verdict.exceeds(_CLOSE_CALL)
+        ):
             verdict.excuse()
         if verdict.exceeds(1):
             failed = case
@@ -151,7 +175,7 @@ def _summary(
     ]
     name = evidence.oracle.output_names[position]
     finite = error if math.isfinite(error) else None
-    return OutputError(name, finite, evidence.tolerance, detail, part, _top1_agreement(pairs))
+    return OutputError(name, finite, evidence.tolerance, detail, part, top1_agreement(pairs))
 
 
 def _worst_part(errors: np.ndarray, place: tuple[int, ...]) -> str:
@@ -164,7 +188,7 @@ def _worst_part(errors: np.ndarray, place: tuple[int, ...]) -> str:
     return f"[{', '.join(str(at) if axis == chosen else ':' for axis, at in enumerate(place))}]"
 
 
-def _top1_agreement(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | None:
+def top1_agreement(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | None:
     """For an output that is a row of scores for each item of the batch."""
     if not pairs or not all(_is_scores(e) and e.shape == a.shape for e, a in pairs):
         return None

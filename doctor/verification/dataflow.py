@@ -64,6 +64,8 @@ class LastLayer:
     before_saturation: str | None
     """The tensor that enters the last step that can flatten a difference."""
     has_sigmoid: bool
+    tensors: tuple[str, ...] = ()
+    """Those that these steps read."""
 
 
 class Dataflow:
@@ -101,6 +103,7 @@ class Dataflow:
 
     def last_layer(self, output: str) -> LastLayer:
         tensor, before, has_sigmoid = output, None, False
+        passed: list[str] = []
         selection = None  # two slices of one tensor are different numbers
         for _ in range(_LONGEST_LAST_LAYER):
             node = self._producers.get(tensor)
@@ -113,11 +116,11 @@ class Dataflow:
                 break
             if node.op_type in ("Slice", "Gather") and node.input[0] in variable:
                 selection = selection or tensor
-            tensor = variable.pop()
+            passed.append(tensor := variable.pop())
             has_sigmoid |= node.op_type == "Sigmoid"
             if node.op_type in _SATURATING and tensor in self._producers:
                 before = before or tensor
-        return LastLayer(selection or tensor, before, has_sigmoid)
+        return LastLayer(selection or tensor, before, has_sigmoid, tuple(passed))
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         reached, pending = set(), list(names)

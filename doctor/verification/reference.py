@@ -1,6 +1,6 @@
 """What the answers should be: the original model under ONNX Runtime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +72,12 @@ class Reference:
             self._session = Session(file or self.runnable, self.base_dir)
         return self._session.run(self.feeds(inputs))
 
+    def run_in_integers(self, samples: Sequence[Tensors]) -> list[list[np.ndarray]]:
+        """With ONNX Runtime's optimisations and integer kernels. Raises RuntimeRefused."""
+        file = self._file if self.runnable is self.model else None
+        session = Session(file or self.runnable, self.base_dir, in_integers=True)
+        return [session.run(self.feeds(inputs)) for inputs in samples]
+
     def release(self) -> None:
         """Frees ONNX Runtime's copy of the weights until the next run."""
         self._session = self._stepper = None
@@ -92,16 +98,25 @@ class StreamReference:
         self.dataflow, self.model = reference.dataflow, reference.model
 
     def run(self, inputs: Tensors, visit: Visitor | None = None) -> list[np.ndarray]:
-        ports = self._reference.inputs
-        feeds = {p.name: np.zeros(p.shape, p.dtype) for p in ports if p.name in self._state}
-        frames = []
+        return self.run_all([inputs], lambda samples: [self._reference.run(samples[0], visit)])[0]
+
+    def run_all(
+        self, streams: Sequence[Tensors], step: Callable[[Sequence[Tensors]], Sequence[Tensors]]
+    ) -> list[list[np.ndarray]]:
+        """`step` takes a frame and the state of each stream, and gives all the outputs of each."""
+        ports, names = self._reference.inputs, self._reference.output_names
+        zeros = {p.name: np.zeros(p.shape, p.dtype) for p in ports if p.name in self._state}
+        feeds = [dict(zeros) for _ in streams]
+        frames: list[list[Tensors]] = [[] for _ in streams]
         for frame in range(STREAM_FRAMES):
-            feeds |= {port.name: x[frame] for port, x in zip(self.inputs, inputs, strict=True)}
-            values = self._reference.run([feeds[port.name] for port in ports], visit)
-            outputs = dict(zip(self._reference.output_names, values, strict=True))
-            feeds |= {name: outputs[source] for name, source in self._state.items()}
-            frames.append([outputs[name] for name in self.output_names])
-        return stack_frames(frames)
+            for fed, inputs in zip(feeds, streams, strict=True):
+                fed |= {port.name: x[frame] for port, x in zip(self.inputs, inputs, strict=True)}
+            results = step([[fed[port.name] for port in ports] for fed in feeds])
+            for fed, values, done in zip(feeds, results, frames, strict=True):
+                outputs = dict(zip(names, values, strict=True))
+                fed |= {name: outputs[source] for name, source in self._state.items()}
+                done.append([outputs[name] for name in self.output_names])
+        return list(map(stack_frames, frames))
 
 
 def stack_frames(frames: Sequence[Tensors]) -> list[np.ndarray]:

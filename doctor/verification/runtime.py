@@ -37,10 +37,14 @@ class Session:
         base_dir: Path | None = None,
         *,
         for_timing: bool = False,
+        in_integers: bool = False,
         threads: int = 0,
     ) -> None:
-        """`threads` of 0 is ONNX Runtime's default."""
-        options = _timing_options(threads) if for_timing else _literal_options(threads)
+        """`threads` of 0 is ONNX Runtime's default. `in_integers` lets it optimise as it would."""
+        is_optimised = for_timing or in_integers
+        options = _optimising_options(threads) if is_optimised else _literal_options(threads)
+        if in_integers:
+            options.add_session_config_entry("session.qdqisint8allowed", "1")
         options.log_severity_level = 4
         folder = model.parent if isinstance(model, Path) else base_dir
         if folder is not None:
@@ -81,7 +85,7 @@ def _literal_options(threads: int) -> ort.SessionOptions:
     return options
 
 
-def _timing_options(threads: int) -> ort.SessionOptions:
+def _optimising_options(threads: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = threads
     return options

@@ -13,8 +13,8 @@ _HALF_TYPES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 def default_tolerance(model: onnx.ModelProto, quantized: bool) -> tuple[float, str]:
     """The tolerance that the model's arithmetic calls for, and a note if it is not float32's."""
-    if quantized and any(map(_rounds_activations, all_nodes(model))):
-        why = "the model is quantized, and rounding can move a value by a step, rarely by more"
+    if quantized and rounds_activations(model):
+        why = "the model is quantized, and rounding can move an output by a step"
         return QUANTIZED_TOLERANCE, f"The tolerance is {QUANTIZED_TOLERANCE:g}: {why}."
     if _has_half_precision(model):
         why = "the original computes in 16-bit floats"
@@ -22,9 +22,10 @@ def default_tolerance(model: onnx.ModelProto, quantized: bool) -> tuple[float, s
     return FLOAT32_TOLERANCE, ""
 
 
-def _rounds_activations(node: onnx.NodeProto) -> bool:
+def rounds_activations(model: onnx.ModelProto) -> bool:
     """Weights that are merely stored as integers lose nothing at run time."""
-    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm"))
+    kinds = ("Quantize", "DynamicQuantize", "QLinear", "QGemm")
+    return any(node.op_type.startswith(kinds) for node in all_nodes(model))
 
 
 def _has_half_precision(model: onnx.ModelProto) -> bool:

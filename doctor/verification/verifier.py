@@ -9,12 +9,17 @@ import numpy as np
 
 from doctor.errors import DoctorError
 from doctor.exporter import Program
+from doctor.verification.checkpoints import find_checkpoints
 from doctor.verification.comparison import Comparison, compare
 from doctor.verification.dynamic_sizes import gather_at_several_sizes
+from doctor.verification.end_to_end import with_end_to_end
 from doctor.verification.evidence import Evidence, gather, with_edges
+from doctor.verification.following import Trace
+from doctor.verification.layers import compare_by_layers
 from doctor.verification.reference import STREAM_FRAMES, Reference, StreamReference, stack_frames
-from doctor.verification.runtime import Session
-from doctor.verification.tensors import Port, input_ports, is_float
+from doctor.verification.runtime import RuntimeRefused, Session
+from doctor.verification.tensors import Port, Tensors, input_ports, is_float
+from doctor.verification.tolerance import default_tolerance
 from doctor.verification.user_inputs import user_samples
 
 
@@ -29,8 +34,12 @@ class Verifier:
         user_arrays: Mapping[str, np.ndarray] | None = None,
         state: Mapping[str, str] | None = None,
         conditions: Sequence[str] = (),
+        float_tolerance: float | None = None,
     ) -> None:
         self.reference = reference
+        self.checkpoints = find_checkpoints(reference.model, reference.dataflow)
+        """The tensors at which a quantized model is checked. A float model has none."""
+        self._float_tolerance = float_tolerance or default_tolerance(reference.model, False)[0]
         self._work = work
         self._state = state or {}
         if all(port.is_static for port in reference.inputs):
@@ -57,26 +66,54 @@ class Verifier:
                 return f"its {side} are {found}, not {wanted}"
         return ""
 
-    def check_model(self, path: Path) -> Comparison:
-        """fixed.onnx under ONNX Runtime. Raises RuntimeRefused."""
+    def run_model(self, path: Path) -> list[Tensors]:
+        """Under ONNX Runtime, on each case. Raises RuntimeRefused."""
         session = Session(path)
-        produced = [session.run(self.reference.feeds(case.inputs)) for case in self.evidence.cases]
-        del session  # before the comparison can load the reference again
-        return compare(self.evidence, produced)
+        return [session.run(self.reference.feeds(case.inputs)) for case in self.evidence.cases]
 
-    def check_program(self, program: Program) -> Comparison:
-        """Raises RunFailed."""
+    def run_program(self, program: Program) -> tuple[Sequence[Tensors], Sequence[Trace]]:
+        """Its outputs and the tensors that it shows, on each case. Raises RunFailed."""
         samples = [case.inputs for case in self.evidence.cases]
-        produced = program.run([*samples, *(sample.inputs for sample in self.evidence.unanswered)])
-        return compare(self.evidence, produced[: len(samples)])
+        outputs, traces = program.trace([*samples, *(x.inputs for x in self.evidence.unanswered)])
+        return outputs[: len(samples)], traces[: len(samples)]
+
+    def judge(
+        self, produced: Sequence[Tensors], traces: Sequence[Trace] | None = None
+    ) -> Comparison:
+        """Without traces, a quantized model can fail for its rounding alone."""
+        if not self.checkpoints:
+            return compare(self.evidence, produced)
+        if traces is None:
+            check = compare(self.evidence, produced, excusing=False)
+        else:
+            check = compare_by_layers(self.evidence, produced, traces, self._float_tolerance)
+        return with_end_to_end(check, self.evidence, produced, self._in_integers)
+
+    @cached_property
+    def _in_integers(self) -> Sequence[Tensors]:
+        cases = self.evidence.main_cases
+        try:
+            return self.reference.run_in_integers([case.inputs for case in cases])
+        except RuntimeRefused:  # then ONNX Runtime has only one way to run it
+            return [case.expected for case in cases]
 
     def check_stream(self, program: Program) -> Comparison:
         """Reset, then a step for each frame, with the state kept inside the program."""
+        evidence = self._stream_evidence
+        if self.checkpoints:
+            evidence = self._by_single_steps(program)
         produced = []
-        for case in self._stream_evidence.cases:
+        for case in evidence.cases:
             frames = [[x[frame] for x in case.inputs] for frame in range(STREAM_FRAMES)]
             produced.append(stack_frames(program.stream(frames)))
-        return compare(self._stream_evidence, produced)
+        return compare(evidence, produced, excusing=not self.checkpoints)
+
+    def _by_single_steps(self, program: Program) -> Evidence:
+        """A quantized stream drifts from the original, so it is held to the program's own steps."""
+        evidence, stream = self._stream_evidence, StreamReference(self.reference, self._state)
+        answers = stream.run_all([case.inputs for case in evidence.cases], program.run)
+        cases = [replace(c, expected=y) for c, y in zip(evidence.cases, answers, strict=True)]
+        return replace(evidence, cases=cases)
 
     @cached_property
     def _stream_evidence(self) -> Evidence:

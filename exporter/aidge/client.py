@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -21,7 +20,7 @@ from doctor.exporter.processes import Supervised, signal_name
 from doctor.exporter.records import Export, ExportSettings, Tuning
 
 if TYPE_CHECKING:
-    import onnx_ir as ir
+    from doctor.exporter.tuning.lowering import TunedModel
 
 START_SCRIPT = Path(__file__).resolve().parent / "child" / "start.py"
 START_TIMEOUT = 120
@@ -110,14 +109,9 @@ class Aidge:
                 raise
 
     def export_tuned(
-        self,
-        graph: "ir.Graph",
-        origins: Mapping[str, Sequence[str]],
-        folder: Path,
-        settings: ExportSettings,
-        tuning: Tuning,
+        self, model: "TunedModel", folder: Path, settings: ExportSettings, tuning: Tuning
     ) -> Export:
-        """Likewise with the tuned kernels. `origins` has the user's names for each node."""
+        """Likewise with the tuned kernels."""
         from doctor.exporter.aidge.handover import as_generated, for_aidge
         from doctor.exporter.project.source_model import describe_graph
         from doctor.exporter.project.writing import write_project
@@ -126,14 +120,15 @@ class Aidge:
         version = self._usable_version()
         if not self.takes_own_kernels:
             raise SettingsError(f"Aidge {version} cannot take the tuned kernels")
+        origins = model.origins
         names = list(dict.fromkeys(name for each in origins.values() for name in each))
-        source = describe_graph(graph, names, settings)
+        source = describe_graph(model.graph, names, settings)
         places = {name: place for place, name in enumerate(names)}
         positions = {node: [places[name] for name in each] for node, each in origins.items()}
         with tempfile.TemporaryDirectory(prefix="doctor-aidge-") as name:
             scratch = Path(name)
             with (scratch / "weights.bin").open("wb") as weights:
-                lowered = lower(graph, settings, tuning, weights)
+                lowered = lower(model, settings, tuning, weights)
             handed = for_aidge(lowered)
             job = TunedJob(nodes=handed.nodes, cache=_template_cache())
             answer, log = self._generate(scratch, job, settings)

@@ -95,6 +95,7 @@ def as_generated(
                 "bytes": max(made, default=0),
                 "weights": call.weights,
                 "multiply_adds": call.multiply_adds,
+                "in_float": call.in_float,
             }
         )
     return Generated(

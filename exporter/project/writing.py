@@ -63,6 +63,7 @@ def write_project(
             item["kind"],
             tuple(source.node_names[i] for i in item["origins"]),
             item.get("multiply_adds", 0),
+            item.get("in_float", False),
         )
         for item in result["layers"]
     )
@@ -75,6 +76,7 @@ def write_project(
         else without_tables(_tidy(item["code"]), configurations / f"{item['name']}.h")
         for item in result["layers"]
     ]
+    traced = tuple(plan.traced) if plan else ()
     values = {
         "name": settings.name,
         "board": settings.board,
@@ -88,6 +90,7 @@ def write_project(
         "headers": _aidge_headers(result["headers"]),
         "own_headers": sorted(own_headers),
         "plan": plan,
+        "is_traced": bool(traced),
         "threads": plan.tuning.threads if plan else 1,
         "layers": list(zip(layers, code, strict=True)),
         "float_flags": float_flags.AS_WRITTEN if plan else float_flags.IEEE,
@@ -109,11 +112,8 @@ def write_project(
         shutil.move(scratch / "out/dnn/include", folder / "aidge")
     if (scratch / "LICENSE").exists():
         shutil.move(scratch / "LICENSE", folder / "aidge/LICENSE")
-    state = dict(settings.state)
-    write_manifest(
-        folder,
-        Manifest(settings.name, settings.board, source.inputs, source.outputs, state, layers),
-    )
+    ports, state = (source.inputs, source.outputs), dict(settings.state)
+    write_manifest(folder, Manifest(settings.name, settings.board, *ports, state, layers, traced))
     return Export(
         folder=folder,
         inputs=source.inputs,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from doctor.exporter import processes
 from doctor.exporter.errors import RunFailed
 from doctor.exporter.manifest import Manifest, read_manifest
-from doctor.exporter.records import Latency, TensorSpec
+from doctor.exporter.records import Latency, TensorSpec, TracedTensor
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -51,6 +51,18 @@ class Program:
     def run(self, samples: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """Every output for every sample, from one process. Raises RunFailed."""
         return self._infer(samples, self.inputs, self.outputs, [], timeout)
+
+    def trace(
+        self, samples: Samples, timeout: float = 600
+    ) -> tuple[list[list[ndarray]], list[dict[str, ndarray]]]:
+        """As `run`, and for each sample the tensors that the program shows, by name."""
+        if not self.manifest.traced:
+            return self.run(samples, timeout), [{} for _ in samples]
+        with tempfile.TemporaryDirectory(prefix="doctor-trace-") as scratch:
+            file = Path(scratch, "trace.bin")
+            options = ["--trace", str(file)]
+            outputs = self._infer(samples, self.inputs, self.outputs, options, timeout)
+            return outputs, _read_trace(file, self.manifest.traced, len(samples))
 
     def stream(self, frames: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """From a zero state, one step a frame. State inputs and outputs are left out."""
@@ -139,6 +151,26 @@ def store_reference(
         files["--scale"] = _write_tensors(check, "scale", as_floats, scales)
     lines = [f"{flag} check/{name}" for flag, names in files.items() for name in names]
     (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
+
+
+def _read_trace(
+    file: Path, tensors: Sequence[TracedTensor], samples: int
+) -> list[dict[str, ndarray]]:
+    import numpy as np
+
+    data = np.fromfile(file, np.uint8)
+    if data.size != samples * sum(tensor.bytes for tensor in tensors):
+        raise RunFailed("run_model did not write all of its trace")
+    ends = np.cumsum([tensor.bytes for tensor in tensors])
+    columns = {}
+    for tensor, part in zip(tensors, np.split(data.reshape(samples, -1), ends, 1), strict=False):
+        offsets = [
+            np.arange(size) * step if isinstance(step, int) else np.array(step)
+            for size, step in zip(tensor.spec.shape, tensor.steps, strict=True)
+        ]
+        places = sum(np.ix_(*offsets), tensor.start)
+        columns[tensor.spec.name] = part.copy().view(tensor.spec.dtype).take(places, axis=1)
+    return [{name: column[i, ...] for name, column in columns.items()} for i in range(samples)]
 
 
 def _flags(flag: str, values: list[str]) -> list[str]:

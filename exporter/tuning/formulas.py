@@ -9,7 +9,7 @@ import numpy as np
 
 from doctor.exporter.kernels import KernelNode
 from doctor.exporter.tuning.plan import Plan
-from doctor.exporter.tuning.views import View
+from doctor.exporter.tuning.views import View, codes_of
 
 Term = str | View | float
 """A value in a formula: a variable of it, a tensor to load, or a number."""
@@ -34,6 +34,8 @@ _EXPRESSIONS = {
     "Where": "{0} != 0.0f ? {1} : {2}",
     **{op: op.lower() + "({0})" for op in "Floor Ceil Exp Log Sigmoid Tanh Erf Asin".split()},
 }
+QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+"""The rules leave only those between floats and bytes, with one scale."""
 _POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}"}
 # From the base's square root. LRN has the power 0.75.
 _ROOTS = {
@@ -46,6 +48,7 @@ _HARD_SIGMOID = "at_most(at_least({0} * {1} + {2}, Vector{{}}), splat(1))"
 _LONG_FUNCTIONS = ("exp(", "log(", "sigmoid(", "tanh(", "erf(", "asin(", "power(")
 _LENGTH_OF_A_FUNCTION = 20
 _SHORT_LENGTH = 6
+_LEAST_KEPT_SMALL = 2048  # elements. A smaller constant is likely a bias, which is read often
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -72,6 +75,24 @@ class Formula:
             return f"splat({literal(term)})"
         if (number := number_in(term)) is not None:
             return self._spelled(number)
+        if term.is_constant and term.array().size >= _LEAST_KEPT_SMALL:
+            return self._kept_small(term)
+        return self._operand(term)
+
+    def _kept_small(self, constant: View) -> str:
+        """Stores it as the model does, if that is as float16 or as bytes of one scale."""
+        if (halves := constant.halves()) is not None:
+            return self._operand(View.of(halves))
+        scales = constant.scales()
+        if scales is None or np.ptp(scales) != 0:
+            return self._operand(constant)
+        codes = codes_of(constant.array(), scales)
+        if codes is None or np.ptp(codes) > 255:
+            return self._operand(constant)
+        stored = self._operand(View.of((codes - codes.min()).astype(np.uint8)))
+        return f"(({stored} + {literal(codes.min())}) * {literal(scales.flat[0])})"
+
+    def _operand(self, term: View) -> str:
         if (operand := term.broadcast(self.shape)) not in self.operands:
             self.operands.append(operand)
         return f"a{self.operands.index(operand)}"
@@ -117,6 +138,8 @@ def number_in(term: Term) -> float | None:
 
 def is_elementwise(node: KernelNode) -> bool:
     """Whether a formula can compute it. Vectors hold floats, and bools as 1 and 0."""
+    if node.op_type in QUANTIZERS:
+        return True
     if node.op_type == "Cast":
         before, after = node.input(0).dtype, node.output.dtype
         return before != after and (after == "float32" or (before, after) == ("float32", "bool"))
@@ -134,6 +157,18 @@ def add_node(formula: Formula, node: KernelNode, terms: Sequence[Term | None]) -
 
 def _cast(formula: Formula, node: KernelNode, x: Term) -> str:
     return formula.let("truth({0} != 0.0f)" if node.output.dtype == "bool" else "{0}", x)
+
+
+def _quantize(formula: Formula, node: KernelNode, x: Term, scale: Term, zero: Term) -> str:
+    steps = "rounded({0})" if number_in(scale) == 1 else "rounded({0} / {1})"
+    shifted = steps if number_in(zero) == 0 else steps + " + {2}"
+    bounded = f"at_most(at_least({shifted}, {{3}}), {{4}})"
+    return formula.let(bounded, x, scale, zero, *map(float, node.attributes["limits"]))
+
+
+def _dequantize(formula: Formula, _: KernelNode, x: Term, scale: Term, zero: Term) -> str:
+    steps = "{0}" if number_in(zero) == 0 else "({0} - {2})"
+    return formula.let(steps if number_in(scale) == 1 else steps + " * {1}", x, scale, zero)
 
 
 def _sum(formula: Formula, _: KernelNode, first: Term, *others: Term) -> str:
@@ -199,6 +234,8 @@ def _batch_norm(formula: Formula, node: KernelNode, x: Term, *constants: View) -
 
 _BY_FUNCTION: dict[str, Callable[..., str]] = {
     "Cast": _cast,
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
     "Sum": _sum,
     "Max": _extreme,
     "Min": _extreme,

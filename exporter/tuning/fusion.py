@@ -67,6 +67,10 @@ class Fused:
             self.node.refuse(f"its input {index} is not constant")
         return view.values()
 
+    def weights(self, index: int) -> np.ndarray:
+        self.constant(index)
+        return self.view(index).weights()
+
     def source(self, spec: TensorSpec) -> Formula:
         """The formula of the elementwise nodes, which ends in this tensor."""
         formula = Formula(spec.shape)

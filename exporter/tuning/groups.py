@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from doctor.exporter.kernels import KernelNode
+from doctor.exporter.records import TensorSpec
 from doctor.exporter.tuning.formulas import is_elementwise
+from doctor.exporter.tuning.views import BYTES
 
 _MOST_NODES = 48  # a longer formula only takes longer to compile
 
@@ -23,6 +25,11 @@ class Group:
     @property
     def nodes(self) -> list[KernelNode]:
         return [self.head, *self.elementwise] if self.head else self.elementwise
+
+    @property
+    def results(self) -> list[TensorSpec]:
+        read = {spec for node in self.nodes for spec in node.inputs}
+        return [spec for node in self.nodes for spec in node.outputs if spec and spec not in read]
 
 
 def group_nodes(
@@ -58,6 +65,8 @@ def _only_reader(
     node: KernelNode, readers: dict[str, set[Group]], outputs: Collection[str]
 ) -> Group | None:
     if len(node.outputs) != 1 or node.output.name in outputs or len(readers[node.output.name]) != 1:
+        return None
+    if node.output.dtype in BYTES:  # so that each rounding can be checked alone
         return None
     (group,) = readers[node.output.name]
     return group if group.shape == node.output.shape else None

@@ -1,7 +1,7 @@
 """Walks a repaired graph, and gives each group of nodes to its kernel."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
@@ -10,10 +10,12 @@ import onnx_ir as ir
 from doctor.exporter.errors import ExportFailed
 from doctor.exporter.kernels import KernelNode
 from doctor.exporter.records import ExportSettings, TensorSpec, Tuning
-from doctor.exporter.tuning import passes
+from doctor.exporter.tuning import passes, tracing
+from doctor.exporter.tuning.formulas import QUANTIZERS
 from doctor.exporter.tuning.fusion import Fused
-from doctor.exporter.tuning.groups import group_nodes
+from doctor.exporter.tuning.groups import Group, group_nodes
 from doctor.exporter.tuning.kernels import (
+    byte_products,
     convolutions,
     depthwise,
     moves,
@@ -22,11 +24,12 @@ from doctor.exporter.tuning.kernels import (
     products,
     recurrent,
     reductions,
+    tables,
     transposed_convolutions,
 )
 from doctor.exporter.tuning.placement import Placement
 from doctor.exporter.tuning.plan import Plan
-from doctor.exporter.tuning.views import Buffer, View, channels_last
+from doctor.exporter.tuning.views import BYTES, Buffer, View, channels_last
 
 Kernel = Callable[[Fused], None]
 _WITH_A_SINK: dict[str, Kernel] = {
@@ -37,8 +40,48 @@ _WITH_A_SINK: dict[str, Kernel] = {
     "MaxPool": depthwise.pool,
     "AveragePool": depthwise.pool,
     "LayerNormalization": norms.layer_norm,
+    "IntegerConv": convolutions.conv,
+    "IntegerConvTranspose": transposed_convolutions.conv_transpose,
+    "IntegerMatMul": byte_products.matmul,
+    "IntegerSumPool": depthwise.pool,
+    "IntegerAveragePool": depthwise.pool,
 }
-_WITHOUT: dict[str, Kernel] = {"Softmax": norms.softmax, "Hardmax": plain.hardmax}
+_WITHOUT: dict[str, Kernel] = {
+    "Softmax": norms.softmax,
+    "Hardmax": plain.hardmax,
+    "Gather": tables.gather,
+    "MaxPool": depthwise.pool,
+    "IntegerTable": tables.look_up,
+    "IntegerSoftmax": tables.softmax,
+}
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    """A graph that was repaired for the tuned kernels, and what its nodes do not show."""
+
+    graph: ir.Graph
+    origins: Mapping[str, tuple[str, ...]]
+    """The user's names for each node."""
+    scales: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)
+    """For a constant that the model stores as whole numbers, the scale of each element."""
+    halves: Collection[str] = ()
+    """The constants that the model stores as float16."""
+    traced: Mapping[str, str] = field(default_factory=dict)
+    """The user's name for each tensor that the program is to show."""
+
+    def values(self, name: str) -> np.ndarray | None:
+        value = self.graph.initializers.get(name)
+        return None if value is None or value.const_value is None else value.const_value.numpy()
+
+    def constant(self, name: str) -> View | None:
+        if (values := self.values(name)) is None:
+            return None
+        view = View.of(values)
+        if values.dtype == np.float32:
+            view.buffer.scales = self.scales[name]().ravel() if name in self.scales else None
+            view.buffer.may_be_half = name in self.halves
+        return view
 
 
 @dataclass(frozen=True)
@@ -49,37 +92,52 @@ class Lowered:
     """Dense, and in the arena."""
 
 
-def lower(graph: ir.Graph, settings: ExportSettings, tuning: Tuning, weights: BinaryIO) -> Lowered:
+def lower(
+    model: TunedModel, settings: ExportSettings, tuning: Tuning, weights: BinaryIO
+) -> Lowered:
     """Writes the weights to the file. Raises ExportFailed for a form that no kernel takes."""
     try:
-        return _lower(graph, settings, tuning, weights)
+        return _lower(model, settings, tuning, weights)
     except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
         # Not an internal error that ends the run, since Aidge's kernels can still serve.
         raise ExportFailed("export", f"a fault of doctor's: {error!r}") from error
 
 
-def _lower(graph: ir.Graph, settings: ExportSettings, tuning: Tuning, weights: BinaryIO) -> Lowered:
-    def read_constant(name: str) -> np.ndarray | None:
-        value = graph.initializers.get(name)
-        return None if value is None or value.const_value is None else value.const_value.numpy()
-
-    nodes = [_kernel_node(node, read_constant) for node in graph]
+def _lower(
+    model: TunedModel, settings: ExportSettings, tuning: Tuning, weights: BinaryIO
+) -> Lowered:
+    graph = model.graph
+    nodes = [_kernel_node(node, model.values) for node in graph]
     outputs = [spec_of(value) for value in graph.outputs]
     names = {spec.name for spec in outputs}
     groups = group_nodes(nodes, names, _has_sink, reductions.is_reduction)
     largest = max((spec.size for node in nodes for spec in node.outputs if spec), default=0)
     plan = Plan(tuning, weights, largest_tensor_bytes=4 * largest)
-    places = Placement(plan, groups, names, read_constant)
+    places = Placement(plan, groups, names, model.constant)
     inputs = [
         places.bind(spec, _input(number, spec, settings))
         for number, spec in enumerate(map(spec_of, graph.inputs))
     ]
     for places.position, group in enumerate(groups):
         plan.nodes = tuple(node.name for node in group.nodes)
+        plan.in_float = _is_in_float(group)
         fused = Fused(group, places)
         _kernel_for(fused)(fused)
-    plan.nodes = ()
+        for spec in group.results:
+            if spec.name in model.traced:
+                tracing.show(plan, model.traced[spec.name], places.view(spec))
+    plan.nodes, plan.in_float = (), False
     return Lowered(plan, inputs, [_output(places, spec) for spec in outputs])
+
+
+def _is_in_float(group: Group) -> bool:
+    """Arithmetic from bytes to bytes is not, though it passes through floats in registers."""
+    if head := group.head:
+        return head.input(0).dtype == "float32" and head.op_type not in moves.MOVES
+    arithmetic = [node for node in group.nodes if node.op_type not in (*QUANTIZERS, "Cast")]
+    result = group.nodes[-1].output
+    reads_bytes = any(node.op_type == "DequantizeLinear" for node in group.nodes)
+    return bool(arithmetic) and result.size > 1 and not (reads_bytes and result.dtype in BYTES)
 
 
 def _has_sink(node: KernelNode) -> bool:

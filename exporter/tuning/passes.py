@@ -6,7 +6,7 @@ import numpy as np
 
 from doctor.exporter.tuning.formulas import Formula
 from doctor.exporter.tuning.plan import Plan, statement, template
-from doctor.exporter.tuning.views import View, merged
+from doctor.exporter.tuning.views import BYTES, View, merged
 
 _HEADER = "tuned/elementwise.hpp"
 _USUAL_LANES = 8  # between NEON's 4 and AVX-512's 16, since one plan serves them all
@@ -49,7 +49,7 @@ def copy(plan: Plan, origin: View, result: View) -> None:
     if not result.size:
         return
     result, origin = in_order(result.order, [result, origin.broadcast(result.shape)])
-    if result.buffer.dtype != "float32":
+    if result.buffer.dtype not in ("float32", *BYTES):
         code = statement("copy", plan.matrix(origin), plan.matrix(result, is_written=True))
         plan.add("Copy", _HEADER, code)
     elif not _copy_transposed(plan, origin, result):

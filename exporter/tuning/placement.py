@@ -13,6 +13,8 @@ from doctor.exporter.tuning.groups import Group
 from doctor.exporter.tuning.plan import Plan
 from doctor.exporter.tuning.views import Buffer, View
 
+_PRODUCTS = ("MatMul", "Gemm")
+
 
 class Placement:
     def __init__(
@@ -20,7 +22,7 @@ class Placement:
         plan: Plan,
         groups: Sequence[Group],
         outputs: Collection[str],
-        read_constant: Callable[[str], np.ndarray | None],
+        read_constant: Callable[[str], View | None],
     ) -> None:
         self.plan = plan
         self.position = 0
@@ -29,11 +31,13 @@ class Placement:
         self._views: dict[str, View] = {}
         self._last_read: dict[str, float] = {}
         self._needed_until: dict[Buffer, float] = defaultdict(float)
+        self._readers: dict[str, list[KernelNode]] = defaultdict(list)
         self._concats: dict[str, KernelNode] = {}
         for position, group in enumerate(groups):
             for node in group.nodes:
                 for spec in filter(None, node.inputs):
                     self._last_read[spec.name] = position
+                    self._readers[spec.name].append(node)
                     if node.op_type == "Concat":
                         self._concats.setdefault(spec.name, node)
         self._last_read |= dict.fromkeys(outputs, math.inf)
@@ -47,9 +51,19 @@ class Placement:
     def view(self, spec: TensorSpec) -> View:
         if spec.name in self._views:
             return self._views[spec.name]
-        values = self._read_constant(spec.name)
-        assert values is not None, f"nothing computes {spec.name!r}"
-        return View.of(values)
+        constant = self._read_constant(spec.name)
+        assert constant is not None, f"nothing computes {spec.name!r}"
+        return constant
+
+    def is_shared(self, spec: TensorSpec) -> bool:
+        return len(self._readers[spec.name]) > 1
+
+    def is_a_factor(self, matrix: np.ndarray) -> bool:
+        """Whether a matrix product has these weights, or their transpose."""
+        products = (n for each in self._readers.values() for n in each if n.op_type in _PRODUCTS)
+        alike = {n.input(1) for n in products if sorted(n.input(1).shape) == sorted(matrix.shape)}
+        constants = filter(None, (self._read_constant(spec.name) for spec in alike))
+        return any(np.array_equal(c.values(), m) for c in constants for m in (matrix, matrix.T))
 
     def even(self, spec: TensorSpec) -> View:
         """A view with no listed axis."""

@@ -1,17 +1,18 @@
 """The tuned program as it is written: its layers, its formulas and its weights."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from doctor.exporter.c_text import C_TYPES
-from doctor.exporter.records import Tuning
+from doctor.exporter.records import TracedTensor, Tuning
 from doctor.exporter.tuning.views import Buffer, Step, View, merged
 
 ALIGNMENT = 64
+_C_TYPES = C_TYPES | {"float16": "tuned::Half"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Call:
     weights: tuple[str, ...]
     nodes: tuple[str, ...]
     multiply_adds: int
+    in_float: bool
 
 
 @dataclass
@@ -39,6 +41,9 @@ class Plan:
     headers: set[str] = field(default_factory=lambda: {"tuned/tasks.hpp"})
     nodes: tuple[str, ...] = ()
     """Those that the next calls compute."""
+    in_float: bool = False
+    """Whether those calls compute on floats, as opposed to bytes."""
+    traced: list[TracedTensor] = field(default_factory=list)
     _buffers: list[Buffer] = field(default_factory=list)
     _weights_read: list[str] = field(default_factory=list)
 
@@ -50,7 +55,13 @@ class Plan:
         """The code uses all the pointers that were asked for since the last call."""
         buffers, weights = tuple(self._buffers), tuple(self._weights_read)
         self._buffers, self._weights_read = [], []
-        return Call(kind, code, buffers, weights, self.nodes, multiply_adds)
+        return Call(kind, code, buffers, weights, self.nodes, multiply_adds, self.in_float)
+
+    def extend_last_call(self, write: Callable[[], str]) -> None:
+        last = self.calls.pop()
+        self._buffers = list(last.buffers)
+        code = f"{last.code}\n{write()}"
+        self.calls.append(replace(last, code=code, buffers=self.call("", code).buffers))
 
     def formula(self, body: str) -> str:
         return self.formulas.setdefault(body, f"Formula{len(self.formulas)}")
@@ -63,7 +74,7 @@ class Plan:
             self.weights_file.write(bytes(-self.weights_file.tell() % ALIGNMENT))
             self.weights[key] = {
                 "symbol": f"weight{len(self.weights)}",
-                "ctype": C_TYPES[values.dtype.name],
+                "ctype": _C_TYPES[values.dtype.name],
                 "offset": self.weights_file.tell(),
                 "bytes": values.nbytes,
                 "count": values.size,
@@ -93,7 +104,7 @@ class Plan:
     def matrix(self, view: View, is_written: bool = False) -> str:
         """The view as a kernel takes it. Its last axis is the columns, and the others the rows."""
         view = self.stored(view)
-        element = ("" if is_written else "const ") + C_TYPES[view.buffer.dtype]
+        element = ("" if is_written else "const ") + _C_TYPES[view.buffer.dtype]
         columns = self.axis(view.shape[-1], 1 if view.shape[-1] == 1 else view.steps[-1])
         rows = self.axes(view, range(view.rank - 1))
         return f"Matrix<{element}, {rows}, {columns}>{{{self.pointer(view)}}}"

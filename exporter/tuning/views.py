@@ -12,6 +12,9 @@ from doctor.exporter.kernels.strides import dense
 
 Step = int | tuple[int, ...]
 """The distance between an axis's elements, or where they are uneven, the offset of each."""
+BYTES = ("int8", "uint8")
+SCALED = np.dtype([("value", np.float32), ("scale", np.float32)])
+"""A weight that the model stores as a whole number of some scale."""
 
 
 @dataclass(eq=False)
@@ -24,6 +27,10 @@ class Buffer:
     """The C++ name of an input or of a stored weight."""
     values: np.ndarray | None = None
     """A constant, flat. It is stored only once a kernel has said in which order it reads it."""
+    scales: np.ndarray | None = None
+    """For each value, the scale of which the model stores it as a multiple."""
+    may_be_half: bool = False
+    """The model stores the values as float16."""
 
     @property
     def is_in_arena(self) -> bool:
@@ -174,6 +181,28 @@ class View:
     def values(self) -> np.ndarray:
         return np.broadcast_to(self.array(), self.shape)
 
+    def scales(self) -> np.ndarray | None:
+        """Those of a constant's `array`."""
+        if self.buffer.scales is None:
+            return None
+        return replace(self, buffer=replace(self.buffer, values=self.buffer.scales)).array()
+
+    def halves(self) -> np.ndarray | None:
+        """A constant's `array` as float16, if that is how the model has it."""
+        if not self.buffer.may_be_half:
+            return None
+        with np.errstate(over="ignore"):
+            halves = self.array().astype(np.float16)
+        return halves if np.isfinite(halves).all() and (halves == self.array()).all() else None
+
+    def weights(self) -> np.ndarray:
+        """A constant's values in a type that says how to keep them small: SCALED or float16."""
+        if (scales := self.scales()) is not None:
+            pairs = np.stack([self.array(), scales], axis=-1)
+            return np.broadcast_to(np.ascontiguousarray(pairs).view(SCALED)[..., 0], self.shape)
+        halves = self.halves()
+        return self.values() if halves is None else np.broadcast_to(halves, self.shape)
+
     def compacted(self) -> View:
         """A constant is laid out again, in the order of this view. Anything else stays."""
         return View.of(self.array().copy()).broadcast(self.shape) if self.is_constant else self
@@ -198,6 +227,14 @@ def merged(views: Sequence[View]) -> list[View]:
         replace(view, shape=tuple(sizes), steps=tuple(along[number] for along in steps))
         for number, view in enumerate(views)
     ]
+
+
+def codes_of(values: np.ndarray, scales: np.ndarray) -> np.ndarray | None:
+    """The small whole numbers whose products with the scales are exactly the values, if any."""
+    with np.errstate(all="ignore"):
+        codes = np.where(values == 0, 0, np.rint(values / scales))
+        are_right = (codes * scales == values).all() and np.abs(codes).max() <= 255
+    return codes.astype(np.int16) if are_right else None
 
 
 def channels_last(rank: int) -> list[int]:

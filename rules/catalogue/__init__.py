@@ -7,7 +7,7 @@ ORDER = {
     "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
     "suspects layout.rule",
     "normalise": "constants casts opsets control_flow sequences vendor_operators sklearn_linear "
-    "sklearn_trees quantized attention",
+    "sklearn_trees quantized block_weights attention",
     "shapes": "computed_shapes constants doubles",
     "fuse": "cleanups transposes fusions",
     "lower": (

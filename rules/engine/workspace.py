@@ -34,7 +34,7 @@ class Workspace:
     ) -> None:
         self.model, self.graph = model, model.graph
         self.target, self.options = target, options
-        self.g = Builder(target, model.opset_imports)
+        self.g = Builder(target, model.opset_imports, keeps_bytes=options.for_tuning)
         self.users = {user.id: user for user in users}
         self.traces: dict[ir.Node, Trace] = {}
         self.originals: dict[ir.Value, str] = {}

@@ -22,8 +22,12 @@ from doctor.rules.targets.target import Target
 class Builder:
     """`g.Relu(x)` makes a node. Arrays, floats and lists of integers become constants."""
 
-    def __init__(self, target: Target, opsets: Mapping[str, int]) -> None:
+    def __init__(
+        self, target: Target, opsets: Mapping[str, int], keeps_bytes: bool = False
+    ) -> None:
         self.target = target
+        self.keeps_bytes = keeps_bytes
+        """The result is for the tuned kernels, which take quantized tensors as they are."""
         self._opsets = opsets
         self.inference = Inference(opsets)
         self.folder = Folder(opsets)
@@ -86,6 +90,22 @@ class Builder:
         self.pending.append(node := ir.Node("", op, values, given, version=self.opset))
         self.inference.infer(node)
         return Tensor(node.outputs[0], self)
+
+    def own(
+        self,
+        op: str,
+        inputs: Sequence[Any],
+        kind: ir.DataType,
+        dims: Sequence[Any],
+        **attributes: Any,
+    ) -> Tensor:
+        """A node for the tuned kernels alone, which neither ONNX nor any rule looks at."""
+        values = [None if item is None else self.constant(item).value for item in inputs]
+        given = [_attribute(k, v) for k, v in attributes.items() if v is not None]
+        result = ir.Value(type=ir.TensorType(kind), shape=ir.Shape(dims))
+        self.pending.append(node := ir.Node("", op, values, given, outputs=[result]))
+        self.own_kernels.add(node)
+        return Tensor(result, self)
 
     def constant(self, item: Any) -> Tensor:
         if isinstance(item, Tensor):

@@ -44,10 +44,18 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = 
     return x
 
 
-def _dequantize(x: Array, scale: Array, zero: Any = None, axis: int = 1) -> Array:
-    shape = [-1 if i == axis % x.ndim else 1 for i in range(x.ndim)] if scale.size > 1 else []
-    offset = 0 if zero is None else zero.astype(np.float32).reshape(shape)
-    return (x.astype(np.float32) - offset) * scale.reshape(shape)
+def _dequantize(
+    x: Array, scale: Array, zero: Any = None, axis: int = 1, block_size: int = 0, **_: int
+) -> Array:
+    def spread(parameter: Array) -> Array:
+        values = parameter.astype(np.float32)
+        if values.size == 1:
+            return values.reshape(())
+        if block_size:
+            return values.take(np.arange(x.shape[axis]) // block_size, axis)
+        return values.reshape([-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])
+
+    return (x.astype(np.float32) - (0 if zero is None else spread(zero))) * spread(scale)
 
 
 def _fill(shape: Array, value: Any = None) -> Array:

@@ -11,7 +11,8 @@ import onnx_ir as ir
 
 from doctor.rules import limits
 from doctor.rules.errors import LimitError
-from doctor.rules.graph.evaluation import evaluator
+from doctor.rules.graph import stored_forms
+from doctor.rules.graph.evaluation import Evaluator, evaluator
 from doctor.rules.graph.views import PIN, Array, is_static
 
 WIDE_OR_NARROW_FLOATS = {ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE}
@@ -42,6 +43,8 @@ def constant_value(data: Array | ir.TensorProtocol) -> ir.Value:
     value = stored_as_it_is(tensor)
     if source.dtype == ir.DataType.DOUBLE:
         value.meta[IN_FULL] = source
+    if source.dtype == ir.DataType.FLOAT16:
+        stored_forms.mark_half(value)
     return value
 
 
@@ -75,8 +78,15 @@ class Folder:
         self._depth: dict[ir.Value, int] = {}
 
     def fold(self, node: ir.Node) -> list[ir.Value]:
-        inputs = [value for value in node.inputs if value is not None]
         compute = evaluator(node, node.version or self._opsets[""])
+        if node.op_type == "Identity" and node.inputs[0] is not None:
+            return [node.inputs[0]]  # PyTorch shares a weight so, and it should stay one
+        results = self._results(node, compute)
+        stored_forms.pass_on(node, compute, results)
+        return results
+
+    def _results(self, node: ir.Node, compute: Evaluator) -> list[ir.Value]:
+        inputs = [value for value in node.inputs if value is not None]
         sources = [None if value is None else value.const_value for value in node.inputs]
 
         def run() -> list[Array]:

@@ -63,6 +63,17 @@ class Window:
         starts = np.arange(self.results[axis]) * self.strides[axis] - self.before[axis]
         return starts[:, None] + np.arange(self.kernel[axis]) * self.dilations[axis]
 
+    def counts(self, with_padding: bool) -> list[Array]:
+        """Along each axis, how many cells ONNX counts in each window, shaped to broadcast."""
+        counts = []
+        for axis in self.axes:
+            low, high = -self.before[axis], self.sizes[axis] + self.after[axis]
+            low, high = (low, high) if with_padding else (0, self.sizes[axis])
+            inside = ((self.taps(axis) >= low) & (self.taps(axis) < high)).sum(1)
+            shape = [-1 if other == axis else 1 for other in (-2, -1, *self.axes)]
+            counts.append(np.maximum(inside, 1).astype(np.float32).reshape(shape))
+        return counts
+
     def attributes(self, *axes: int | None) -> dict[str, Any]:
         """For an operator over just these axes. None stands for an added axis of size 1."""
 

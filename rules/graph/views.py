@@ -125,12 +125,16 @@ class Tensor:
     def is_output(self) -> bool:
         return self.value.is_graph_output()
 
+    @property
+    def has_one_use(self) -> bool:
+        return len(self.value.uses()) == 1 and not self.is_output
+
     def made_by(self, ops: str, shared: bool = False) -> Node | None:
         """The producer, if it is one of `ops`, not pinned and, unless `shared`, feeds one use."""
         node = self.producer
         if node is None or node.op not in ops.split() or node.is_pinned:
             return None
-        return node if shared or (len(self.value.uses()) == 1 and not self.is_output) else None
+        return node if shared or self.has_one_use else None
 
     def reshape(self, *shape: int) -> Tensor:
         if -1 in shape:

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 from doctor.exporter import ExportSettings, Tuning, build
+from doctor.pipeline.tuned_model import tuned_model
 from tests.rules.harness import repaired
 
 
@@ -41,12 +42,12 @@ class Bench:
             path, folder or path.with_suffix(""), ExportSettings(**{"timeout": 60, **settings})
         )
 
-    def export_tuned(self, model, tuning=None, **settings):
+    def export_tuned(self, model, tuning=None, traced=(), **settings):
         whole = repaired(model, for_tuning=True)
         assert not whole.blockers
         folder = self.folder / f"tuned{next(self.numbers)}"
-        graph, settings = whole.model.graph, ExportSettings(**settings)
-        return self.aidge.export_tuned(graph, whole.origins, folder, settings, tuning or Tuning())
+        tuned, settings = tuned_model(whole, traced), ExportSettings(**settings)
+        return self.aidge.export_tuned(tuned, folder, settings, tuning or Tuning())
 
     def samples(self, export, count=2):
         return [[self.noise(spec.shape) for spec in export.inputs] for _ in range(count)]

@@ -21,6 +21,7 @@ const char USAGE[] =
     "  --output FILE   once for each output, in order\n"
     "  --repeat N      time N inferences and print JSON; without --input, on zeros\n"
     "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
+    "  --trace FILE    write the quantized tensors, as export.json lists them, for each sample\n"
     "  --expect FILE   once for each output: compare with it, and exit 1 if they differ\n"
     "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n"
     "  --floor F       once for each output: the least that value counts as (default 0.001)\n"
@@ -60,6 +61,7 @@ struct Options {
     size_t repeat;
     double tolerance;
     bool stream;
+    const char *trace;
 };
 
 size_t bytes_of(const Tensor &tensor) { return tensor.count * tensor.element_bytes; }
@@ -84,7 +86,7 @@ double parse_number(const char *flag, const char *text)
 Options parse_options(int argc, char **argv)
 {
     auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
-    Options options = {none(), none(), none(), none(), none(), 0, 1e-3, false};
+    Options options = {none(), none(), none(), none(), none(), 0, 1e-3, false, nullptr};
     for (int i = 1; i < argc; ++i) {
         const char *flag = argv[i];
         auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
@@ -117,6 +119,10 @@ Options parse_options(int argc, char **argv)
             if (!model.step)
                 refuse("--stream needs a model that was exported with --state");
             options.stream = true;
+        } else if (is("--trace")) {
+            if (!model.observer)
+                refuse("--trace needs a quantized model with the tuned kernels");
+            options.trace = value();
         } else {
             refuse("unknown option '%s'; try --help", flag);
         }
@@ -165,6 +171,21 @@ void write_samples(const char *path, const char *data, size_t size)
 {
     FILE *file = fopen(path, "wb");
     if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
+        refuse("cannot write %s: %s", path, strerror(errno));
+}
+
+// Calls run() while the tensors that the program shows go to this file, if there is one.
+template <typename Run> void tracing(const char *path, Run run)
+{
+    if (!path)
+        return run();
+    static FILE *file = fopen(path, "wb");
+    if (!file)
+        refuse("cannot write %s: %s", path, strerror(errno));
+    *model.observer = [](const void *data, size_t bytes) { fwrite(data, 1, bytes, file); };
+    run();
+    *model.observer = nullptr;
+    if (ferror(file) || fclose(file) != 0)
         refuse("cannot write %s: %s", path, strerror(errno));
 }
 
@@ -349,8 +370,10 @@ int main(int argc, char **argv)
     };
 
     bool passed = true;
-    for (size_t sample = 0; sample < samples; ++sample)
-        infer(sample);
+    tracing(options.trace, [&] {
+        for (size_t sample = 0; sample < samples; ++sample)
+            infer(sample);
+    });
     for (size_t i = first_output; i < end; ++i) {
         if (outputs[i])
             write_samples(outputs[i], data[i], samples * bytes_of(model.tensors[i]));

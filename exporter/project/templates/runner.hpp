@@ -13,11 +13,14 @@ struct Tensor {
     bool is_exact; // a label, a count or a flag, for which close is not good enough
 };
 
+using Observer = void (*)(const void *data, size_t bytes);
+
 struct Model {
     const Tensor *tensors; // the inputs, then the outputs
     size_t inputs, outputs, layers;
     void (*run)(void *const *buffers);
     void (*step)(void *const *buffers); // null without state
+    Observer *observer;                 // null unless the program shows its quantized tensors
 };
 
 extern const Model bound_model;

@@ -1,4 +1,7 @@
-"""Conv in 1D and 2D, and which kernel runs it."""
+"""Conv in 1D and 2D, on floats or on bytes, and which kernel runs it.
+
+On bytes, the weights and the bias are whole numbers, and a fourth input is the zero point.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,8 +9,9 @@ import numpy as np
 
 from doctor.exporter.kernels.windows import WindowAxis, windows_of
 from doctor.exporter.tuning.fusion import Fused, Sink, Walk
-from doctor.exporter.tuning.kernels import depthwise, products, winograd
+from doctor.exporter.tuning.kernels import byte_products, depthwise, products, winograd
 from doctor.exporter.tuning.kernels.packing import PANEL
+from doctor.exporter.tuning.kernels.small_weights import packed_weights
 from doctor.exporter.tuning.kernels.windows import Bundles, Image, as_image, as_pixels
 from doctor.exporter.tuning.passes import arranged
 from doctor.exporter.tuning.plan import Plan, template
@@ -15,6 +19,7 @@ from doctor.exporter.tuning.views import View, channels_last
 
 # With so few channels, a test for padding at each tap costs more than a padded copy.
 _THIN = 16
+_MOST_SMALL_WEIGHTS_WIDENED = 1024
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Filters:
     values: np.ndarray
     """As [filters, channels of a group, height, width]."""
     groups: int
+    bias: np.ndarray | None = None
+    """One that joins the sums of bytes. Any other is added by the sink."""
 
     @property
     def count(self) -> int:
@@ -37,12 +44,14 @@ class Filters:
 
 
 def conv(fused: Fused) -> None:
-    node, plan, weights = fused.node, fused.plan, fused.constant(1)
+    node, plan, weights = fused.node, fused.plan, fused.weights(1)
     down, across = windows_of(node, weights.shape[2:])
     values = weights.reshape(*weights.shape[:2], down.taps, across.taps)
-    filters = Filters(values, node.number("group", 1))
-    image = Image(as_image(fused.view(0)), down, across)
-    may_transform = plan.tuning.winograd and filters.groups == 1
+    image = Image(as_image(fused.view(0)), down, across, zero=fused.optional(3))
+    bias = fused.constant(2) if image.zero and node.has_input(2) else None
+    filters = Filters(values, node.number("group", 1), bias)
+    may_grow = values.dtype == np.float32 and not fused.places.is_shared(node.input(1))
+    may_transform = plan.tuning.winograd and filters.groups == 1 and may_grow
     side = winograd.best_side(image, filters.count) if may_transform else None
     image = prepared(fused, image, filters) if side is None else _side_by_side(fused, image)
     sink = biased_sink(fused, image)
@@ -64,14 +73,15 @@ def prepared(fused: Fused, image: Image, filters: Filters) -> Image:
         repeated = np.arange(filters.groups).repeat(filters.count // filters.groups)
         view = arranged(fused.plan, image.view.taken(1, repeated.tolist()), channels_last(4))
         return replace(image, view=view)
-    if image.is_padded and image.view.shape[1] <= _THIN and not filters.is_depthwise:
+    is_thin = image.view.shape[1] <= _THIN and not filters.is_depthwise
+    if image.is_padded and is_thin and not image.zero:
         return image.with_zeros_around(fused.plan)
     return _side_by_side(fused, image)
 
 
 def biased_sink(fused: Fused, image: Image) -> Sink:
     order = channels_last(len(fused.node.output.shape))
-    if not fused.node.has_input(2):
+    if image.zero or not fused.node.has_input(2):
         return fused.sink(order, [image.view])
     bias = View.of(fused.constant(2).reshape(-1, *[1] * (len(order) - 2)))
     return fused.sink(order, [image.view], "{0} + {1}", bias)
@@ -82,7 +92,9 @@ def _widened(
 ) -> tuple[Image, Filters, Sink, Walk]:
     """Few filters are repeated, each time shifted by a stride, so as to fill the vectors."""
     w = image.across
-    may_widen = plan.tuning.adds_zero_weights and filters.groups == 1 and w.dilation == 1
+    is_few = filters.values.size <= _MOST_SMALL_WEIGHTS_WIDENED
+    may_grow = filters.values.dtype == np.float32 or (image.zero and is_few)
+    may_widen = plan.tuning.adds_zero_weights and filters.groups == w.dilation == 1 and may_grow
     size = _best_bundle(w, filters.count) if may_widen else 1
     bundles = Bundles(0, w.results // size, size, size)
     if size == 1 or not all(bundles.fit(as_image(view)) for view in sink.views):
@@ -93,7 +105,7 @@ def _widened(
     across = w._replace(results=bundles.count, taps=w.taps + spare, stride=size * w.stride)
     return (
         replace(image, across=across),
-        Filters(values, 1),
+        Filters(values, 1, None if filters.bias is None else np.tile(filters.bias, size)),
         sink,
         lambda view: bundles.of(as_image(view)),
     )
@@ -113,7 +125,7 @@ def _best_bundle(w: WindowAxis, filters: int) -> int:
 def convolve(plan: Plan, image: Image, filters: Filters, sink: Sink, walk: Walk) -> None:
     """`walk` gives the part of the result to compute, as an image."""
     if filters.is_depthwise:
-        depthwise.convolve(plan, image, filters.values, sink, walk)
+        depthwise.convolve(plan, image, filters.values, filters.bias, sink, walk)
         return
     groups, each = filters.groups, filters.count // filters.groups
     weights = filters.values.reshape(groups, each, *filters.values.shape[1:])
@@ -123,19 +135,25 @@ def convolve(plan: Plan, image: Image, filters: Filters, sink: Sink, walk: Walk)
         return walk(view).split(1, groups, each).transposed(1, 0, 3, 4, 2)
 
     size = walk(sink.result).size
-    code = products.multiply(
-        (groups, size // filters.count, each),
-        _left(plan, image, filters),
-        products.packed_weights(plan, matrices),
-        sink.text(plan, by_group),
-    )
+    sizes, left = (groups, size // filters.count, each), _left(plan, image, filters)
+    if image.zero:
+        right = byte_products.packed_weights(plan, matrices, filters.bias)
+        code = byte_products.multiply(sizes, left, right, sink.text(plan, by_group))
+        plan.add("IntegerConv", byte_products.HEADER, code, size * matrices.shape[1])
+        return
+    code = products.multiply(sizes, left, packed_weights(plan, matrices), sink.text(plan, by_group))
     plan.add("Conv", products.HEADER, code, size * matrices.shape[1])
 
 
 def _left(plan: Plan, image: Image, filters: Filters) -> str:
     if not image.is_padded:
         patches = image.patches().split(5, filters.groups, filters.channels)
-        return products.patches(plan, patches.transposed(5, 0, 1, 2, 3, 4, 6), depth_axes=3)
+        patches = patches.transposed(5, 0, 1, 2, 3, 4, 6)
+        if image.zero:
+            return byte_products.patches(plan, patches, image.zero, depth_axes=3)
+        return products.patches(plan, patches, depth_axes=3)
     images = plan.axes(image.view.split(1, filters.groups, filters.channels), [1, 0])
-    kind = template("PaddedPatches", images, *image.windows(), filters.channels)
-    return f"{kind}{{{plan.pointer(image.view)}}}"
+    sizes = images, *image.windows(), filters.channels
+    if image.zero:
+        return byte_products.left_operand(plan, "PaddedBytePatches", image.view, image.zero, *sizes)
+    return template("PaddedPatches", *sizes) + f"{{{plan.pointer(image.view)}}}"

@@ -2,23 +2,47 @@
 
 import numpy as np
 
+from doctor.exporter.kernels import KernelNode
 from doctor.exporter.kernels.windows import WindowAxis, windows_of
-from doctor.exporter.tuning.formulas import Term
+from doctor.exporter.tuning.formulas import Term, literal
 from doctor.exporter.tuning.fusion import Fused, Sink, Walk
-from doctor.exporter.tuning.kernels.packing import packed
+from doctor.exporter.tuning.kernels.byte_packing import as_signed_bytes, with_spare_room
+from doctor.exporter.tuning.kernels.small_weights import packed_weights
 from doctor.exporter.tuning.kernels.windows import Image, as_image, as_pixels
 from doctor.exporter.tuning.plan import Plan, statement, template
-from doctor.exporter.tuning.views import View, channels_last
+from doctor.exporter.tuning.views import BYTES, View, channels_last
 
-_HEADER = "tuned/depthwise.hpp"
+_HEADER, _FOR_BYTES = "tuned/depthwise.hpp", "tuned/byte_windows.hpp"
 
 
-def convolve(plan: Plan, image: Image, weights: np.ndarray, sink: Sink, walk: Walk) -> None:
+def convolve(
+    plan: Plan, image: Image, weights: np.ndarray, bias: np.ndarray | None, sink: Sink, walk: Walk
+) -> None:
     """`weights` is [channels, 1, height, width]."""
     by_tap = weights.reshape(len(weights), -1).T
-    kind = template("Weighted", *by_tap.shape) + f"{{{plan.weight(packed(by_tap))}}}"
+    if image.zero:
+        layer, kind = "IntegerDepthwiseConv", _weighted_bytes(plan, by_tap, bias, image.zero)
+    else:
+        layer, kind = "DepthwiseConv", f"weighted({packed_weights(plan, by_tap)})"
     code = _slide(plan, image, kind, sink.text(plan, lambda view: as_pixels(walk(view))))
-    plan.add("DepthwiseConv", _HEADER, code, walk(sink.result).size * len(by_tap))
+    plan.add(layer, _header(image), code, walk(sink.result).size * len(by_tap))
+
+
+def _weighted_bytes(plan: Plan, by_tap: np.ndarray, bias: np.ndarray | None, zero: View) -> str:
+    weights, zeros = as_signed_bytes(by_tap)
+    stored = np.concatenate([zeros, weights]) if zeros.any() else weights
+    members = (
+        f"*({plan.pointer(plan.stored(zero))})",
+        plan.weight(with_spare_room(stored, np.int8)),
+        plan.weight(with_spare_room(np.zeros(zeros.size) if bias is None else bias, np.int32)),
+    )
+    return (
+        template("WeightedBytes", zeros.size, bool(zeros.any())) + f"{{{{}}, {', '.join(members)}}}"
+    )
+
+
+def _header(image: Image) -> str:
+    return _FOR_BYTES if image.view.buffer.dtype in BYTES else _HEADER
 
 
 def _slide(plan: Plan, image: Image, kind: str, sink: str) -> str:
@@ -31,17 +55,31 @@ def pool(fused: Fused) -> None:
     node, plan = fused.node, fused.plan
     x = fused.places.contiguous(node.input(0), 1)
     image = Image(as_image(x), *windows_of(node, node.attributes["kernel_shape"]))
-    if node.op_type == "MaxPool":
-        kind, sink = "Largest{}", fused.sink(channels_last(x.rank), [x])
-    else:
-        counts_padding = bool(node.number("count_include_pad"))
-        down, across = (_taps_counted(w, counts_padding) for w in (image.down, image.across))
-        divisors = _divisor(down, (-1, 1)), _divisor(across, (-1,))
-        kind, sink = (
-            "Summed{}",
-            fused.sink(channels_last(x.rank), [x], "{0} / ({1} * {2})", *divisors),
-        )
-    plan.add(node.op_type, _HEADER, _slide(plan, image, kind, sink.text(plan, as_pixels)))
+    divisors = _divisors(node, image) if node.op_type.endswith("AveragePool") else ()
+    sink = fused.sink(
+        channels_last(x.rank), [x], "{0} / ({1} * {2})" if divisors else "{0}", *divisors
+    )
+    code = _slide(plan, image, _pooling(fused), sink.text(plan, as_pixels))
+    plan.add(node.op_type, _header(image), code)
+
+
+def _pooling(fused: Fused) -> str:
+    """The pools of bytes have the zero point as their second input, and perhaps the scale next."""
+    match fused.node.op_type:
+        case "MaxPool":
+            return "LargestByte{}" if fused.node.output.dtype in BYTES else "Largest{}"
+        case "IntegerSumPool":
+            return f"SummedBytes{{{{}}, {fused.constant(1).item()}}}"
+        case "IntegerAveragePool":
+            zero, scale = (literal(fused.constant(index).item()) for index in (1, 2))
+            return f"SummedSteps{{{{}}, {zero}, {scale}}}"
+    return "Summed{}"
+
+
+def _divisors(node: KernelNode, image: Image) -> tuple[Term, ...]:
+    counts_padding = bool(node.number("count_include_pad"))
+    down, across = (_taps_counted(w, counts_padding) for w in (image.down, image.across))
+    return _divisor(down, (-1, 1)), _divisor(across, (-1,))
 
 
 def _taps_counted(window: WindowAxis, counts_padding: bool) -> np.ndarray:

@@ -2,6 +2,7 @@
 // The steps through memory are types, so a slice, a transposition or a broadcast costs no copy.
 #pragma once
 
+#include "byte_processor.hpp"
 #include "functions.hpp"
 
 namespace {
@@ -58,11 +59,18 @@ TUNED_INLINE inline void consecutive_offsets(std::size_t first, Size (&offsets)[
         offsets[i] = Rows::offset(first + i);
 }
 
+template <typename T>
+constexpr bool FILLS_VECTORS =
+    IS_BYTE<T> || std::is_same_v<const T, const float> || std::is_same_v<const T, const Half>;
+
+template <typename T> TUNED_INLINE inline float as_float(T x) { return float(x); }
+TUNED_INLINE inline float as_float(Half x) { return load(Lanes<1>{}, &x)[0]; }
+
 // Elements of another type than float are converted as they are loaded and stored.
 template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
     using Rows = RowAxes;
     using Columns = ColumnAxis;
-    static constexpr bool IS_DENSE = Columns::IS_DENSE && std::is_same_v<const T, const float>;
+    static constexpr bool IS_DENSE = Columns::IS_DENSE && FILLS_VECTORS<T>;
 
     T *data;
 
@@ -76,7 +84,7 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
         if constexpr (IS_DENSE) {
             return tuned::load(lanes, &at(row, column));
         } else if constexpr (Columns::IS_BROADCAST) {
-            return splat(float(at(row, 0)));
+            return splat(as_float(at(row, 0)));
         } else {
             return gathered<COUNT>(data + Rows::offset(row), column,
                                    std::make_integer_sequence<int, LANES>{});
@@ -88,6 +96,11 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
     {
         if constexpr (IS_DENSE) {
             tuned::store(lanes, &at(row, column), x);
+        } else if constexpr (IS_BYTE<T>) { // by way of a vector, in which a NaN does no harm
+            T bytes[LANES];
+            tuned::store(ALL_LANES, bytes, x);
+            TUNED_UNROLL for (int lane = 0; lane < COUNT; ++lane)
+                at(row, column + lane) = bytes[lane];
         } else {
             T *start = data + Rows::offset(row);
             TUNED_UNROLL for (int lane = 0; lane < COUNT; ++lane)
@@ -99,7 +112,7 @@ private:
     template <int COUNT, int... LANE>
     TUNED_INLINE static Vector gathered(T *row, Size column, std::integer_sequence<int, LANE...>)
     {
-        return Vector{(LANE < COUNT ? float(row[Columns::offset(column + LANE)]) : 0.0f)...};
+        return Vector{(LANE < COUNT ? as_float(row[Columns::offset(column + LANE)]) : 0.0f)...};
     }
 };
 

@@ -83,44 +83,62 @@ template <typename Images, typename Down, typename Across, Size CHANNELS> struct
     };
 };
 
-// The right operand when it is constant: panels of 16 columns, each stored depth by depth. The
-// layout is the same for every processor. The last panel is only as wide as it has to be.
+// The right operand gives a strip: WIDTH of its columns, which are loaded a vector at a time.
+
+// When it is constant, it is panels of 16 columns, each stored depth by depth. The layout is the
+// same for every processor. The last panel is only as wide as it has to be.
 template <Size DEPTH, Size COLUMNS> struct Packed {
-    static constexpr bool IS_PACKED = true;
+    static constexpr Size PADDED = round_up(COLUMNS, PANEL_ALIGNMENT);
 
     const float *data;
 
-    TUNED_INLINE const float *start(Size batch, Size column) const
+    template <int WIDTH> struct Strip {
+        static constexpr bool IS_PACKED = true, IS_SMALL = false;
+
+        const float *data;
+
+        template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT>, Size depth, int number) const
+        {
+            const Size panel = number * LANES / PANEL * PANEL;
+            const Size pitch = std::min(PANEL, round_up(WIDTH, PANEL_ALIGNMENT) - panel);
+            const float *from = data + panel * DEPTH + depth * pitch + number * LANES % PANEL;
+            return tuned::load(Lanes<round_up(COUNT, PANEL_ALIGNMENT)>{}, from);
+        }
+    };
+
+    template <int WIDTH> TUNED_INLINE Strip<WIDTH> strip(Size batch, Size column) const
     {
-        return data + (batch * round_up(COLUMNS, PANEL_ALIGNMENT) + column) * DEPTH;
+        return {data + (batch * PADDED + column) * DEPTH};
     }
 
-    // Vector `number` at this depth, of the WIDTH columns from `start`.
-    template <int WIDTH, int COUNT>
-    TUNED_INLINE static Vector load(Lanes<COUNT>, const float *start, Size depth, int number)
+    template <int COUNT> TUNED_INLINE Vector at(Lanes<COUNT> lanes, Size depth, Size column) const
     {
-        const Size panel = number * LANES / PANEL * PANEL;
-        const Size pitch = std::min(PANEL, round_up(WIDTH, PANEL_ALIGNMENT) - panel);
-        const float *from = start + panel * DEPTH + depth * pitch + number * LANES % PANEL;
-        return tuned::load(Lanes<round_up(COUNT, PANEL_ALIGNMENT)>{}, from);
+        constexpr Size WHOLE = PADDED / PANEL * PANEL;
+        const Size panel = std::size_t(column) / PANEL * PANEL;
+        const Size pitch = WHOLE == PADDED || panel < WHOLE ? PANEL : PADDED - WHOLE;
+        return load(lanes, data + panel * DEPTH + depth * pitch + (column - panel));
     }
 };
 
-// The right operand when the model computes it, as in attention.
+// When the model computes it, as in attention.
 template <typename Batches, Size DEPTH_STEP> struct Computed {
-    static constexpr bool IS_PACKED = false;
-
     const float *data;
 
-    TUNED_INLINE const float *start(Size batch, Size column) const
-    {
-        return data + Batches::offset(batch) + column;
-    }
+    struct Strip {
+        static constexpr bool IS_PACKED = false, IS_SMALL = false;
 
-    template <int WIDTH, int COUNT>
-    TUNED_INLINE static Vector load(Lanes<COUNT> lanes, const float *start, Size depth, int number)
+        const float *data;
+
+        template <int COUNT>
+        TUNED_INLINE Vector load(Lanes<COUNT> lanes, Size depth, int number) const
+        {
+            return tuned::load(lanes, data + depth * DEPTH_STEP + number * LANES);
+        }
+    };
+
+    template <int WIDTH> TUNED_INLINE Strip strip(Size batch, Size column) const
     {
-        return tuned::load(lanes, start + depth * DEPTH_STEP + number * LANES);
+        return {data + Batches::offset(batch) + column};
     }
 };
 

@@ -9,6 +9,10 @@
 #include <cstdint>
 
 #if defined(__AVX2__) && defined(__FMA__)
+#define TUNED_AVX2
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+#define TUNED_AVX512
+#endif
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -31,7 +35,7 @@ namespace tuned {
 // registers beside its operands, and TILE_VECTORS is how many of those lie side by side.
 // `at_least` and `at_most` keep a NaN in `x`.
 
-#if defined(__AVX512F__) && defined(__FMA__)
+#if defined(TUNED_AVX512)
 
 constexpr int LANES = 16, MOST_SUMS = 24, TILE_VECTORS = 4;
 typedef float Vector __attribute__((vector_size(64)));
@@ -53,7 +57,7 @@ template <int COUNT> void store_first(float *to, Vector x)
     _mm512_mask_storeu_ps(to, (1 << COUNT) - 1, x);
 }
 
-#elif defined(__AVX2__) && defined(__FMA__)
+#elif defined(TUNED_AVX2)
 
 constexpr int LANES = 8, MOST_SUMS = 12, TILE_VECTORS = 2;
 typedef float Vector __attribute__((vector_size(32)));

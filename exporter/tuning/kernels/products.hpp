@@ -51,8 +51,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> str
         const Size end = std::min(row + TILES * HEIGHT, (batch + 1) * ROWS);
         for_pieces<COLUMNS, WIDTH>([&](auto width, Size column) TUNED_INLINE {
             if (ACROSS == 1 || column / (STRIPS * WIDTH) == block % ACROSS)
-                Strip<width, TILES, IS_COLD, Left, Right>::template run<HEIGHT, ROWS % HEIGHT>(
-                    left, right.start(batch, column), sink, row, end, column);
+                Strip<width, TILES, IS_COLD, Left>::template run<HEIGHT, ROWS % HEIGHT>(
+                    left, right.template strip<width>(batch, column), sink, row, end, column);
         });
     }
 };

@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
-
 from doctor.exporter.tuning.formulas import Term
 from doctor.exporter.tuning.fusion import Fused
-from doctor.exporter.tuning.kernels.packing import PANEL, packed
+from doctor.exporter.tuning.kernels.packing import PANEL
+from doctor.exporter.tuning.kernels.small_weights import packed_weights
 from doctor.exporter.tuning.passes import arranged
 from doctor.exporter.tuning.plan import Plan, statement, template
 from doctor.exporter.tuning.views import View, merged
@@ -22,18 +21,16 @@ def multiply(sizes: tuple[int, int, int], left: str, right: str, sink: str) -> s
 
 def patches(plan: Plan, view: View, depth_axes: int = 1) -> str:
     """The left operand. The view's last axes are summed over, and the others are the rows."""
-    view, rows = plan.stored(view), view.rank - depth_axes
+    view = plan.stored(view)
+    return template("Patches", *runs_of(plan, view, depth_axes)) + f"{{{plan.pointer(view)}}}"
+
+
+def runs_of(plan: Plan, view: View, depth_axes: int) -> tuple[str, str, str]:
+    """The axes of a left operand's rows, those of the runs in a row, and that of one run."""
+    rows = view.rank - depth_axes
     (depth,) = merged([view.transposed(*range(rows, view.rank))])
-    runs = plan.axes(depth, range(depth.rank - 1))
     run = plan.axis(depth.shape[-1], depth.steps[-1]) if depth.rank else plan.axis(1, 1)
-    return (
-        template("Patches", plan.axes(view, range(rows)), runs, run) + f"{{{plan.pointer(view)}}}"
-    )
-
-
-def packed_weights(plan: Plan, matrices: np.ndarray) -> str:
-    """The right operand, from constants of [..., depth, columns]."""
-    return template("Packed", *matrices.shape[-2:]) + f"{{{plan.weight(packed(matrices))}}}"
+    return plan.axes(view, range(rows)), plan.axes(depth, range(depth.rank - 1)), run
 
 
 def matmul(fused: Fused) -> None:
@@ -57,7 +54,8 @@ def _product(fused: Fused, a: View, b: View, expression: str, *terms: Term) -> N
     plan, rank = fused.plan, len(fused.node.output.shape)
     order = list(range(rank))
     is_narrow = b.shape[-1] < min(PANEL, a.shape[-2])
-    if a.is_constant and (is_narrow or not b.is_contiguous(b.rank - 1)):
+    is_small = a.is_constant and a.weights().dtype != "float32"
+    if a.is_constant and (is_narrow or is_small or not b.is_contiguous(b.rank - 1)):
         # Constants on the right are packed, so this computes the transposed product.
         a, b = b.with_last(b.rank - 1, b.rank - 2), a.with_last(a.rank - 1, a.rank - 2)
         order[-2:] = rank - 1, rank - 2
@@ -80,7 +78,7 @@ def _product(fused: Fused, a: View, b: View, expression: str, *terms: Term) -> N
 
 def _right(plan: Plan, b: View, batch: list[int], products: int) -> str:
     if b.is_constant and math.prod(b.shape[:-2]) == products:
-        return packed_weights(plan, b.values())
+        return packed_weights(plan, b.weights())
     b = plan.stored(b).broadcast([*batch, *b.shape[-2:]])
     computed = template("Computed", plan.axes(b, range(len(batch))), b.steps[-2])
     return f"{computed}{{{plan.pointer(b)}}}"

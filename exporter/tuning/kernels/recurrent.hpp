@@ -25,14 +25,14 @@ template <Size BATCH, Size HIDDEN, Size GATES> struct Gates {
         store(ALL_LANES, data + row * COLUMNS + column, x);
     }
 
-    // Becomes the product of a state and the packed weights. Returns the weights that follow those.
-    TUNED_INLINE const float *multiply(Gates<BATCH, HIDDEN, 1> state, const float *weights) const
+    // Becomes the product of a state and the weights.
+    template <typename Weights>
+    TUNED_INLINE void multiply(Gates<BATCH, HIDDEN, 1> state, const Weights &weights) const
     {
         using Left = Patches<Axes<Axis<BATCH, PITCH>>, Axes<>, Axis<HIDDEN, 1>>;
         using Result = Matrix<float, Axes<Axis<BATCH, COLUMNS>>, Axis<COLUMNS, 1>>;
-        multiply_alone<BATCH, COLUMNS, false>(Left{state.data}, Packed<HIDDEN, COLUMNS>{weights},
+        multiply_alone<BATCH, COLUMNS, false>(Left{state.data}, weights,
                                               sink<Unchanged>(Result{data}));
-        return weights + HIDDEN * COLUMNS;
     }
 };
 
@@ -48,7 +48,8 @@ template <Size BATCH, Size HIDDEN, typename Body> TUNED_INLINE inline void for_s
 template <Size BATCH, Size HIDDEN> struct Rnn {
     using Input = Gates<BATCH, HIDDEN, 1>;
 
-    TUNED_INLINE static void step(Input input, const float *weights, float *memory)
+    template <typename Weights>
+    TUNED_INLINE static void step(Input input, float *memory, const Weights &weights)
     {
         const Input h{memory}, past{memory + h.FLOATS};
         past.multiply(h, weights);
@@ -62,7 +63,8 @@ template <Size BATCH, Size HIDDEN> struct Lstm {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
     using Input = Gates<BATCH, HIDDEN, 4>;
 
-    TUNED_INLINE static void step(Input input, const float *weights, float *memory)
+    template <typename Weights>
+    TUNED_INLINE static void step(Input input, float *memory, const Weights &weights)
     {
         const Gates<BATCH, HIDDEN, 1> h{memory}, c{h.data + h.FLOATS};
         const Input past{c.data + c.FLOATS};
@@ -79,12 +81,14 @@ template <Size BATCH, Size HIDDEN> struct Lstm {
     }
 };
 
-// After the weights comes the candidate's recurrent bias, which the reset gate may scale.
+// The candidate has recurrent weights and a bias of its own, since the reset gate scales it.
 template <Size BATCH, Size HIDDEN, bool LINEAR_BEFORE_RESET> struct Gru {
     enum { UPDATE, RESET, CANDIDATE };
     using Input = Gates<BATCH, HIDDEN, 3>;
 
-    TUNED_INLINE static void step(Input input, const float *weights, float *memory)
+    template <typename Weights, typename CandidateWeights>
+    TUNED_INLINE static void step(Input input, float *memory, const Weights &weights,
+                                  const CandidateWeights &of_candidate, const float *bias)
     {
         const Gates<BATCH, HIDDEN, 1> h{memory}, kept{h.data + h.FLOATS},
             recalled{kept.data + h.FLOATS};
@@ -92,12 +96,12 @@ template <Size BATCH, Size HIDDEN, bool LINEAR_BEFORE_RESET> struct Gru {
         const auto gate = [&](int number, Size row, Size column) TUNED_INLINE {
             return sigmoid(input.get(row, number, column) + past.get(row, number, column));
         };
-        weights = past.multiply(h, weights);
+        past.multiply(h, weights);
         if constexpr (!LINEAR_BEFORE_RESET)
             for_state<BATCH, HIDDEN>([&](Size row, Size column) TUNED_INLINE {
                 kept.set(row, column, gate(RESET, row, column) * h.get(row, 0, column));
             });
-        const float *bias = recalled.multiply(LINEAR_BEFORE_RESET ? h : kept, weights);
+        recalled.multiply(LINEAR_BEFORE_RESET ? h : kept, of_candidate);
         for_state<BATCH, HIDDEN>([&](Size row, Size column) TUNED_INLINE {
             Vector from_past = recalled.get(row, 0, column) + load(ALL_LANES, bias + column);
             if constexpr (LINEAR_BEFORE_RESET)
@@ -110,14 +114,14 @@ template <Size BATCH, Size HIDDEN, bool LINEAR_BEFORE_RESET> struct Gru {
 };
 
 // Runs a cell over the steps, and stores each one's output in the rows of `y`.
-template <typename Cell, Size STEPS, bool IS_REVERSED, typename Y>
-TUNED_KERNEL void recur(float *inputs, const float *weights, float *memory, Y y)
+template <typename Cell, Size STEPS, bool IS_REVERSED, typename Y, typename... Weights>
+TUNED_KERNEL void recur(float *inputs, float *memory, Y y, Weights... weights)
 {
     using Input = typename Cell::Input;
     constexpr Size BATCH = Y::Rows::COUNT / STEPS;
     TUNED_ROLLED for (Size step = 0; step < STEPS; ++step) {
         const Size time = IS_REVERSED ? STEPS - 1 - step : step;
-        Cell::step(Input{inputs + time * Input::FLOATS}, weights, memory);
+        Cell::step(Input{inputs + time * Input::FLOATS}, memory, weights...);
         TUNED_ROLLED for (Size row = 0; row < BATCH; ++row)
             for_vectors<Y::Columns::COUNT>([&](auto lanes, Size column) TUNED_INLINE {
                 const Vector h = load(ALL_LANES, memory + row * Input::PITCH + column);

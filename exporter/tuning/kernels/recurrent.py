@@ -9,7 +9,8 @@ from doctor.exporter.kernels.recurrent import has_default_activations
 from doctor.exporter.tuning import passes
 from doctor.exporter.tuning.fusion import Fused, Sink
 from doctor.exporter.tuning.kernels import products
-from doctor.exporter.tuning.kernels.packing import PANEL, packed, padded_columns, round_up
+from doctor.exporter.tuning.kernels.packing import PANEL, padded_columns, round_up
+from doctor.exporter.tuning.kernels.small_weights import packed_weights
 from doctor.exporter.tuning.plan import statement, template
 from doctor.exporter.tuning.views import View
 
@@ -35,8 +36,8 @@ class _Weights:
 
     of_input: np.ndarray
     bias: np.ndarray
-    of_state: np.ndarray
-    """Packed."""
+    of_state: list[np.ndarray]
+    """The matrices that the cell takes, and for a GRU the candidate's bias."""
 
 
 def recur(fused: Fused) -> None:
@@ -72,16 +73,16 @@ def _run(fused: Fused, direction: int, x: View, memory: View, y: View) -> None:
         code = products.multiply(
             (1, count * batch, columns),
             products.patches(plan, x.part(0, first, count)),
-            products.packed_weights(plan, weights.of_input),
+            packed_weights(plan, weights.of_input),
             Sink.into(gates, "{0} + {1}", View.of(weights.bias)).text(plan, lambda view: view),
         )
         plan.add(node.op_type, products.HEADER, code, count * batch * rows * inputs)
         code = statement(
             template("recur", _cell(node, batch, hidden), count, is_reversed),
             plan.pointer(gates),
-            plan.weight(weights.of_state),
             plan.pointer(memory),
             plan.matrix(y.part(0, first, count), is_written=True),
+            *(packed_weights(plan, w) if w.ndim == 2 else plan.weight(w) for w in weights.of_state),
         )
         plan.add(node.op_type, "tuned/recurrent.hpp", code, count * batch * rows * hidden)
 
@@ -92,7 +93,7 @@ def _cell(node: KernelNode, batch: int, hidden: int) -> str:
 
 
 def _weights(fused: Fused, direction: int) -> _Weights:
-    of_input, of_state = (fused.constant(slot)[direction].T for slot in (1, 2))
+    of_input, of_state = (fused.weights(slot)[direction].T for slot in (1, 2))
     hidden, rows = of_state.shape
     biases = (
         fused.constant(3)[direction] if fused.node.has_input(3) else np.zeros(2 * rows, np.float32)
@@ -105,9 +106,9 @@ def _weights(fused: Fused, direction: int) -> _Weights:
 
     input_bias, state_bias = by_gate(biases.reshape(2, -1))
     if fused.node.op_type != "GRU":
-        return _Weights(by_gate(of_input), input_bias + state_bias, packed(by_gate(of_state)))
+        return _Weights(by_gate(of_input), input_bias + state_bias, [by_gate(of_state)])
     # The candidate's share of the past is a product of its own, since the reset gate scales it.
     candidate = 2 * round_up(hidden, PANEL)
-    parts = map(packed, np.split(by_gate(of_state), [candidate], axis=1))
+    parts = np.split(by_gate(of_state), [candidate], axis=1)
     bias = input_bias + np.pad(state_bias[:candidate], (0, candidate // 2))
-    return _Weights(by_gate(of_input), bias, np.concatenate([*parts, state_bias[candidate:]]))
+    return _Weights(by_gate(of_input), bias, [*parts, state_bias[candidate:]])

@@ -31,10 +31,11 @@ template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
     static constexpr Size STEP_BYTES = PANEL * sizeof(float);
     std::uintptr_t next;
 
-    TUNED_INLINE Prefetcher(const float *strip, Size next_depth)
-        : next(reinterpret_cast<std::uintptr_t>(strip) +
-               STEP_BYTES * (next_depth < DEPTH ? next_depth : PANELS * DEPTH))
+    template <typename Right> TUNED_INLINE Prefetcher(const Right &strip, Size next_depth) : next(0)
     {
+        if constexpr (PANELS > 0)
+            next = reinterpret_cast<std::uintptr_t>(strip.data) +
+                   STEP_BYTES * (next_depth < DEPTH ? next_depth : PANELS * DEPTH);
     }
 
     TUNED_INLINE void step()
@@ -45,18 +46,27 @@ template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
     }
 };
 
+// Part of a strip of small weights, as floats.
+template <int VECTORS> struct Expanded {
+    const Vector (*depths)[VECTORS];
+    Size first;
+
+    template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT>, Size depth, int number) const
+    {
+        return depths[depth - first][number];
+    }
+};
+
 // WIDTH columns of up to TILES tiles. IS_COLD says that the weights are not in the cache.
-template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> struct Strip {
+template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
     static constexpr int VECTORS = pieces_of(WIDTH, LANES);
     static constexpr Size DEPTH = Left::RUNS * Left::LENGTH;
     static constexpr bool IS_CUT = TILES > 1 && DEPTH > 512;
     using Part = DepthParts<Left::RUNS, Left::LENGTH, IS_CUT>;
-    using Ahead =
-        Prefetcher<IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0, DEPTH, TILES>;
 
-    template <int HEIGHT>
+    template <int HEIGHT, typename Right, typename Ahead>
     TUNED_INLINE static void accumulate(Vector (&sums)[HEIGHT][VECTORS], const Left &left, Size row,
-                                        const float *right, Part part, Ahead &ahead)
+                                        const Right &right, Part part, Ahead &ahead)
     {
         const typename Left::template Tile<HEIGHT> tile(left, row);
         TUNED_ROLLED for (Size run = part.first_run; run < part.end_run; ++run) {
@@ -65,8 +75,7 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
             TUNED_ROLLED for (Size k = part.first; k < part.end; ++k) {
                 Vector factors[VECTORS];
                 for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                    factors[v] =
-                        Right::template load<WIDTH>(lanes, right, run * Left::LENGTH + k, v);
+                    factors[v] = right.load(lanes, run * Left::LENGTH + k, v);
                 });
                 ahead.step();
                 TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) {
@@ -80,8 +89,8 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
 
     // Between the parts of the depth, the tile's sums wait in `kept`. Were this inlined, the
     // compiler would hold the sink's constants in registers that the sums need.
-    template <int HEIGHT, typename Sink>
-    TUNED_KERNEL static Ahead tile(Left left, const float *right, const Sink &shared_sink, Size row,
+    template <int HEIGHT, typename Right, typename Sink, typename Ahead>
+    TUNED_KERNEL static Ahead tile(Left left, Right right, const Sink &shared_sink, Size row,
                                    Size column, Size part, Vector (*kept)[VECTORS], Ahead ahead)
     {
         Vector sums[HEIGHT][VECTORS];
@@ -100,23 +109,46 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left, typename Right> st
         return ahead;
     }
 
-    // The rows from `first` to `end` are whole tiles of HEIGHT, and perhaps one of LAST_HEIGHT.
-    template <int HEIGHT, int LAST_HEIGHT, typename Sink>
-    TUNED_KERNEL static void run(Left left, const float *right, const Sink &sink, Size first,
-                                 Size end, Size column)
+    // Small weights become floats once for all the tiles that use them.
+    template <typename Right>
+    TUNED_INLINE static Expanded<VECTORS> expand(const Right &right, Part part,
+                                                 Vector (*depths)[VECTORS])
     {
+        const Size first = part.first_run * Left::LENGTH + part.first;
+        const Size end = (part.end_run - 1) * Left::LENGTH + part.end;
+        TUNED_ROLLED for (Size depth = first; depth < end; ++depth)
+            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+                depths[depth - first][v] = right.load(lanes, depth, v);
+            });
+        return {depths, first};
+    }
+
+    // The rows from `first` to `end` are whole tiles of HEIGHT, and perhaps one of LAST_HEIGHT.
+    template <int HEIGHT, int LAST_HEIGHT, typename Right, typename Sink>
+    TUNED_KERNEL static void run(Left left, Right right, const Sink &sink, Size first, Size end,
+                                 Size column)
+    {
+        using Ahead =
+            Prefetcher<IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0, DEPTH, TILES>;
         Vector kept[IS_CUT ? TILES * HEIGHT : 1][VECTORS] = {};
-        TUNED_ROLLED for (Size part = 0; part < Part::COUNT; ++part) {
+        const auto kept_for = [&](Size row) { return IS_CUT ? kept + (row - first) : kept; };
+        const auto run_part = [&](auto weights, Size part) TUNED_INLINE {
             const Part next(part + 1);
             Ahead ahead(right, next.first_run * Left::LENGTH + next.first);
-            const auto kept_for = [&](Size row) { return IS_CUT ? kept + (row - first) : kept; };
             Size row = first;
             TUNED_ROLLED for (; row + HEIGHT <= end; row += HEIGHT)
-                ahead = tile<HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);
+                ahead = tile<HEIGHT>(left, weights, sink, row, column, part, kept_for(row), ahead);
             if constexpr (LAST_HEIGHT > 0)
                 if (row < end)
-                    tile<LAST_HEIGHT>(left, right, sink, row, column, part, kept_for(row), ahead);
-        }
+                    tile<LAST_HEIGHT>(left, weights, sink, row, column, part, kept_for(row), ahead);
+        };
+        TUNED_ROLLED for (Size part = 0; part < Part::COUNT; ++part)
+            if constexpr (Right::IS_SMALL && TILES > 1) {
+                Vector depths[Part::GROUP * Part::PIECE][VECTORS];
+                run_part(expand(right, Part(part), depths), part);
+            } else {
+                run_part(right, part);
+            }
     }
 };
 

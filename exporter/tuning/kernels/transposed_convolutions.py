@@ -29,12 +29,14 @@ class _Phase:
 
 
 def conv_transpose(fused: Fused) -> None:
-    node, plan, weights = fused.node, fused.plan, fused.constant(1)
+    node, plan, weights = fused.node, fused.plan, fused.weights(1)
     groups, windows = node.number("group", 1), windows_of(node, weights.shape[2:])
     by_group = weights.reshape(groups, -1, weights.shape[1], *(w.taps for w in windows))
     values = by_group.swapaxes(1, 2).reshape(-1, by_group.shape[1], *by_group.shape[3:])
     downs, acrosses = (list(_phases(window)) for window in windows)
-    given = Image(as_image(fused.view(0)), _covering(downs), _covering(acrosses))
+    given = Image(
+        as_image(fused.view(0)), _covering(downs), _covering(acrosses), zero=fused.optional(3)
+    )
     image = prepared(fused, given, Filters(values, groups))
     sink = biased_sink(fused, image)
     for down, alike in itertools.product(downs, _bundled(acrosses, sink, groups)):
@@ -46,6 +48,7 @@ def conv_transpose(fused: Fused) -> None:
             image.view,
             _moved(down.window, given.down, image.down),
             _moved(alike[0].window, given.across, image.across),
+            zero=image.zero,
         )
         convolve(plan, part, Filters(taps, groups), sink, _walk(down, alike))
 

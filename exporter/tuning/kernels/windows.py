@@ -1,6 +1,6 @@
 """An image and the windows over it, as kernels/windows.hpp takes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Image:
     view: View
     down: WindowAxis
     across: WindowAxis
+    zero: View | None = field(default=None, kw_only=True)
+    """The zero point, if it is an image of bytes."""
 
     @property
     def is_padded(self) -> bool:

@@ -233,14 +233,7 @@ def average_by_convolution(n: Node, g: Builder) -> Tensor:
 
 
 def _counts(n: Node) -> list[Array]:
-    """Along each axis, how many cells ONNX counts in each window."""
-    window, counts = Window.of(n), []
-    for axis in window.axes:
-        padded = n.attr("count_include_pad", 0)
-        low, high = -window.before[axis] * padded, window.sizes[axis] + window.after[axis] * padded
-        inside = ((window.taps(axis) >= low) & (window.taps(axis) < high)).sum(1)
-        counts.append(_along(np.maximum(inside, 1), axis, n.x.rank))
-    return counts
+    return Window.of(n).counts(bool(n.attr("count_include_pad")))
 
 
 AVERAGE_POOL_DIVISOR = Rule(

@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.engine.rule import in_domain
+from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.intervals import EXACT_IN_FLOAT
 from doctor.rules.graph.readers import shows_sign_of_zero
+from doctor.rules.rewrites import byte_arithmetic
+from doctor.rules.rewrites.byte_arithmetic import Quantized
 from doctor.rules.rewrites.formulas import one_if_zero
+from doctor.rules.rewrites.grids import Grid
 
-_RANGES = {
-    ir.DataType.INT8: (-128, 127),
-    ir.DataType.UINT8: (0, 255),
-    ir.DataType.INT16: (-32768, 32767),
-    ir.DataType.UINT16: (0, 65535),
-}
 _WIDEST_STEP = 255
 """From a byte to its zero point."""
 _GRID = "float s = {0.0517}, uint8 z = {128}, float t = {0.2931}"
-_UNARY = {f"QLinear{op}": op for op in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")}
+_UNARY = (
+    "QLinearSigmoid QLinearLeakyRelu QLinearSoftmax QLinearAveragePool QLinearGlobalAveragePool"
+)
 
 QUANTIZED_OPERATOR = Rule(
     "quantized-operator",
@@ -30,12 +31,13 @@ QUANTIZED_OPERATOR = Rule(
         ConvInteger MatMulInteger """
     + in_domain(
         "com.microsoft",
-        f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearSoftmax
-        MatMulIntegerToFloat DynamicQuantizeMatMul {" ".join(_UNARY)}""",
+        f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearWhere
+        MatMulIntegerToFloat DynamicQuantizeMatMul NhwcMaxPool {_UNARY}""",
     ),
     summary="The model computes on quantized activations",
-    why="""Aidge exports only the int8 models that its own quantizer made. doctor computes the same
-        whole numbers in float, so the results match but the saving in memory and time is lost.""",
+    why="""Aidge exports only the int8 models that its own quantizer made. fixed.onnx computes
+        the same whole numbers in float, which loses the saving in memory and time. The tuned
+        program keeps the bytes.""",
     example=[
         f"float[1,3,5,7] x, {_GRID} -> q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
         f"""uint8[1,3,5,7] x, {_GRID}, int8[4,3,3,3] W, int32[4] B, float w = {{0.01}},
@@ -63,12 +65,9 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
     match n.kind:
         case "QuantizeLinear":
             kind = n[2].type if s(2) else ir.DataType(n.attr("output_dtype") or ir.DataType.UINT8)
-            return _rounded(n.x.to_float() / _spread(n, n[1]), s(2) and _spread(n, n[2]), kind)
+            return _spread_grid(n, kind).quantized(n.x.to_float())
         case "DequantizeLinear":
-            steps = _centred(n.x, s(2) and _spread(n, n[2]))
-            if shows_sign_of_zero(n.y):  # Round leaves -0, which no integer holds
-                steps = steps.cast(ir.DataType.INT32).cast(ir.DataType.FLOAT)
-            return steps * _spread(n, n[1])
+            return _dequantize(n)
         case "DynamicQuantizeLinear":
             return _quantize_dynamically(n.x)
         case "ConvInteger":
@@ -79,106 +78,130 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
             multiply = partial(g.MatMul, _centred_rows(n.x, s(2)))
             return _exact_sums(n, multiply, _centred(n[1], s(3)), [max(n[1].rank - 2, 0)])
         case "QLinearConv":
-            return _convolve(n)
+            return _channels_first(n, _convolve)
         case "QLinearMatMul":
-            total = _multiply(n.x, n[2], n[3], n[5])
-            return _rounded(total * (n[1] * n[4] / n[6]), n[7], n[7].type)
+            return _rounded(_multiply(n.x, n[2], n[3], n[5]) * (n[1] * n[4] / n[6]), n[7])
         case "MatMulIntegerToFloat":
             return _multiply(n.x, s(4), n[1], s(5)) * (n[2] * n[3]) + (s(6) or 0)
         case "DynamicQuantizeMatMul":
             x, scale, zero = _quantize_dynamically(n.x)
             return _multiply(x, zero, n[1], s(3)) * (scale * n[2]) + (s(4) or 0)
         case "QGemm":
-            a, b = (
-                x.transpose(1, 0) if n.attr(t) else x
-                for x, t in ((n.x, "transA"), (n[3], "transB"))
-            )
-            total = _multiply(a, n[2], b, n[5]) + (n[6].to_float() if s(6) else 0)
-            scale = n[1] * n[4] * n.attr("alpha", 1.0)
-            return _rounded(total * (scale / n[7]), n[8], n[8].type) if s(7) else total * scale
+            return _gemm(n)
         case "QLinearConcat":
-            parts = [_real(n, first) for first in range(2, len(n.slots), 3)]
-            return _rounded(g.concat(parts, n.attr("axis")) / n[0], n[1], n[1].type)
+            parts = [_operand(n, first).real for first in range(2, len(n.slots), 3)]
+            return Grid(n[1].type, n[0], n[1]).quantized(g.concat(parts, n.attr("axis")))
         case "QLinearAdd" | "QLinearMul":
-            result = g.op(n.kind.removeprefix("QLinear"), _real(n, 0), _real(n, 3))
-            return _rounded(result / n[6], s(7), n.x.type)
-        case kind if kind in (*_UNARY, "QLinearSoftmax"):
-            return _rounded(_unary(n, _real(n, 0)) / n[3], s(4), n.x.type)
+            combine = byte_arithmetic.add if n.kind == "QLinearAdd" else byte_arithmetic.multiply
+            return combine(_operand(n, 0), _operand(n, 3), Grid(n.x.type, n[6], s(7)))
+        case "QLinearWhere":
+            chosen = g.Where(n.x, _operand(n, 1).real, _operand(n, 4).real)
+            return Grid(n[1].type, n[7], s(8)).quantized(chosen)
+        case "NhwcMaxPool":
+            return g.MaxPool(n.x.move_axis(-1, 1), **n.raw.attributes).move_axis(1, -1)
+        case kind if kind in _UNARY.split():
+            return _channels_first(n, _unary)
     raise n.unhandled()
 
 
+def _channels_first(n: Node, layer: Callable[[Node, Tensor], Tensor]) -> Tensor:
+    axis = -1 if n.attr("channels_last") else 1
+    return layer(n, n.x.move_axis(axis, 1)).move_axis(1, axis) if axis < 0 else layer(n, n.x)
+
+
+def _operand(n: Node, first: int) -> Quantized:
+    return Quantized(n[first], Grid(n[first].type, n[first + 1], n.optional(first + 2)))
+
+
 def _unary(n: Node, x: Tensor) -> Tensor:
-    if n.kind == "QLinearSoftmax":
-        axis = n.axis(-1)
-        rows = x if n.attr("opset", 13) >= 13 else x.reshape(*x.shape[:axis], -1)
-        return n.g.Softmax(rows, axis=axis).reshape(*x.shape)
-    attributes = {**n.raw.attributes, "channels_last": None}
-    if n.attr("channels_last"):
-        return n.g.op(_UNARY[n.kind], x.move_axis(-1, 1), **attributes).move_axis(1, -1)
-    return n.g.op(_UNARY[n.kind], x, **attributes)
+    source, result = _operand(n, 0)._replace(x=x), Grid(x.type, n[3], n.optional(4))
+    match n.kind:
+        case "QLinearSoftmax":
+            axis, real = n.axis(-1), source.real
+            rows = real if n.attr("opset", 13) >= 13 else real.reshape(*x.shape[:axis], -1)
+            # ONNX Runtime takes a share of 1 to be a whole number of steps.
+            result = replace(result, scale=1 / n.g.Floor(1 / n[3]))
+            return result.quantized(n.g.Softmax(rows, axis=axis).reshape(*x.shape))
+        case "QLinearGlobalAveragePool":
+            return byte_arithmetic.mean_of_maps(source, result)
+        case "QLinearAveragePool":
+            return _average(n, source, result)
+    return result.quantized(n.g.op(n.kind.removeprefix("QLinear"), source.real, **n.raw.attributes))
+
+
+def _average(n: Node, image: Quantized, result: Grid) -> Tensor:
+    """Unlike AveragePool, it counts the cells that `ceil_mode` adds as padding."""
+    pool = n.g.AveragePool(image.real, **{**n.raw.attributes, "channels_last": None}).producer
+    assert pool is not None
+    given = Window.of(pool)
+    window = replace(given, after=given.needed_pads[len(given.sizes) :])
+    attributes = window.attributes(*window.axes) | {
+        "count_include_pad": n.attr("count_include_pad")
+    }
+    return byte_arithmetic.average(image, result, window, **attributes)
+
+
+def _spread_grid(n: Node, kind: ir.DataType) -> Grid:
+    return Grid(kind, _spread(n, n[1].to_float()), n.optional(2) and _spread(n, n[2]))
 
 
 def _spread(n: Node, parameter: Tensor) -> Tensor:
     """A scale or zero point, shaped to broadcast: for the tensor, an axis, or blocks of an axis."""
     if block := n.attr("block_size"):
         return parameter.to_float().take(np.arange(n.x.dim(n.axis(1))) // block, n.axis(1))
-    values = parameter.to_float()
-    return values.reshape() if values.size == 1 else values.along(n.axis(1), n.x.rank)
+    if parameter.size == 1:
+        return parameter.reshape()
+    return parameter.to_float().along(n.axis(1), n.x.rank)
 
 
-def _real(n: Node, first: int) -> Tensor:
-    return _centred(n[first], n.optional(first + 2)) * n[first + 1]
+def _dequantize(n: Node) -> Tensor:
+    grid = _spread_grid(n, n.x.type)
+    if n.g.keeps_bytes or not shows_sign_of_zero(n.y):
+        return grid.real(n.x)
+    steps = grid.in_steps.real(n.x)  # Round leaves -0, which no integer holds
+    return steps.cast(ir.DataType.INT32).cast(ir.DataType.FLOAT) * (grid.scale or 1)
 
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
-    if x.type not in (*_RANGES, ir.DataType.INT32) and not x.is_constant:
-        raise Declined(f"its input is {x.type.name.lower()}")
-    values = x.to_float()
-    if zero is None or (zero.is_constant and not zero.array.any()):
-        return values
-    offset, shift = zero.to_float(), values.producer
-    was_just_added = shift and shift.op == "Add" and x.value in x.g.whole_numbers
-    if shift and was_just_added and _same_constant(shift[1], offset):
-        return shift.x
-    return values + -offset
+    return Grid(x.type, zero=zero).real(x)
 
 
-def _same_constant(a: Tensor, b: Tensor) -> bool:
-    return a.is_constant and b.is_constant and np.array_equal(a.array, b.array)
-
-
-def _rounded(steps: Tensor, zero: Tensor | None, kind: ir.DataType) -> Tensor:
-    if kind not in _RANGES:
-        raise Declined(f"its result is {kind.name.lower()}")
-    low, high = _RANGES[kind]
-    nearest = steps.g.Round(steps)
-    if zero is None or (zero.is_constant and not zero.array.any()):
-        return nearest.clamp(low, high).as_whole(kind)
-    offset = zero.to_float()
-    return (nearest.clamp(low - offset, high - offset) + offset).as_whole(kind)
+def _rounded(steps: Tensor, zero: Tensor) -> Tensor:
+    return Grid(zero.type, zero=zero).quantized(steps)
 
 
 def _quantize_dynamically(x: Tensor) -> list[Tensor]:
-    g, flat = x.g, x.reshape(-1)
-    low, high = flat.reduce("Min", [0]).clamp(None, 0), flat.reduce("Max", [0]).clamp(0, None)
-    scale = (high - low) / 255
-    scale = one_if_zero(scale)
-    zero = g.Round(-low / scale).clamp(0, 255)
-    kind = ir.DataType.UINT8
-    return [
-        _rounded(x / scale, zero, kind).reshape(*x.shape),
-        scale.reshape(),
-        zero.reshape().as_whole(kind),
-    ]
+    g, values = x.g, x if x.g.keeps_bytes and x.rank else x.reshape(-1)
+    low, high = (values.reduce(end, range(values.rank)).reshape(1) for end in ("Min", "Max"))
+    low, high = low.clamp(None, 0), high.clamp(0, None)
+    scale = one_if_zero((high - low) / 255)
+    zero = g.Round(-low / scale).clamp(0, 255).as_whole(ir.DataType.UINT8)
+    quantized = Grid(zero.type, scale, zero).quantized(x).reshape(*x.shape)
+    return [quantized, scale.reshape(), zero.to_float().reshape().as_whole(zero.type)]
 
 
-def _convolve(n: Node) -> Tensor:
-    is_last, rank = n.attr("channels_last"), n.x.rank
-    x = _centred(n.x, n[2]).move_axis(-1 if is_last else 1, 1)
-    weights, bias = _centred(n[3], n[5].along(0, rank)), n.optional(8) and n[8].to_float()
-    total = n.g.Conv(x, weights, bias, **{**n.raw.attributes, "channels_last": None})
-    steps = total * (n[1] * n[4] / n[6]).along(1, rank)
-    return _rounded(steps.move_axis(1, -1 if is_last else 1), n[7], n[7].type)
+def _convolve(n: Node, x: Tensor) -> Tensor:
+    weights, (rest, bulk) = _centred(n[3], n[5].along(0, x.rank)), _bias_in_floats(n.optional(8))
+    attributes = {**n.raw.attributes, "channels_last": None}
+    total = n.g.Conv(_centred(x, n[2]), weights, rest, **attributes)
+    total += bulk.along(1, x.rank) if bulk else 0
+    return _rounded(total * (n[1] * n[4] / n[6]).along(1, x.rank), n[7])
+
+
+def _gemm(n: Node) -> Tensor:
+    a, b = (x.transpose(1, 0) if n.attr(t) else x for x, t in ((n.x, "transA"), (n[3], "transB")))
+    rest, bulk = _bias_in_floats(n.optional(6))
+    total = _multiply(a, n[2], b, n[5]) + (rest or 0) + (bulk or 0)
+    scale = n[1] * n.attr("alpha", 1.0) * n[4]
+    return _rounded(total * (scale / n[7]), n[8]) if n.optional(7) else total * scale
+
+
+def _bias_in_floats(bias: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+    """One that a float cannot hold is two terms. Added in this order, the sum rounds only once."""
+    if bias is None or not bias.is_constant or bias.range.magnitude < EXACT_IN_FLOAT / 2:
+        return bias and bias.to_float(), None
+    rest = bias.array % 256
+    return bias.g.constant(rest).to_float(), bias.g.constant(bias.array - rest).to_float()
 
 
 def _centred_rows(a: Tensor, zero: Tensor | None) -> Tensor:

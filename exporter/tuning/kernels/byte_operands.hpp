@@ -1,0 +1,133 @@
+// The two operands of a product of bytes, in the forms that byte_products.hpp multiplies.
+#pragma once
+
+#include "dots.hpp"
+#include "operands.hpp"
+
+namespace {
+namespace tuned {
+
+// The left operand copies a row to where the product wants it. As with floats, a row is runs.
+template <typename T, typename Rows, typename Runs, typename Run> struct BytePatches {
+    using Element = T;
+    static constexpr Size DEPTH = Runs::COUNT * Run::COUNT;
+
+    const T *data, *zero;
+
+    TUNED_INLINE void copy_row(Size row, T *to) const
+    {
+        const T *start = data + Rows::offset(row);
+        for (Size run = 0; run < Runs::COUNT; ++run, to += Run::COUNT)
+            if constexpr (Run::IS_DENSE)
+                std::memcpy(to, start + Runs::offset(run), Run::COUNT);
+            else
+                for (Size k = 0; k < Run::COUNT; ++k)
+                    to[k] = start[Runs::offset(run) + Run::offset(k)];
+    }
+};
+
+// Those of a padded convolution. A tap that falls in the padding reads the zero point.
+template <typename T, typename Images, typename Down, typename Across, Size CHANNELS>
+struct PaddedBytePatches {
+    using Element = T;
+    static constexpr Size LINE = Across::TAPS * CHANNELS, DEPTH = Down::TAPS * LINE;
+
+    const T *data, *zero;
+
+    TUNED_INLINE void copy_row(std::size_t row, T *to) const
+    {
+        const Size across = row % Across::RESULTS, down = row / Across::RESULTS % Down::RESULTS;
+        const T *image = data + Images::offset(row / (Across::RESULTS * Down::RESULTS));
+        for (Size tap = 0; tap < Down::TAPS; ++tap, to += LINE) {
+            const Size y = Down::first(down) + tap * Down::DILATION;
+            if (Down::holds(y))
+                copy_line(image + y * Down::STEP, across, to);
+            else
+                std::memset(to, *zero, LINE);
+        }
+    }
+
+private:
+    TUNED_INLINE void copy_line(const T *line, Size across, T *to) const
+    {
+        if (Across::DILATION * Across::STEP == CHANNELS && Across::is_inside(across)) {
+            std::memcpy(to, line + Across::first(across) * Across::STEP, LINE);
+            return;
+        }
+        TUNED_ROLLED for (Size tap = 0; tap < Across::TAPS; ++tap, to += CHANNELS) {
+            const Size x = Across::first(across) + tap * Across::DILATION;
+            if (Across::holds(x))
+                std::memcpy(to, line + x * Across::STEP, CHANNELS);
+            else
+                std::memset(to, *zero, CHANNELS);
+        }
+    }
+};
+
+// What each column has beside its weights: its bias, their sum, and their zero point if any has one.
+enum Term { BIAS, SUM_OF_WEIGHTS, ZERO_OF_WEIGHTS };
+
+// The right operand is int8 in panels of 16 columns, each as [depth / 4][column][4]. The last
+// panel is only as wide as it has to be, and a vector may reach past it into spare bytes.
+template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS> struct PackedBytes {
+    static constexpr bool IS_CENTRED = !HAS_ZEROS;
+    static constexpr Size QUADS = pieces_of(DEPTH, 4), PADDED = round_up(COLUMNS, PANEL_ALIGNMENT);
+    static constexpr Size TERMS = HAS_ZEROS ? 3 : 2;
+
+    const std::int8_t *weights;
+    const std::int32_t *terms; // as [batch][term][column]
+
+    static constexpr Size weight_place(Size batch, Size quad, Size column)
+    {
+        const Size panel = column / PANEL * PANEL, pitch = std::min(PANEL, PADDED - panel);
+        return 4 * ((batch * PADDED + panel) * QUADS + quad * pitch + column % PANEL);
+    }
+
+    static constexpr Size term_place(Size batch, Term term, Size column)
+    {
+        return (batch * TERMS + term) * COLUMNS + column;
+    }
+
+    // The columns from this one on, which starts a panel.
+    TUNED_INLINE PackedBytes strip(Size batch, Size column) const
+    {
+        return {weights + 4 * (batch * PADDED + column) * QUADS,
+                terms + term_place(batch, BIAS, column)};
+    }
+
+    // Vector `number` of a strip that is WIDTH wide.
+    template <int WIDTH> TUNED_INLINE Factors factors(Size quad, int number) const
+    {
+        using Strip = PackedBytes<DEPTH, WIDTH, HAS_ZEROS>;
+        return factors_at(weights + Strip::weight_place(0, quad, number * LANES));
+    }
+
+    TUNED_INLINE Wrapping term(Term which, int number) const
+    {
+        return first_of<Wrapping, LANES>(terms + term_place(0, which, number * LANES));
+    }
+};
+
+// Packs a right operand that the model computes. `from` has a row for each of its columns.
+template <Size COLUMNS, typename From, typename T>
+TUNED_KERNEL void pack_bytes(From from, const T *zero, std::int8_t *weights, std::int32_t *terms)
+{
+    constexpr Size DEPTH = From::Columns::COUNT;
+    constexpr int SHIFT = std::is_signed_v<T> ? 0 : 128;
+    using To = PackedBytes<DEPTH, COLUMNS, true>;
+    for (Size row = 0; row < From::Rows::COUNT; ++row) {
+        const Size batch = row / COLUMNS, column = row % COLUMNS;
+        std::int32_t sum = 0;
+        for (Size quad = 0; quad < To::QUADS; ++quad) {
+            std::int8_t *to = weights + To::weight_place(batch, quad, column);
+            TUNED_UNROLL for (Size k = 0; k < 4; ++k)
+                sum += to[k] = 4 * quad + k < DEPTH ? from.at(row, 4 * quad + k) - SHIFT : 0;
+        }
+        terms[To::term_place(batch, BIAS, column)] = 0;
+        terms[To::term_place(batch, SUM_OF_WEIGHTS, column)] = sum;
+        terms[To::term_place(batch, ZERO_OF_WEIGHTS, column)] = *zero - SHIFT;
+    }
+}
+
+} // namespace tuned
+} // namespace
