@@ -64,11 +64,15 @@ def plant(project: Path, program: Program, each_kind: int, rng: Random) -> list[
     found = [*_at_the_ports(source, program, rng)]
     for layer in _layers(project, source):
         found += [*_in_activation(layer), *_in_weights(layer, source, rng), *_in_values(layer)]
-    rng.shuffle(found)
-    kinds = sorted({mutant.kind for mutant in found})
-    mutants = [m for kind in kinds for m in [m for m in found if m.kind == kind][:each_kind]]
+    mutants = some_of_each_kind(found, each_kind, rng)
     file.write_text(_with_mutants(source, mutants))
     return mutants
+
+
+def some_of_each_kind(found: list[Mutant], each_kind: int, rng: Random) -> list[Mutant]:
+    rng.shuffle(found)
+    kinds = sorted({mutant.kind for mutant in found})
+    return [m for kind in kinds for m in [m for m in found if m.kind == kind][:each_kind]]
 
 
 def _layers(project: Path, source: str) -> Iterator[_Layer]:

@@ -3,7 +3,8 @@
 python -m benchmarks.mutation [--each-kind 20] FOLDER|MODEL...
 
 A mutant counts if, on inputs that doctor did not use, it moves an output by more than the
-tolerance times that output's largest value.
+tolerance times that output's largest value. A quantized model gets faults in the integer layers of
+its tuned program, and each counts that changes an output at all.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from random import Random
 
 import numpy as np
 
+from benchmarks import integer_mutants
 from benchmarks.measuring import model_files
 from benchmarks.mutants import Mutant, plant
 from benchmarks.other_inputs import EDGES, ORDINARY, other_inputs
@@ -24,9 +26,12 @@ from doctor.exporter import Aidge, Program, RunFailed, build
 from doctor.onnx_files.loading import load_model
 from doctor.pipeline.source import Source
 from doctor.pipeline.trial import CPP_FOLDER, Approach
+from doctor.pipeline.tuning import first_trials, trial_to_ship
 from doctor.pipeline.workbench import Workbench
 from doctor.request.requests import FixRequest
+from doctor.request.values import Kernels
 from doctor.rules.targets.target import load_target
+from doctor.verification.tolerance import rounds_activations
 from doctor.verification.verifier import Verifier
 
 Outputs = list[list[np.ndarray]]
@@ -38,16 +43,23 @@ class Fate:
     change: float
     """In tolerances."""
     is_caught: bool
+    counts: bool
 
 
 def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[Fate]:
-    """None for a model that is not verified as it is. The faults go into Aidge's kernels."""
+    """None for a model that is not verified as it is."""
+    source = Source(*load_model(model), model)
+    is_quantized = rounds_activations(source.proto)
+    request = FixRequest(model, kernels=Kernels.TUNED if is_quantized else Kernels.AIDGE)
     with tempfile.TemporaryDirectory() as scratch:
-        source, request = Source(*load_model(model), model), FixRequest(model)
-        trial = Workbench(source, request, load_target(), aidge, Path(scratch)).attempt(Approach())
+        bench = Workbench(source, request, load_target(), aidge, Path(scratch))
+        trial = trial_to_ship(bench, *first_trials(bench, Approach()))
         if not (trial.is_verified and trial.program and trial.verifier):
             return
-        mutants = plant(trial.folder / CPP_FOLDER, trial.program, each_kind, Random(seed))
+        if is_quantized:
+            mutants = integer_mutants.plant(trial.folder / CPP_FOLDER, each_kind, Random(seed))
+        else:
+            mutants = plant(trial.folder / CPP_FOLDER, trial.program, each_kind, Random(seed))
         program, verifier = build(trial.folder / CPP_FOLDER), trial.verifier
         assert not _is_rejected(verifier, program), "it is wrong with no fault turned on"
         samples = list(other_inputs(program.inputs, [*ORDINARY, *EDGES[:4]], seed))
@@ -56,7 +68,8 @@ def fates(model: Path, aidge: Aidge, each_kind: int, seed: int = 0) -> Iterator[
             os.environ["MUTANT"] = str(number)
             try:
                 change = _change(right, program.run(samples)) / verifier.evidence.tolerance
-                yield Fate(mutant, change, change > 0 and _is_rejected(verifier, program))
+                is_caught = change > 0 and _is_rejected(verifier, program)
+                yield Fate(mutant, change, is_caught, counts=change > (0 if is_quantized else 1))
             finally:
                 del os.environ["MUTANT"]
 
@@ -92,7 +105,7 @@ def main() -> None:
         for model in model_files(args.models):
             found = list(fates(model, aidge, args.each_kind, args.seed))
             print(f"{model.stem}: {_score(found)}", flush=True)
-            for fate in (fate for fate in found if fate.change > 1 and not fate.is_caught):
+            for fate in (fate for fate in found if fate.counts and not fate.is_caught):
                 mutant = fate.mutant
                 print(f"    survived: {mutant.kind}, {mutant.where}, {fate.change:.3g} tolerances")
             planted += found
@@ -102,8 +115,8 @@ def main() -> None:
 
 
 def _score(planted: list[Fate]) -> str:
-    counted = [fate.is_caught for fate in planted if fate.change > 1]
-    slight = [fate.is_caught for fate in planted if 0 < fate.change <= 1]
+    counted = [fate.is_caught for fate in planted if fate.counts]
+    slight = [fate.is_caught for fate in planted if fate.change and not fate.counts]
     return (
         f"caught {sum(counted)} of {len(counted)}; within the tolerance {sum(slight)} of "
         f"{len(slight)}; {len(planted) - len(counted) - len(slight)} changed nothing"

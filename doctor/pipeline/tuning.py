@@ -11,11 +11,13 @@ from doctor.pipeline.workbench import Workbench
 from doctor.reports.report import BudgetExcess
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
+from doctor.rules.graph.ranges import MOVES
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.targets.target import Target
 from doctor.verification.tolerance import rounds_activations
 
 _WINOGRAD = "WinogradConv"
+_NO_ARITHMETIC = {*MOVES, "Concat", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 
 
 def check_tuning_options(request: FixRequest, target: Target, aidge: Aidge | None) -> None:
@@ -158,6 +160,9 @@ def float_layers(trial: Trial, original: onnx.ModelProto) -> tuple[str, ...]:
     if trial.export is None or trial.tuning is None or not rounds_activations(original):
         return ()
     nodes = zip(trial.repair.node_ids, original.graph.node, strict=False)
-    quantizers = {name for name, node in nodes if node.op_type.endswith("uantizeLinear")}
-    names = (name for layer in trial.export.layers if layer.in_float for name in layer.nodes)
-    return tuple(name for name in dict.fromkeys(names) if name not in quantizers)
+    left_out = {name for name, node in nodes if node.op_type in _NO_ARITHMETIC}
+    layers = trial.export.layers
+    in_bytes = (layer for layer in layers if layer.multiply_adds and not layer.in_float)
+    left_out.update(name for layer in in_bytes for name in layer.nodes)
+    names = (name for layer in layers if layer.in_float for name in layer.nodes)
+    return tuple(name for name in dict.fromkeys(names) if name not in left_out)

@@ -44,6 +44,7 @@ from doctor.rules.repair import repair
 from doctor.rules.result import Repair
 from doctor.rules.targets.target import Target
 from doctor.verification.comparison import Comparison
+from doctor.verification.end_to_end import is_like_rounding
 from doctor.verification.evidence import NoReference, Response
 from doctor.verification.original import reference_model
 from doctor.verification.reference import STREAM_FRAMES, Reference
@@ -283,8 +284,10 @@ class Workbench:
         if trial.tuning:
             return verifier.judge(produced, traces)
         check = verifier.judge(produced)
-        if not verifier.checkpoints or not (check.failed or self.ships_aidges_program):
+        if not verifier.checkpoints:
             return check
+        if not self.ships_aidges_program and is_like_rounding(check, verifier.evidence, produced):
+            return replace(check, failed=None)
         return self._twin(trial, verifier).judge_program(produced) or check
 
     def _check_aidges_flags(self, trial: Trial) -> None:

@@ -6,14 +6,17 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
+from doctor.rules.graph.ranges import MOVES
 from doctor.verification.dataflow import Dataflow, attributes, operator
 from doctor.verification.stepping import Compute, Values
 from doctor.verification.tensors import element_types
+from doctor.verification.tolerance import rounds_activations
 
 _NEAR_A_TIE = 1 / 64
 """In steps. Two correct sums in float32 are far closer than this."""
 _SAME_FOR_A_SCALE = _NEAR_A_TIE / 256
 _EXACT = ("QLinearConv", "QLinearMatMul", "QGemm")
+_KEEPING_THE_TYPE = {*MOVES, "Concat", "Pad", "MaxPool", "NhwcMaxPool", "Resize"}
 _BYTES = (TensorProto.INT8, TensorProto.UINT8)
 
 
@@ -23,7 +26,10 @@ def is_dynamic(node: onnx.NodeProto) -> bool:
 
 
 def is_rounding(node: onnx.NodeProto) -> bool:
+    """If its result is of integers."""
     op = operator(node)
+    if op == "Resize":
+        return bool(attributes(node).get("mode", b"nearest") != b"nearest")
     return op.startswith(("QuantizeLinear", "QLinear")) or (op == "QGemm" and any(node.input[7:]))
 
 
@@ -35,18 +41,25 @@ def find_checkpoints(model: onnx.ModelProto, flow: Dataflow) -> tuple[str, ...]:
     nodes = [node for node in model.graph.node if not flow.is_constant(node.output[0])]
     computed = {name for node in nodes for name in node.output}
     floats = [node.input[0] for node in nodes if is_dynamic(node) and node.input[0] in computed]
-    roundings = list(filter(is_rounding, nodes))
-    types = element_types(model) if roundings else {}
-    rounded = [node.output[0] for node in roundings if _makes_bytes(node, types)]
-    return tuple(dict.fromkeys([*rounded, *floats]))
+    return tuple(dict.fromkeys([*_rounded_bytes(model, nodes), *floats]))
 
 
-def _makes_bytes(node: onnx.NodeProto, types: dict[str, int]) -> bool:
-    """A step of 16 bits is too fine to upset the layers after it."""
-    if operator(node) != "QuantizeLinear":
-        return True
-    kind = types.get(node.input[2]) if any(node.input[2:]) else attributes(node).get("output_dtype")
-    return (kind or TensorProto.UINT8) in _BYTES
+def _rounded_bytes(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> list[str]:
+    """ONNX cannot infer the types after ONNX Runtime's own operators, so this follows them."""
+    if not rounds_activations(model):
+        return []
+    types = element_types(model)
+    in_bytes = {name for name, kind in types.items() if kind in _BYTES}
+    for node in nodes:
+        op, first = operator(node), "".join(node.input[:1])
+        if op == "QuantizeLinear":  # a step of 16 bits is too fine to upset the layers after it
+            zero = "".join(node.input[2:])
+            kind = types.get(zero) if zero else attributes(node).get("output_dtype")
+            makes_bytes = (kind or TensorProto.UINT8) in _BYTES
+        else:
+            makes_bytes = first in in_bytes if op in _KEEPING_THE_TYPE else is_rounding(node)
+        in_bytes.update(node.output if makes_bytes else ())
+    return [node.output[0] for node in nodes if is_rounding(node) and node.output[0] in in_bytes]
 
 
 def other_roundings(node: onnx.NodeProto, inputs: Values, compute: Compute) -> Iterator[np.ndarray]:
@@ -60,6 +73,8 @@ def other_roundings(node: onnx.NodeProto, inputs: Values, compute: Compute) -> I
             x, scale = inputs[:2]
             nudged = x + side * _NEAR_A_TIE * _steps_of(node, x, scale)
             yield compute([np.asarray(nudged, x.dtype), *inputs[1:]])[0]
+        elif op == "Resize":  # ONNX Runtime cuts off, after a rough blend if the channels are last
+            yield compute(inputs)[0].astype(int) + side
         elif op == "QLinearSoftmax":
             yield _softmax(node, inputs, side * _NEAR_A_TIE)
         else:

@@ -49,6 +49,17 @@ def reach_of_rounding(figures: EndToEnd, tolerance: float) -> float:
     return max(tolerance, _SPREADS_ALLOWED * figures.runtime_spread)
 
 
+def is_like_rounding(check: Comparison, evidence: Evidence, produced: Sequence[Tensors]) -> bool:
+    """Whether no sample is further off than ONNX Runtime's own spread allows. It is no proof."""
+    return all(
+        _distance(stick, expected, actual) <= reach_of_rounding(figures, evidence.tolerance)
+        for case, outputs in zip(evidence.cases, produced, strict=True)
+        for stick, figures, expected, actual in zip(
+            evidence.yardsticks, check.end_to_end, case.expected, outputs, strict=True
+        )
+    )
+
+
 def _is_often(by_sample: np.ndarray) -> bool:
     return bool(by_sample.mean() > _RARE_SAMPLES)
 

@@ -14,7 +14,7 @@ import onnx
 from doctor.verification.checkpoints import is_dynamic, is_rounding, other_roundings
 from doctor.verification.reference import Oracle
 from doctor.verification.stepping import Compute, Values, Visitor
-from doctor.verification.tensors import Tensors
+from doctor.verification.tensors import Tensors, is_float
 
 Trace = Mapping[str, np.ndarray]
 """The tensors that a program showed on one sample, by their names in the original."""
@@ -53,7 +53,9 @@ class Follower:
         if hides_rounding or not self.blurred.isdisjoint(unseen):
             self.blurred.update(node.output)
         shown = self.trace.get(name)
-        if not is_rounding(node) or np.array_equal(shown, result):  # type: ignore[arg-type]
+        if not is_rounding(node) or is_float(result.dtype):
+            return
+        if shown is not None and np.array_equal(shown, result):
             return
         others = other_roundings(node, inputs, compute)
         if shown is None:

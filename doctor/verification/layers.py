@@ -91,11 +91,13 @@ class _Judge:
         if np.array_equal(expected, actual):
             return np.zeros(())
         apart, is_blurred = differences(expected, actual), name in follower.blurred
-        tolerance = self._evidence.tolerance if is_blurred else self._tolerance
-        if is_float(expected.dtype):
-            limit = tolerance * Yardstick.of_one_sample(expected, tolerance).scales(expected)
+        if not is_float(expected.dtype):
+            limit = np.ceil(self._evidence.tolerance * _STEPS_OF_A_BYTE) * is_blurred
+        elif is_blurred:
+            limit = self._evidence.tolerance * Yardstick([expected]).whole_scale(expected)
         else:
-            limit = np.ceil(tolerance * _STEPS_OF_A_BYTE) * is_blurred
+            stick = Yardstick.of_one_sample(expected, self._tolerance)
+            limit = self._tolerance * stick.scales(expected)
         return np.where((apart <= limit) | follower.at_a_tie.get(name, False), 0, apart)
 
     def _excused(self, doubts: dict[str, np.ndarray]) -> _Outcome:

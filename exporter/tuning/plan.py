@@ -12,7 +12,7 @@ from doctor.exporter.records import TracedTensor, Tuning
 from doctor.exporter.tuning.views import Buffer, Step, View, merged
 
 ALIGNMENT = 64
-_C_TYPES = C_TYPES | {"float16": "tuned::Half"}
+_C_TYPES = C_TYPES | {"float16": "DoctorHalf"}
 
 
 @dataclass(frozen=True)

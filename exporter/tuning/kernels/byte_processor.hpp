@@ -5,11 +5,13 @@
 
 #include "vectors.hpp"
 
+// A float16, as it is stored. The weights are external, so their type must be too.
+enum class DoctorHalf : std::uint16_t {};
+
 namespace {
 namespace tuned {
 
-// A float16, as it is stored.
-enum class Half : std::uint16_t {};
+using Half = DoctorHalf;
 
 template <typename T>
 constexpr bool IS_BYTE =

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.lower.padding import pad_axis_by_axis
-from doctor.rules.catalogue.lower.resizing import resize_axis_by_axis
+from doctor.rules.catalogue.lower.resizing import blend_bytes, resize_axis_by_axis
 from doctor.rules.engine.rule import WRONG, Keep, Match
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.legality import illegal_type
@@ -43,6 +43,9 @@ def has_other_types(n: Node) -> bool:
     if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
         return False
     return illegal_type(n) is not None
+
+
+INTEGER_TENSOR.treatment("blend", on="Resize")(blend_bytes)
 
 
 @INTEGER_TENSOR.treatment("in-float")

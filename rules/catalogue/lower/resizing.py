@@ -10,6 +10,8 @@ from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
 from doctor.rules.graph.views import Array
+from doctor.rules.rewrites.formulas import computed_zero, floor, sign
+from doctor.rules.rewrites.grids import BYTES
 
 _COORDINATES = "coordinate_transformation_mode"
 _KNOWN_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
@@ -80,6 +82,38 @@ def resize_axis_by_axis(n: Node, g: Builder) -> Tensor:
             shape = [-1 if i == axis else 1 for i in range(x.rank)]
             outside = outside | ~weights.any(1).reshape(shape)
     return x + outside * n.attr("extrapolation_value", 0.0) if outside.any() else x
+
+
+def blend_bytes(n: Node, g: Builder) -> Tensor:
+    """Blends the four neighbours in ONNX Runtime's order, since the result is then cut off."""
+    is_bilinear = n.attr("mode") == "linear" and not n.attr("antialias")
+    is_of_an_image = n.x.rank == 4 and n.x.shape[:2] == n.y.shape[:2]
+    if n.x.type not in BYTES or not is_bilinear or not is_of_an_image:
+        raise Declined("it is not a bilinear Resize of bytes")
+    down, across = _blend(n, 2), _blend(n, 3)
+    if not down.any(1).all() or not across.any(1).all():
+        raise Declined("it extrapolates")
+    x = n.x.to_float()
+    if not (down * 256 % 1).any() and not (across * 256 % 1).any():  # then no order rounds
+        blended = _apply(_apply(x, down, 2), across, 3)
+    else:
+        zero = computed_zero(x)  # or the products of the weights would be stored, for each pixel
+        terms = [
+            x.take(rows, 2).take(columns, 3) * ((zero + of_column) * of_row[:, None])
+            for rows, of_row in _neighbours(down)
+            for columns, of_column in _neighbours(across)
+        ]
+        blended = sum(terms[1:], terms[0])
+    whole = floor(blended) if n.x.type.min == 0 else floor(g.Abs(blended)) * sign(blended)
+    return whole.as_whole(n.x.type)
+
+
+def _neighbours(weights: Array) -> list[tuple[Array, Array]]:
+    """The input before each result and the one after, with their weights. The last is both."""
+    results, first = np.arange(len(weights)), (weights != 0).argmax(1)
+    second = np.minimum(first + 1, weights.shape[1] - 1)
+    share = np.where(first == second, 0.5, 1).astype(np.float32)
+    return [(each, weights[results, each] * share) for each in (first, second)]
 
 
 def _region(n: Node, axis: int) -> list[float]:

@@ -32,7 +32,7 @@ QUANTIZED_OPERATOR = Rule(
     + in_domain(
         "com.microsoft",
         f"""QLinearConv QGemm QLinearAdd QLinearMul QLinearConcat QLinearWhere
-        MatMulIntegerToFloat DynamicQuantizeMatMul NhwcMaxPool {_UNARY}""",
+        MatMulIntegerToFloat DynamicQuantizeMatMul DynamicQuantizeLSTM NhwcMaxPool {_UNARY}""",
     ),
     summary="The model computes on quantized activations",
     why="""Aidge exports only the int8 models that its own quantizer made. fixed.onnx computes
@@ -86,6 +86,8 @@ def emulate(n: Node, g: Builder) -> Tensor | list[Tensor]:
         case "DynamicQuantizeMatMul":
             x, scale, zero = _quantize_dynamically(n.x)
             return _multiply(x, zero, n[1], s(3)) * (scale * n[2]) + (s(4) or 0)
+        case "DynamicQuantizeLSTM":
+            return _lstm(n)
         case "QGemm":
             return _gemm(n)
         case "QLinearConcat":
@@ -178,6 +180,28 @@ def _quantize_dynamically(x: Tensor) -> list[Tensor]:
     zero = g.Round(-low / scale).clamp(0, 255).as_whole(ir.DataType.UINT8)
     quantized = Grid(zero.type, scale, zero).quantized(x).reshape(*x.shape)
     return [quantized, scale.reshape(), zero.to_float().reshape().as_whole(zero.type)]
+
+
+def _lstm(n: Node) -> list[Tensor]:
+    """In float, on the rounded input and the rounded first state."""
+
+    def rounded(x: Tensor) -> Tensor:
+        quantized, scale, zero = _quantize_dynamically(x)
+        return Grid(zero.type, scale, zero).real(quantized)
+
+    def weights(slot: int, scale: Tensor, zero: Tensor) -> Tensor:
+        scale, zero = (each.reshape(each.dim(0), 1, -1) for each in (scale, zero))
+        return Grid(zero.type, scale, zero).real(n[slot]).move_axis(1, 2)
+
+    if n.x.dim(0) > 1:
+        n.g.note(
+            "A quantized LSTM keeps its state in float, where ONNX Runtime rounds it each step."
+        )
+    if state := n.optional(5):
+        state = n.g.concat([rounded(each) for each in state.chunks(state.dim(0), 0)], 0)
+    matrices = weights(1, n[8], n[9]), weights(2, n[10], n[11])
+    inputs = [rounded(n.x), *matrices, *n.slots[3:5], state, *n.slots[6:8]]
+    return n.g.emit("LSTM", inputs, n.raw.attributes, len(n.outputs))
 
 
 def _convolve(n: Node, x: Tensor) -> Tensor:

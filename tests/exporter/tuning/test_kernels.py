@@ -1,6 +1,7 @@
 """Every tuned kernel against ONNX Runtime, for each instruction set and compiler."""
 
 import math
+import os
 import platform
 
 import numpy as np
@@ -11,7 +12,7 @@ from tests.exporter.tuning.forms import FAMILIES, Forms, model_of
 from tests.tools import needs_clang, needs_cross_tools
 
 IS_X86 = platform.machine() == "x86_64"
-SANITIZERS = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+SANITIZERS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
 # Each takes instructions away, so it runs on any CPU. Sanitizers see no masked load, so they get
 # the plain C++, which touches the same floats one by one.
 VARIANTS = [
@@ -23,10 +24,15 @@ VARIANTS = [
 ]
 
 
+def built(export, board):
+    """Unoptimised code needs more stack than a program is promised."""
+    return build(export.folder, board, quick="-O0" in os.environ.get("CXXFLAGS", ""))
+
+
 def check(bench, model, board="host"):
     export = bench.export_tuned(model)
     samples = bench.samples(export)
-    bench.assert_same(build(export.folder, board).run(samples), bench.expected(model, samples))
+    bench.assert_same(built(export, board).run(samples), bench.expected(model, samples))
     return export
 
 

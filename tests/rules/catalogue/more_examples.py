@@ -91,12 +91,19 @@ MORE_EXAMPLES = {
             q = {MS}.QGemm(x, s, z, W, w, o, B, t, z) y1 = Cast<to=1>(q)
             y2 = {MS}.MatMulIntegerToFloat(x, W, s, w, z, o, C)""",
         f"{ROWS}, {DENSE_BYTES}, float[4] B -> y = {MS}.DynamicQuantizeMatMul(x, W, w, o, B)",
+        f"""{BYTES}, uint8 k = {{99}} -> c = Greater(x, k)
+            q1 = {MS}.QLinearWhere(c, x, s, z, x, t, k, t, z) y1 = Cast<to=1>(q1)
+            q2 = {MS}.NhwcMaxPool<kernel_shape=[2,2]>(x) y2 = Cast<to=1>(q2)""",
+        f"""float[1,1,4] x, int8[1,4,16] W, int8[1,4,16] R, float[1] w = {{0.01}},
+            int8[1] o = {{0}} -> h = Tanh(x)
+            y = {MS}.DynamicQuantizeLSTM<hidden_size=4>(x, W, R, , , h, , , w, o, w, o)""",
     ],
     "missing-attention-kernel": [
         f"""float[1,5,6] x, float[18] B -> t = Tanh(x)
             y = {MS}.MultiHeadAttention<num_heads=2>(x, t, t, B)"""
     ],
     "integer-tensor": [
+        'uint8[1,2,5,4] x, float[4] s = {1,1,3,1.5} -> y = Resize<mode="linear">(x, , s)',
         f"{INTS} -> {_applied('Equal Greater GreaterOrEqual Less LessOrEqual', '(x, K)')}",
         f"{INTS} -> {_applied('BitwiseAnd BitwiseOr BitwiseXor', '(x, K)')}",
         f"{INTS} -> s = Sub(x, K) {_applied('Neg Abs Sign Relu BitwiseNot Transpose', '(s)')}",
