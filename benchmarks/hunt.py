@@ -1,6 +1,8 @@
 """Puts random graphs through `doctor fix`, and checks each verified program a second time.
 
-python -m benchmarks.hunt --first 0 --count 1000
+python -m benchmarks.hunt --first 0 --count 1000 [--quantized]
+
+A quantized graph gets no second check, since that knows nothing of ties.
 """
 
 import argparse
@@ -10,6 +12,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.outcomes import outcome_of, show_tally
+from benchmarks.quantize import SPELLINGS, quantized
 from benchmarks.random_graphs import random_model
 from benchmarks.second_check import second_check
 from doctor.request.requests import FixRequest
@@ -21,13 +24,16 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--max-attempts", type=int, default=FixRequest.max_attempts)
     parser.add_argument("--keep", type=Path, help="a folder for the results that are not verified")
+    parser.add_argument("--quantized", action="store_true", help="with ONNX Runtime's tool")
     args = parser.parse_args()
     tally: Counter[str] = Counter()
     for seed in range(args.first, args.first + args.count):
         model = random_model(Random(seed))
-        check = partial(second_check, model, seed=seed)
+        checks = [] if args.quantized else [partial(second_check, model, seed=seed)]
+        if args.quantized and not (model := quantized(model, SPELLINGS[seed % len(SPELLINGS)], {})):
+            continue
         label = f"seed-{seed}"
-        tally[outcome_of(label, model, args.keep, check, max_attempts=args.max_attempts)] += 1
+        tally[outcome_of(label, model, args.keep, *checks, max_attempts=args.max_attempts)] += 1
     show_tally(tally)
 
 

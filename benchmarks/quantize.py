@@ -6,8 +6,11 @@ An input's open dimensions are taken from public_models.toml, or else as 1. Cali
 """
 
 import argparse
+import itertools
 import logging
 import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,8 +63,20 @@ def quantize(model: onnx.ModelProto, spelling: str, file: Path) -> None:
         )
 
 
-def _prepared(path: Path) -> onnx.ModelProto:
-    model, shapes = onnx.load(path), read_list().get(path.stem, UNLISTED).shapes
+def quantized(
+    model: onnx.ModelProto, spelling: str, shapes: Mapping[str, Sequence[int]]
+) -> onnx.ModelProto | None:
+    """None if the tool fails, or makes what ONNX Runtime cannot load."""
+    logging.disable(logging.WARNING)
+    onnxruntime.set_default_logger_severity(4)
+    with tempfile.TemporaryDirectory() as scratch, suppress(Exception):  # no narrower base
+        quantize(_prepared(model, shapes), spelling, file := Path(scratch, "quantized.onnx"))
+        onnxruntime.InferenceSession(file)
+        return onnx.load(file)
+    return None
+
+
+def _prepared(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
     del model.graph.value_info[:]
     if next(entry.version for entry in model.opset_import if not entry.domain) < _OLDEST_OPSET:
         model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
@@ -85,18 +100,15 @@ def main() -> None:
     parser.add_argument("--into", type=Path, required=True)
     parser.add_argument("--spellings", nargs="+", choices=SPELLINGS, default=SPELLINGS)
     args = parser.parse_args()
-    logging.disable(logging.WARNING)
-    onnxruntime.set_default_logger_severity(4)
     args.into.mkdir(parents=True, exist_ok=True)
-    for path in model_files(args.places):
-        for spelling in args.spellings:
-            file = args.into / f"{path.stem}_{spelling}.onnx"
-            try:
-                quantize(_prepared(path), spelling, file)
-                onnxruntime.InferenceSession(file)
-            except Exception as error:  # the tool's errors share no narrower base
-                file.unlink(missing_ok=True)
-                print(f"{file.stem}: left out: {str(error)[:200]}")
+    for path, spelling in itertools.product(model_files(args.places), args.spellings):
+        name = f"{path.stem}_{spelling}.onnx"
+        if model := quantized(
+            onnx.load(path), spelling, read_list().get(path.stem, UNLISTED).shapes
+        ):
+            onnx.save(model, args.into / name)
+        else:
+            print(f"{name}: left out, as ONNX Runtime's tool fails on it")
 
 
 if __name__ == "__main__":

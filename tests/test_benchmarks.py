@@ -11,6 +11,7 @@ import doctor
 from benchmarks.coverage import UNLISTED, judge, score
 from benchmarks.mutation import fates
 from benchmarks.public_models import PublicModel, download, read_list
+from benchmarks.quantize import quantize
 from benchmarks.second_check import second_check
 from doctor.exporter import Aidge
 from doctor.rules.graph.notation import build_example
@@ -23,7 +24,16 @@ CLASSIFIER = """uint8[1,3,6,6] x, float[4,3,3,3] W, float[4] B, float[64,5] V, f
 def test_every_kind_of_mutant_is_planted_and_caught(tmp_path):
     onnx.save(build_example(CLASSIFIER), tmp_path / "model.onnx")
     with Aidge() as aidge:
-        harmful = [f for f in fates(tmp_path / "model.onnx", aidge, each_kind=4) if f.change > 1]
+        harmful = [f for f in fates(tmp_path / "model.onnx", aidge, each_kind=4) if f.counts]
+    assert len({fate.mutant.kind for fate in harmful}) == 6
+    assert all(fate.is_caught for fate in harmful)
+
+
+def test_every_kind_of_integer_mutant_is_planted_and_caught(tmp_path):
+    text = "float[1,3,6,6] x, float[8,3,3,3] W, float[8] B -> y = Conv(x, W, B)"
+    quantize(build_example(text), "qdq", tmp_path / "model.onnx")
+    with Aidge() as aidge:
+        harmful = [f for f in fates(tmp_path / "model.onnx", aidge, each_kind=1) if f.counts]
     assert len({fate.mutant.kind for fate in harmful}) == 6
     assert all(fate.is_caught for fate in harmful)
 

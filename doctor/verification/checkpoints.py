@@ -15,7 +15,6 @@ from doctor.verification.tolerance import rounds_activations
 _NEAR_A_TIE = 1 / 64
 """In steps. Two correct sums in float32 are far closer than this."""
 _SAME_FOR_A_SCALE = _NEAR_A_TIE / 256
-_EXACT = ("QLinearConv", "QLinearMatMul", "QGemm")
 _KEEPING_THE_TYPE = {*MOVES, "Concat", "Pad", "MaxPool", "NhwcMaxPool", "Resize"}
 _BYTES = (TensorProto.INT8, TensorProto.UINT8)
 
@@ -23,6 +22,11 @@ _BYTES = (TensorProto.INT8, TensorProto.UINT8)
 def is_dynamic(node: onnx.NodeProto) -> bool:
     """It takes its scale from the floats that it is given."""
     return operator(node).startswith("DynamicQuantize")
+
+
+def is_exact(node: onnx.NodeProto) -> bool:
+    """A product of bytes, whose result the model defines."""
+    return operator(node) in ("QLinearConv", "QLinearMatMul", "QGemm") and is_rounding(node)
 
 
 def is_rounding(node: onnx.NodeProto) -> bool:
@@ -41,7 +45,11 @@ def find_checkpoints(model: onnx.ModelProto, flow: Dataflow) -> tuple[str, ...]:
     nodes = [node for node in model.graph.node if not flow.is_constant(node.output[0])]
     computed = {name for node in nodes for name in node.output}
     floats = [node.input[0] for node in nodes if is_dynamic(node) and node.input[0] in computed]
-    return tuple(dict.fromkeys([*_rounded_bytes(model, nodes), *floats]))
+    # The program's LSTM does not round its state, so what follows one is compared end to end.
+    lstms = (node for node in nodes if operator(node) == "DynamicQuantizeLSTM")
+    inexact = flow.downstream(name for node in lstms for name in node.output)
+    names = dict.fromkeys([*_rounded_bytes(model, nodes), *floats])
+    return tuple(name for name in names if name not in inexact)
 
 
 def _rounded_bytes(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> list[str]:
@@ -63,12 +71,9 @@ def _rounded_bytes(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> list[
 
 
 def other_roundings(node: onnx.NodeProto, inputs: Values, compute: Compute) -> Iterator[np.ndarray]:
-    """The node's result again, with the values that are near a tie sent one way or the other.
-
-    There are none for a product of bytes, whose result the model defines.
-    """
+    """The node's result again, with the values that are near a tie sent one way or the other."""
     op = operator(node)
-    for side in (-1, 1) if op not in _EXACT else ():
+    for side in (-1, 1) if not is_exact(node) else ():
         if op == "QuantizeLinear":
             x, scale = inputs[:2]
             nudged = x + side * _NEAR_A_TIE * _steps_of(node, x, scale)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from doctor.verification.checkpoints import is_dynamic, is_rounding, other_roundings
+from doctor.verification.checkpoints import is_dynamic, is_exact, is_rounding, other_roundings
 from doctor.verification.reference import Oracle
 from doctor.verification.stepping import Compute, Values, Visitor
 from doctor.verification.tensors import Tensors, is_float
@@ -31,18 +31,25 @@ class Follower:
     """Where the program has the other of two bytes that are about equally near."""
     blurred: set[str] = field(default_factory=set)
     """The tensors that depend on such a tie in a rounding which the program does not show."""
+    exact: set[str] = field(default_factory=set)
+    """Those that follow from the trace by integer arithmetic alone."""
     _computed: set[str] = field(default_factory=set)
+    _from_floats: set[str] = field(default_factory=set)
 
     def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
         results = list(self.inner(node, inputs, compute) if self.inner else compute(inputs))
         if self.inner is None:
             self._look_for_ties(node, inputs, compute, results[0])
+        is_from_floats = not self._from_floats.isdisjoint(node.input)
+        self.exact.update(node.output if is_exact(node) and not is_from_floats else ())
         for index, name in enumerate(node.output):
             if name in self.trace:
                 self.own[name] = results[index]
                 results[index] = self.trace[name].astype(results[index].dtype)
-            else:
+            elif name:
                 self._computed.add(name)
+                is_whole = isinstance(y := results[index], np.ndarray) and not is_float(y.dtype)
+                self._from_floats.update([] if is_whole and not is_from_floats else [name])
         return results
 
     def _look_for_ties(

@@ -83,6 +83,8 @@ class _Judge:
                 shapes = f"{show_shape(actual.shape)}, not {show_shape(expected.shape)}"
                 return replace(self._start, wrong=WrongLayer(name, f"has shape {shapes}"))
         doubts = {name: d for name in self._pairs if (d := self._in_doubt(name)).any()}
+        if exact := next((name for name in doubts if name in self._start.follower.exact), None):
+            return self._wrong(exact, doubts[exact])
         return self._excused(doubts) if doubts else self._start
 
     def _in_doubt(self, name: str) -> np.ndarray:
@@ -110,18 +112,18 @@ class _Judge:
         needed = [np.zeros_like(d) if name in undefined else d for name, d in doubts.items()]
         for name, wanted, allowed in zip(doubts, needed, leeway.by_rounding(needed), strict=True):
             if (wanted > allowed).any():
-                detail = self._describe(name, np.where(wanted > allowed, wanted, 0))
-                return replace(start, wrong=WrongLayer(name, detail))
+                return self._wrong(name, np.where(wanted > allowed, wanted, 0))
         return replace(
             start,
             is_unstable=any(np.count_nonzero(each) > RARE * each.size for each in needed),
             is_undefined=not undefined.isdisjoint(doubts),
         )
 
-    def _describe(self, name: str, apart: np.ndarray) -> str:
+    def _wrong(self, name: str, apart: np.ndarray) -> _Outcome:
         most = f"{apart.max():.2g}" if is_float(self._pairs[name][0].dtype) else _steps(apart.max())
         share = f"{np.count_nonzero(apart):,} of {apart.size:,} values"
-        return f"is off by up to {most} in {share}, on {self._start.case.label}"
+        detail = f"is off by up to {most} in {share}, on {self._start.case.label}"
+        return replace(self._start, wrong=WrongLayer(name, detail))
 
 
 def _steps(count: float) -> str:

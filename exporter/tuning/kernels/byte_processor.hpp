@@ -87,7 +87,8 @@ typedef int16x4_t Shorts;
 
 template <int COUNT, typename T> TUNED_INLINE inline Shorts shorts(Lanes<COUNT>, const T *from)
 {
-    const uint8x8_t bytes = vcreate_u8(first_of<std::uint32_t, COUNT>(from));
+    const std::uint32_t four = first_of<std::uint32_t, COUNT>(from);
+    const uint8x8_t bytes = vcreate_u8(four);
     return vget_low_s16(std::is_signed_v<T> ? vmovl_s8(vreinterpret_s8_u8(bytes))
                                             : vreinterpretq_s16_u16(vmovl_u8(bytes)));
 }
@@ -108,7 +109,7 @@ template <int COUNT> TUNED_INLINE inline void store_bytes(Lanes<COUNT>, void *to
 #define TUNED_HAS_HALVES
 template <int COUNT> TUNED_INLINE inline Vector load(Lanes<COUNT>, const Half *from)
 {
-    return vcvt_f32_f16(vcreate_f16(first_of<std::uint64_t, COUNT>(from)));
+    return vcvt_f32_f16(first_of<float16x4_t, COUNT>(from));
 }
 
 #else

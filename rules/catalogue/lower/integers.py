@@ -87,6 +87,8 @@ def move_by_copying(n: Node, g: Builder) -> Tensor:
     """Writes it with Gather and Concat, which doctor has kernels for."""
     if not n.target.takes_own_kernels:
         raise Declined("the target takes no kernels of doctor's")
+    if n.op == "Resize" and n.attr("mode", "nearest") != "nearest":
+        raise Declined("it blends")
     return {"Pad": pad_axis_by_axis, "Resize": resize_axis_by_axis}[n.op](n, g)
 
 

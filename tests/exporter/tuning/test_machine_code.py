@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from doctor.exporter import build
+from tests.exporter.tuning import byte_forms
 from tests.exporter.tuning.forms import model_of
 from tests.tools import needs_clang, needs_cross_tools
 
@@ -75,6 +76,24 @@ def test_hot_loops_are_vector_multiply_adds_that_spill_nothing(bench, monkeypatc
         multiply_adds = sum(bool(re.match(ARM.multiply_add, line)) for line in lines)
         assert not any(ARM_SPILL.match(line) or ARM_UNFUSED.match(line) for line in lines), lines
         assert multiply_adds / len(lines) >= 0.5, lines
+
+
+def byte_layers(f):
+    f.conv(byte_forms.INT8, byte_forms.INT8, (1, 64, 10, 10), (64, 64, 1, 1))
+    f.conv(byte_forms.UINT8, byte_forms.UINT8, (1, 32, 20, 20), (32, 32, 3, 3), pads=[1] * 4)
+
+
+@needs_cross_tools
+@pytest.mark.parametrize(("board", "product"), [("rpi4b", "smull|sadalp"), ("rpi5", "sdot")])
+def test_products_of_bytes_use_the_boards_instructions_and_spill_nothing(bench, board, product):
+    export = bench.export_tuned(byte_forms.model_of(byte_layers))
+    build(export.folder, board)
+    loops = inner_loops(export.folder / "build/model.o", ARM._replace(multiply_add=product))
+    products = [lines for name, lines in loops if "byte_tile<" in name]
+    assert len(products) >= 2
+    for lines in products:
+        assert not any(map(ARM_SPILL.match, lines)), lines
+        assert sum(bool(re.match(product, line)) for line in lines) / len(lines) >= 0.5, lines
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86-64")

@@ -105,7 +105,7 @@ def test_quantization_rounds_exactly_as_the_original():
         y = QuantizeLinear(x, s, z)""",
         tolerance=0,
     )
-    assert any("now computes in float32" in note for note in result.notes)
+    assert any("computes it in float32" in note for note in result.notes)
 
 
 def test_zipmap_becomes_its_scores():
