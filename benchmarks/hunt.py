@@ -30,7 +30,8 @@ def main() -> None:
     for seed in range(args.first, args.first + args.count):
         model = random_model(Random(seed))
         checks = [] if args.quantized else [partial(second_check, model, seed=seed)]
-        if args.quantized and not (model := quantized(model, SPELLINGS[seed % len(SPELLINGS)], {})):
+        spelling = SPELLINGS[seed % len(SPELLINGS)]
+        if args.quantized and not (model := quantized(model, spelling, {}, seconds=5)):
             continue
         label = f"seed-{seed}"
         tally[outcome_of(label, model, args.keep, *checks, max_attempts=args.max_attempts)] += 1

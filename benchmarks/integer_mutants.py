@@ -9,7 +9,8 @@ from benchmarks.mutants import Mutant, some_of_each_kind
 
 _LAYER = re.compile(
     r"(?P<pointers>    //.*\n(?:    \w+\* layer\d+_\w+ = .*\n)*)"
-    r"(?P<call>(?:.*\n)+?)(?P<end>(?:    (?:show\(|const \w+ \*output).*\n)*    end_layer\((?P<number>\d+)\);)"
+    r"(?P<call>(?:.*\n)+?)"
+    r"(?P<end>(?:    (?:show\(|const \w+ \*output).*\n)*    end_layer\((?P<number>\d+)\);)"
 )
 _START = "    profile_mark(-1);"
 _ROUNDING = "at_least(rounded("

@@ -8,9 +8,11 @@ An input's open dimensions are taken from public_models.toml, or else as 1. Cali
 import argparse
 import itertools
 import logging
+import signal
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,16 +66,31 @@ def quantize(model: onnx.ModelProto, spelling: str, file: Path) -> None:
 
 
 def quantized(
-    model: onnx.ModelProto, spelling: str, shapes: Mapping[str, Sequence[int]]
+    model: onnx.ModelProto, spelling: str, shapes: Mapping[str, Sequence[int]], seconds: int = 900
 ) -> onnx.ModelProto | None:
     """None if the tool fails, or makes what ONNX Runtime cannot load."""
     logging.disable(logging.WARNING)
     onnxruntime.set_default_logger_severity(4)
-    with tempfile.TemporaryDirectory() as scratch, suppress(Exception):  # no narrower base
+    # Its errors share no narrower base, and on some graphs it loops for ever.
+    with tempfile.TemporaryDirectory() as scratch, suppress(Exception), _within(seconds):
         quantize(_prepared(model, shapes), spelling, file := Path(scratch, "quantized.onnx"))
         onnxruntime.InferenceSession(file)
         return onnx.load(file)
     return None
+
+
+@contextmanager
+def _within(seconds: int) -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        signal.alarm(0)
 
 
 def _prepared(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:

@@ -39,18 +39,25 @@ class Follower:
     def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
         results = list(self.inner(node, inputs, compute) if self.inner else compute(inputs))
         if self.inner is None:
-            self._look_for_ties(node, inputs, compute, results[0])
+            with np.errstate(all="ignore"):
+                self._look_for_ties(node, inputs, compute, results[0])
         is_from_floats = not self._from_floats.isdisjoint(node.input)
         self.exact.update(node.output if is_exact(node) and not is_from_floats else ())
         for index, name in enumerate(node.output):
             if name in self.trace:
-                self.own[name] = results[index]
+                self.own[name] = self._own(node, inputs, results[index])
                 results[index] = self.trace[name].astype(results[index].dtype)
             elif name:
                 self._computed.add(name)
                 is_whole = isinstance(y := results[index], np.ndarray) and not is_float(y.dtype)
                 self._from_floats.update([] if is_whole and not is_from_floats else [name])
         return results
+
+    def _own(self, node: onnx.NodeProto, inputs: Values, result: np.ndarray) -> np.ndarray:
+        """A disturbed run has NaN for what could be anything, and a byte would not show that."""
+        if self.inner is None or node.op_type != "QuantizeLinear":
+            return result
+        return np.where(np.isnan(inputs[0]), np.inf, result)
 
     def _look_for_ties(
         self, node: onnx.NodeProto, inputs: Values, compute: Compute, result: np.ndarray

@@ -83,8 +83,6 @@ class _Judge:
                 shapes = f"{show_shape(actual.shape)}, not {show_shape(expected.shape)}"
                 return replace(self._start, wrong=WrongLayer(name, f"has shape {shapes}"))
         doubts = {name: d for name in self._pairs if (d := self._in_doubt(name)).any()}
-        if exact := next((name for name in doubts if name in self._start.follower.exact), None):
-            return self._wrong(exact, doubts[exact])
         return self._excused(doubts) if doubts else self._start
 
     def _in_doubt(self, name: str) -> np.ndarray:
@@ -110,6 +108,9 @@ class _Judge:
         leeway = replace(self._evidence, oracle=oracle).leeway(case)
         undefined = set() if case.origin is Origin.USER else leeway.undefined_outputs
         needed = [np.zeros_like(d) if name in undefined else d for name, d in doubts.items()]
+        for name, wanted in zip(doubts, needed, strict=True):
+            if name in start.follower.exact and wanted.any():
+                return self._wrong(name, wanted)
         for name, wanted, allowed in zip(doubts, needed, leeway.by_rounding(needed), strict=True):
             if (wanted > allowed).any():
                 return self._wrong(name, np.where(wanted > allowed, wanted, 0))

@@ -55,8 +55,10 @@ class Watch:
             return max(_peak(x), _peak(y)) >= min(_EXACT_IN_DOUBLE, np.iinfo(y.dtype).max)
         if op in _SUMMED_IN_DOUBLE and y.dtype.kind in "iu":
             return max(_peak(x) * (x.size // max(y.size, 1)), _peak(y)) >= _EXACT_IN_DOUBLE
-        if op == "QuantizeLinear":
-            return bool(np.isnan(x).any())
+        if op.startswith(("QuantizeLinear", "QLinear")):
+            return bool(np.isnan(x).any() or not all(np.isfinite(each).all() for each in given[1:]))
+        if op.startswith("DynamicQuantize") and not np.isfinite(x).all():
+            return True
         if any(kind in op for kind in _BLENDING) and x.dtype.kind == "f":
             is_extreme = not all(_peak(each) < _LARGEST_SQUARED for each in (*given[:2], y))
             return is_extreme and not self._flow.is_tested_for_nan(node.output[0])
