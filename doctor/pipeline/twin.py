@@ -22,10 +22,6 @@ class Twin:
     verifier: Verifier
     make: Callable[[Approach, Until], Trial]
 
-    @staticmethod
-    def outputs(verifier: Verifier) -> tuple[str, ...]:
-        return verifier.checkpoints
-
     def judge_model(self, produced: Sequence[Tensors]) -> Comparison | None:
         """None if there is no twin."""
         if (twin := self._made(Until.REWRITE)) is None:

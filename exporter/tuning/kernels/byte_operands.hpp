@@ -64,7 +64,7 @@ private:
     }
 };
 
-// What each column has beside its weights: its bias, their sum, and their zero point if any has one.
+// Beside its weights, a column has its bias, their sum, and their zero point if any has one.
 enum Term { BIAS, SUM_OF_WEIGHTS, ZERO_OF_WEIGHTS };
 
 // The right operand is int8 in panels of 16 columns, each as [depth / 4][column][4]. The last

@@ -38,7 +38,8 @@ private:
     template <typename T> TUNED_INLINE static std::int32_t sum_of(const T *row)
     {
         Integers parts = {};
-        for_vectors<DEPTH>([&](auto lanes, Size k) TUNED_INLINE { parts += widened(lanes, row + k); });
+        for_vectors<DEPTH>(
+            [&](auto lanes, Size k) TUNED_INLINE { parts += widened(lanes, row + k); });
         std::int32_t sum = 0;
         for (int lane = 0; lane < LANES; ++lane)
             sum += parts[lane];
@@ -82,7 +83,8 @@ TUNED_KERNEL void byte_tile(const Rows &rows, Size first, Right right, const Sin
             factors[v] = right.template factors<WIDTH>(quad, v);
         TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
             for (int v = 0; v < VECTORS; ++v)
-                dots[r][v] = dot(dots[r][v], factors[v], quads + r * Rows::QUADS + quad, Rows::PLANE);
+                dots[r][v] =
+                    dot(dots[r][v], factors[v], quads + r * Rows::QUADS + quad, Rows::PLANE);
     }
     Vector sums[HEIGHT][VECTORS];
     TUNED_UNROLL for (int r = 0; r < HEIGHT; ++r) TUNED_UNROLL
@@ -102,8 +104,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
 
     static constexpr Size MOST_VECTORS = std::clamp<Size>(MOST_DOTS / ROWS / 2, DOT_VECTORS, 8);
     static constexpr Size PANELS =
-        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS *LANES / PANEL);
-    static constexpr int WIDTH = std::min(COLUMNS, PANELS *PANEL);
+        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS * LANES / PANEL);
+    static constexpr int WIDTH = std::min(COLUMNS, PANELS * PANEL);
     static constexpr int HEIGHT =
         even_piece(ROWS, std::min(MOST_DOTS / pieces_of(WIDTH, LANES), MOST_ROWS));
     static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT),
@@ -121,7 +123,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
     template <typename Left, typename Right, typename Sink>
     TUNED_INLINE static void multiply(Size block, Left left, const Right &right, const Sink &sink)
     {
-        const Size batch = block / ACROSS % BATCHES, first = block / ACROSS / BATCHES * TILES * HEIGHT;
+        const Size batch = block / ACROSS % BATCHES;
+        const Size first = block / ACROSS / BATCHES * TILES * HEIGHT;
         const Size count = std::min(TILES * HEIGHT, ROWS - first), row = batch * ROWS + first;
         ByteRows<TILES * HEIGHT, DEPTH> rows;
         rows.template fill<!Right::IS_CENTRED>(left, row, count);
@@ -142,7 +145,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
 template <Size BATCHES, Size ROWS, Size COLUMNS, typename Left, typename Right, typename Sink>
 TUNED_KERNEL void multiply_bytes(Left left, Right right, Sink sink)
 {
-    constexpr long long QUADS = 1LL * BATCHES * pieces_of(Left::DEPTH, 4) * round_up(COLUMNS, LANES);
+    constexpr long long QUADS =
+        1LL * BATCHES * pieces_of(Left::DEPTH, 4) * round_up(COLUMNS, LANES);
     constexpr Size WANTED = tasks_for(QUADS * (ROWS + COST_OF_A_MOVE));
     using Block = ByteBlocks<BATCHES, ROWS, COLUMNS, Left::DEPTH, WANTED>;
     for_tasks<Block::COUNT, (WANTED > 1)>(

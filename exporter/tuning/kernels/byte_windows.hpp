@@ -8,7 +8,8 @@ namespace {
 namespace tuned {
 
 struct OnBytes : OnFloats {
-    template <int COUNT> TUNED_INLINE static Integers start(Lanes<COUNT>, Size) { return Integers{}; }
+    template <int COUNT>
+    TUNED_INLINE static Integers start(Lanes<COUNT>, Size) { return Integers{}; }
 
     TUNED_INLINE static Vector finish(Integers sum) { return as_floats(sum); }
 };
@@ -67,7 +68,10 @@ struct LargestByte : OnBytes {
         return widened(lanes, from);
     }
 
-    TUNED_INLINE static Integers join(Integers best, Integers x, Vector) { return x > best ? x : best; }
+    TUNED_INLINE static Integers join(Integers best, Integers x, Vector)
+    {
+        return x > best ? x : best;
+    }
 };
 
 // An average of a few bytes is often halfway between two. ONNX Runtime adds the real values in
@@ -75,7 +79,8 @@ struct LargestByte : OnBytes {
 struct SummedSteps : Summed {
     float zero, step;
 
-    template <int COUNT, typename T> TUNED_INLINE Vector pixel(Lanes<COUNT> lanes, const T *from) const
+    template <int COUNT, typename T>
+    TUNED_INLINE Vector pixel(Lanes<COUNT> lanes, const T *from) const
     {
         return (load(lanes, from) - zero) * step;
     }

@@ -86,8 +86,8 @@ TUNED_INLINE inline void slide_line(Sum (&sums)[COUNT], Lanes<USED> lanes, const
             TUNED_UNROLL for (int result = 0; result < COUNT; ++result) {
                 const Size x = first_x + result * STRIDE + tap * Across::DILATION;
                 if (!IS_AT_EDGE || Across::holds(x))
-                    sums[result] =
-                        Kind::join(sums[result], kind.pixel(lanes, line + x * Across::STEP), weight);
+                    sums[result] = Kind::join(sums[result],
+                                              kind.pixel(lanes, line + x * Across::STEP), weight);
             }
         }
     }

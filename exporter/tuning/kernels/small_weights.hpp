@@ -76,7 +76,8 @@ TUNED_KERNEL void gather_columns(Table table, Indices indices, Result result)
 {
     for (Size row = 0; row < Result::Rows::COUNT; ++row) {
         const std::int64_t index = indices.at(row, 0);
-        const Size column = std::clamp<std::int64_t>(index < 0 ? index + COLUMNS : index, 0, COLUMNS - 1);
+        const Size column =
+            std::clamp<std::int64_t>(index < 0 ? index + COLUMNS : index, 0, COLUMNS - 1);
         for (Size depth = 0; depth < Result::Columns::COUNT; ++depth)
             result.at(row, depth) = table.at(Lanes<1>{}, depth, column)[0];
     }
