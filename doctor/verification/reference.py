@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from doctor.verification.dataflow import Dataflow
-from doctor.verification.restating import safe_for_the_runtime
+from doctor.verification.restating import safe_for_fusing, safe_for_the_runtime
 from doctor.verification.runtime import Session
 from doctor.verification.stepping import Stepper, Visitor
 from doctor.verification.tensors import Port, Tensors, input_ports, is_float
@@ -74,8 +74,9 @@ class Reference:
 
     def run_in_integers(self, samples: Sequence[Tensors]) -> list[list[np.ndarray]]:
         """With ONNX Runtime's optimisations and integer kernels. Raises RuntimeRefused."""
-        file = self._file if self.runnable is self.model else None
-        session = Session(file or self.runnable, self.base_dir, in_integers=True)
+        model = safe_for_fusing(self.runnable)
+        file = self._file if model is self.model else None
+        session = Session(file or model, self.base_dir, in_integers=True)
         return [session.run(self.feeds(inputs)) for inputs in samples]
 
     def release(self) -> None:

@@ -1,5 +1,6 @@
 """Restates the nodes that ONNX Runtime gets wrong or dies of, in forms that mean the same."""
 
+from collections.abc import Callable
 from copy import deepcopy
 
 import numpy as np
@@ -18,8 +19,14 @@ _INTEGER_PRODUCTS = {
     "MatMulIntegerToFloat": ((0, 4), (1, 5)),
     "DynamicQuantizeMatMul": ((0, None), (1, 3)),
 }
+_LSTM_WEIGHTS = ((1, 9), (2, 11))
+_AT_RISK = (*_INTEGER_PRODUCTS, "DynamicQuantizeLSTM", "Div")
+_FLOAT_PRODUCTS = ("Conv", "Gemm", "MatMul")
+_MOVES = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 _SIGNED = (TensorProto.INT32, TensorProto.INT64)
 _Types = dict[str, int]
+_Restater = Callable[[onnx.NodeProto], list[onnx.NodeProto]]
+"""Gives no nodes for one that can stay."""
 
 
 def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -28,27 +35,51 @@ def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
     On AVX2 without VNNI, sums of uint8 x int8 saturate, and those of uint8 x uint8 do not. And
     dividing the lowest integer by -1 kills the process.
     """
-    if not any(operator(node) in (*_INTEGER_PRODUCTS, "Div") for node in all_nodes(model)):
+    if not any(operator(node) in _AT_RISK for node in all_nodes(model)):
         return model
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
     types = element_types(model)
-    if not any(_restated(node, types) for node in all_nodes(model)):
+    return _with_restated(model, lambda node: _restated(node, types))
+
+
+def safe_for_fusing(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Likewise for the Q/DQ products that the optimiser would turn into such sums."""
+    types = element_types(model)
+    makers = {name: node for node in all_nodes(model) for name in node.output}
+
+    def dequantizer(name: str, kind: int) -> onnx.NodeProto | None:
+        node = makers.get(name)
+        if node is not None and operator(node) in _MOVES:
+            return dequantizer(node.input[0], kind)
+        if node is None or operator(node) != "DequantizeLinear":
+            return None
+        return node if _operand_type(node, types, 0, 2) == kind else None
+
+    products = (node for node in all_nodes(model) if operator(node) in _FLOAT_PRODUCTS)
+    mixed = (node for node in products if dequantizer(node.input[0], TensorProto.UINT8))
+    signed = (dequantizer(node.input[1], TensorProto.INT8) for node in mixed)
+    names = {node.output[0] for node in signed if node}
+    return _with_restated(model, lambda n: _unsigned_weights(n) if n.output[0] in names else [])
+
+
+def _with_restated(model: onnx.ModelProto, restated: _Restater) -> onnx.ModelProto:
+    if not any(map(restated, all_nodes(model))):
         return model
     copy = deepcopy(model)
-    _restate(copy.graph, types)
+    _restate(copy.graph, restated)
     return copy
 
 
-def _restate(graph: onnx.GraphProto, types: _Types) -> None:
+def _restate(graph: onnx.GraphProto, restated: _Restater) -> None:
     nodes = []
     for node in graph.node:
         for inner in subgraphs_of(node):
-            _restate(inner, types)
-        nodes += _restated(node, types) or [node]
-    restated = helper.make_graph(nodes, "", [], [])
+            _restate(inner, restated)
+        nodes += restated(node) or [node]
+    changed = helper.make_graph(nodes, "", [], [])
     graph.ClearField("node")
-    graph.node.extend(restated.node)
+    graph.node.extend(changed.node)
 
 
 class _Writer:
@@ -72,10 +103,11 @@ class _Writer:
 
 
 def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
-    """Empty if the node can stay."""
     op = operator(node)
     if op == "Div" and types.get(node.input[1]) in _SIGNED:
         return _without_minus_one(node, types[node.input[1]])
+    if op == "DynamicQuantizeLSTM" and types.get(node.input[1]) == TensorProto.INT8:
+        return _with_unsigned(node, *_LSTM_WEIGHTS)
     if op not in _INTEGER_PRODUCTS:
         return []
     kinds = [_operand_type(node, types, *slots) for slots in _INTEGER_PRODUCTS[op]]
@@ -84,7 +116,7 @@ def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
     signed = kinds.index(TensorProto.INT8)
     if signed == 0 and not op.endswith("Integer"):
         return []  # the result would change its type too, and the runtime has no such kernel
-    return _with_unsigned(node, *_INTEGER_PRODUCTS[op][signed])
+    return _with_unsigned(node, _INTEGER_PRODUCTS[op][signed])
 
 
 def _operand_type(node: onnx.NodeProto, types: _Types, operand: int, zero: int | None) -> int:
@@ -92,18 +124,29 @@ def _operand_type(node: onnx.NodeProto, types: _Types, operand: int, zero: int |
     return next(filter(None, map(types.get, names)), 0)
 
 
-def _with_unsigned(node: onnx.NodeProto, operand: int, zero: int | None) -> list[onnx.NodeProto]:
-    assert zero is not None
-    writer = _Writer(node.output[0])
-    inputs = [*node.input, *[""] * (zero + 1 - len(node.input))]
-    inputs[operand] = writer.unsigned(inputs[operand])
-    if inputs[zero]:
-        inputs[zero] = writer.unsigned(inputs[zero])
-    else:
-        inputs[zero] = writer.constant(np.array(128, np.uint8))
-    changed = deepcopy(node)
-    changed.input[:] = inputs
+def _with_unsigned(node: onnx.NodeProto, *operands: tuple[int, int | None]) -> list[onnx.NodeProto]:
+    """Each operand is given as its place and that of its zero point."""
+    writer, changed = _Writer(node.output[0]), deepcopy(node)
+    inputs = changed.input
+    for operand, zero in operands:
+        assert zero is not None
+        inputs.extend([""] * (zero + 1 - len(inputs)))
+        inputs[operand] = writer.unsigned(inputs[operand])
+        if inputs[zero]:
+            inputs[zero] = writer.unsigned(inputs[zero])
+        else:
+            inputs[zero] = writer.constant(np.array(128, np.uint8))
     return [*writer.nodes, changed]
+
+
+def _unsigned_weights(dequantizer: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """Its zero point has the shape of its scale, so a missing one is made from that."""
+    writer, node = _Writer(f"{dequantizer.output[0]}/zero"), deepcopy(dequantizer)
+    if not any(node.input[2:]):
+        zero = numpy_helper.from_array(np.zeros(1, np.int8))
+        shape = writer.add("Shape", node.input[1])
+        node.input[2:] = [writer.add("ConstantOfShape", shape, value=zero)]
+    return [*writer.nodes, *_with_unsigned(node, (0, 2))]
 
 
 def _without_minus_one(node: onnx.NodeProto, kind: int) -> list[onnx.NodeProto]:

@@ -91,6 +91,40 @@ def test_sums_of_unsigned_by_signed_bytes_do_not_saturate(make_model):
     assert total.tolist() == [[64 * 255 * 127] * 4]
 
 
+@pytest.mark.parametrize(
+    "weights",
+    [
+        "v = DequantizeLinear(w, one, signed)",
+        "v = DequantizeLinear(w, ones)",
+        "t = DequantizeLinear(turned, one, signed)  v = Transpose(t)",
+        "r = QuantizeLinear(real, one, signed)  v = DequantizeLinear(r, one, signed)",
+    ],
+)
+def test_nor_do_they_once_the_runtime_has_fused_them(make_model, weights):
+    text = f"""(uint8[1,64] x) => (uint8[1,4] y) {{
+        d = DequantizeLinear(x, one, zero)  {weights}
+        m = MatMul(d, v)  y = QuantizeLinear(m, step, zero)
+    }}"""
+    w = np.full((64, 4), 127, np.int8)
+    constants = {"w": w, "turned": w.T, "real": np.float32(w), "ones": np.ones(4, np.float32)}
+    grids = {"one": 1.0, "step": 64.0 * 255, "zero": np.uint8(0), "signed": np.int8(0)}
+    model = make_model(text, **constants, **grids)
+    ((y,),) = reference(model).run_in_integers([[np.full((1, 64), 255)]])
+    assert y.tolist() == [[127] * 4]
+
+
+def test_nor_do_those_of_a_quantized_lstm(make_model):
+    text = """(float[1,1,64] x) => (float[1,1,1,1] y) {
+        y = com.microsoft.DynamicQuantizeLSTM<hidden_size=1>(x, w, r, , , , , , s, z, s, z)
+    }"""
+    w, r = np.full((1, 64, 4), 127, np.int8), np.zeros((1, 1, 4), np.int8)
+    model = make_model(text, w=w, r=r, s=np.float32([1 / 64 / 127]), z=np.int8([0]))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    (y,) = reference(model).run([np.ones((1, 1, 64))])
+    gate = 1 / (1 + np.exp(-1))
+    assert y.item() == pytest.approx(gate * np.tanh(gate * np.tanh(1)), 1e-4)
+
+
 def test_bytes_cover_their_range_and_bools_both_values(make_model):
     text = "(int8[2000] x, bool[9] b) => (int8[2000] y, bool[9] c) { y = Identity(x) c = Not(b) }"
     numbers, flags = zip(*(case.inputs for case in evidence(make_model(text)).cases), strict=True)
