@@ -30,9 +30,10 @@ from doctor.exporter import RunFailed, build, processes
 from doctor.exporter.records import TensorSpec
 from doctor.repair_loop.examiner import Specimen
 from doctor.repair_loop.reproducer import STOCK_SCRIPT, save_specimen
-from doctor.verification.restating import safe_for_the_runtime
+from doctor.verification.restating import safe_for_fusing, safe_for_the_runtime
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.tensors import element_types, input_ports
+from doctor.verification.tolerance import QUANTIZED_TOLERANCE, rounds_activations
 
 Feeds = dict[str, np.ndarray]
 Answer = tuple[Feeds, list[np.ndarray]]
@@ -63,6 +64,8 @@ def score(path: Path, listed: PublicModel, stock: bool, **settings: str | None) 
     lint_objects = doctor.lint(path, target=settings.get("target"), **options).has_errors
     original, tolerance = onnx.load(path), listed.tolerance or _TOLERANCE
     answers = _answers(original, listed, tolerance)
+    if rounds_activations(original):
+        tolerance = max(tolerance, QUANTIZED_TOLERANCE, 2 * _spread(original, listed, answers))
     first = answers[0][0] | listed.constants, answers[0][1]
     alone = stock and is_right_in_aidge(original, first, tolerance)
     with tempfile.TemporaryDirectory() as scratch:
@@ -92,6 +95,12 @@ def _answers(original: onnx.ModelProto, listed: PublicModel, tolerance: float) -
             if _error(outputs, runtime.run(_nudged(feeds) | listed.constants)) <= tolerance:
                 answers.append((feeds, outputs))
     return answers
+
+
+def _spread(original: onnx.ModelProto, listed: PublicModel, answers: list[Answer]) -> float:
+    """How far ONNX Runtime's integer kernels are from its own literal reading of the model."""
+    runtime = Session(safe_for_fusing(safe_for_the_runtime(original)), in_integers=True)
+    return max(_error(outputs, runtime.run(feeds | listed.constants)) for feeds, outputs in answers)
 
 
 def _nudged(feeds: Feeds) -> Feeds:

@@ -33,6 +33,7 @@ _OPERATORS = {"quant_format": QuantFormat.QOperator, **_UNSIGNED}
 _STATIC = {
     "qdq": {"per_channel": True},
     "symmetric": {"extra_options": {"ActivationSymmetric": True, "AddQDQPairToWeight": True}},
+    "mixed": {"per_channel": True, **_UNSIGNED},
     "partial": {"per_channel": True, "op_types_to_quantize": ["Conv", "MatMul", "Gemm"]},
     "operators": {**_OPERATORS, "per_channel": True},
     "unsigned": {**_OPERATORS, "weight_type": QuantType.QUInt8},
