@@ -20,6 +20,7 @@ class Manifest:
     state: dict[str, str]
     layers: tuple[Layer, ...]
     traced: tuple[TracedTensor, ...] = ()
+    seams: tuple[TensorSpec, ...] = ()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -14,6 +14,7 @@ class ExportSettings:
     own_kernels: Sequence[str] = ()  # names of the nodes that doctor's kernels run
     channels_last: bool = False  # the C API takes rank 4 inputs as NHWC; run_model stays NCHW
     state: Mapping[str, str] = field(default_factory=dict)  # input name -> the output that feeds it
+    limits: Sequence[str] = ()  # for the header: what a valid result needs
     recipe: str = "plain"  # or "field", under Aidge 0.9
     board: str = "host"  # what a bare `make` builds for
     timeout: float = 600
@@ -39,10 +40,15 @@ class TensorSpec:
     name: str
     shape: tuple[int, ...]
     dtype: str
+    varying: tuple[int, ...] = ()  # the axes along which `shape` is only the most
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def row_size(self) -> int:
+        return math.prod(size for axis, size in enumerate(self.shape) if axis not in self.varying)
 
 
 @dataclass(frozen=True)

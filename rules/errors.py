@@ -27,6 +27,11 @@ class RuleFault(RulesError):
 class Declined(Exception):
     """Raised by a treatment that does not apply here, with the reason."""
 
+    def __init__(self, reason: str = "", advice: str = "") -> None:
+        super().__init__(reason)
+        self.advice = advice
+        """What the user can do about this reason, if no other treatment applies either."""
+
 
 class NotStatic(Declined):
     """A rule asked for a shape or a value that is only known at run time."""

@@ -12,6 +12,8 @@ RECURRENT_STEPS = 128
 """Steps that are unrolled, over all LSTM, GRU and RNN layers and directions; more get a kernel."""
 TENSOR_BYTES = 2 * GIB
 """One computed tensor. Aidge's kernels index with 32-bit integers."""
+PADDED_ELEMENTS = 1 << 26
+"""The buffer of one tensor whose length depends on the data."""
 FOLDING_GROWTH_BYTES = 2 * GIB
 """What constant folding may add to the weights, over the whole model."""
 TABLE_ELEMENTS = 1 << 24

@@ -15,6 +15,7 @@ class Options:
     constants: Mapping[str, Any] = field(default_factory=dict)
     """Input name to an array, or to text such as `16000` or `1,2,3`."""
     outputs: tuple[str, ...] = ()
+    max_rows: int | None = None
     ignore: frozenset[str] = frozenset()
     keep_dynamic: bool = False
     for_tuning: bool = False

@@ -19,8 +19,11 @@ from doctor.rules.catalogue.whole_model import (
     layout,
     names,
     outputs,
+    seams,
     suspects,
+    varying_outputs,
 )
+from doctor.rules.catalogue.whole_model.varying_outputs import OutputNames
 from doctor.rules.engine import loading
 from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
@@ -29,6 +32,7 @@ from doctor.rules.errors import OptionError, RulesError
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.integer_forms.search import keep_bytes
+from doctor.rules.lengths.extents import find_extents
 from doctor.rules.options import Options, Plan
 from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.result import Repair, is_quantized
@@ -43,7 +47,7 @@ class _Draft:
     """The graph as given, with its shapes known and its constants folded."""
 
     sweeper: Sweeper
-    output_names: list[str]
+    output_names: OutputNames
     constants: dict[str, Array]
     chains: list[computed_shapes.Chain]
     still_open: list[dimensions.OpenDimension]
@@ -81,12 +85,12 @@ def repair(
     computed_shapes.report(space, draft.chains, expressions)
     if not options.for_tuning:
         _survey(draft.sweeper)
-    result = Repair(draft.sweeper, draft.output_names, draft.constants)
+    extents = find_extents(space)
     if draft.still_open and not options.keep_dynamic:
         dimensions.block(space, draft.still_open)
-    elif _rewrite(draft, plan) and result.quantized:
+    elif _rewrite(draft, plan) and is_quantized(space):
         space.notes[_cost_of_floats(space)] = None
-    return result
+    return Repair(draft.sweeper, draft.output_names, draft.constants, extents)
 
 
 def _normalise(
@@ -104,15 +108,18 @@ def _normalise(
     unknown = dimensions.apply_given_sizes(space)
     still_open = unknown if options.keep_dynamic else dimensions.pin_batch(space, unknown)
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
+    space.g.has_open_dimensions = bool(still_open)
     dead_nodes.remove(space)
     chains = computed_shapes.find(space)
     sweeper = Sweeper(
         space, all_rules(options.rules), plan, is_spared if options.for_tuning else None
     )
     sweeper.sweep()
+    seams.place(space)
     space.g.ranges.survey(space.nodes())
     space.g.answers.clear()
-    return _Draft(sweeper, output_names, constants, chains, still_open, bool(unknown))
+    given = OutputNames(output_names, output_names, {})
+    return _Draft(sweeper, given, constants, chains, still_open, bool(unknown))
 
 
 def _survey(sweeper: Sweeper) -> None:
@@ -135,7 +142,8 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         raise sweeper.loop_error()
     if blockers.report(sweeper, is_static):
         return False
-    outputs.separate(space, draft.output_names, is_static)
+    draft.output_names = varying_outputs.unwrap(space, draft.output_names.given)
+    outputs.separate(space, draft.output_names.computed, is_static)
     if not is_static:
         dimensions.keep_open(space)
         return False

@@ -8,10 +8,13 @@ import onnx_ir as ir
 from doctor.rules.catalogue.guard.fast_math import FAST_MATH_HAZARD
 from doctor.rules.catalogue.whole_model.names import COLLIDING_NAMES, name_everything
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
+from doctor.rules.catalogue.whole_model.varying_outputs import OutputNames, wrap
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
+from doctor.rules.graph.primitives import define_primitives
 from doctor.rules.graph.stored_forms import Scales, scales_of, was_half
 from doctor.rules.graph.views import Array
+from doctor.rules.lengths.extents import Extent
 from doctor.rules.options import Choice
 from doctor.rules.records import Finding, Fix
 from doctor.rules.targets.target import FINITE_VALUES
@@ -28,9 +31,10 @@ class Repair:
     """The repaired model and the ledger. With blockers, the model is not to be used."""
 
     _sweeper: Sweeper
-    _output_names: list[str]
+    _output_names: OutputNames
     constants: dict[str, Array]
     """The values given for `--const` inputs."""
+    extents: list[Extent]
 
     @property
     def _space(self) -> Workspace:
@@ -40,7 +44,10 @@ class Repair:
     def model(self) -> ir.Model:
         """Its weights are still lazy: saving it reads and rewrites them."""
         keep_spelling = not self._space.is_on(COLLIDING_NAMES)
-        name_everything(self._space, self._output_names, keep_spelling)
+        names = self._output_names
+        name_everything(self._space, names.computed, names.given, keep_spelling)
+        wrap(self._space, names)
+        define_primitives(self._space.model)
         imports = self._space.model.opset_imports
         for domain in set(imports) - {"", *(node.domain for node in self._space.graph)}:
             del imports[domain]

@@ -31,7 +31,7 @@ LAYERS = {
         "graph",
         "options",
         "engine",
-        "rewrites",
+        "lengths rewrites",
         "catalogue integer_forms",
         "registry result tuned_forms",
         "repair",

@@ -85,6 +85,8 @@ class Checks:
     def _judge_program(self, program: Program, is_shipped: bool) -> Comparison:
         verifier = self._verifier
         produced, traces = verifier.run_program(program)
+        if verifier.differs_unparted(program, produced[0]):
+            raise RunFailed("with --seams it computes something else than without")
         if self._trial.tuning:
             return verifier.judge(produced, traces)
         check = verifier.judge(produced)

@@ -25,6 +25,12 @@ def weigh(trial: Trial, check: Comparison, cut_trial: CutTrial) -> None:
     if check.drifting:
         trial.gap = f"{INCONCLUSIVE}: {_drift(check.drifting[0])}"
         return
+    if empty := check.stable.always_empty:
+        trial.gap = (
+            f"{INCONCLUSIVE}: {empty[0]!r} had no rows on any input tried; give real inputs "
+            "with --inputs"
+        )
+        return
     flow = check.stable.oracle.dataflow
     weak = {
         name: response

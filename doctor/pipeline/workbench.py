@@ -43,6 +43,7 @@ from doctor.rules.targets.target import Target
 from doctor.verification.evidence import NoReference
 from doctor.verification.original import reference_model
 from doctor.verification.reference import Reference
+from doctor.verification.seams import seams_of
 from doctor.verification.tensors import value_ports
 from doctor.verification.tolerance import default_tolerance
 from doctor.verification.user_inputs import read_arrays
@@ -149,7 +150,9 @@ class Workbench:
             self.notes += [*notes, why] if why and not self.request.tolerance else notes
             file = self.source.binary_file() if model is self.source.proto else None
             ports = value_ports(fixed.model.graph.inputs)
-            reference = Reference(model, ports, fixed.constants, self.source.folder, file)
+            seams = seams_of(fixed.model.graph)
+            folder, extents = self.source.folder, fixed.extents
+            reference = Reference(model, ports, fixed.constants, folder, file, seams, extents)
             work = estimate_work(fixed.model.graph)
             work *= 1 if self.request.board == "host" else _EMULATION_SLOWDOWN
             tolerance = self.request.tolerance or tolerance
@@ -216,7 +219,8 @@ class Workbench:
             trial.gap = f"no C++ was made, as Aidge cannot be used ({problem}); see --aidge-python"
             return
         settings = self.export_settings(trial.repair.own_kernels)
-        settings = replace(settings, log_path=trial.folder / AIDGE_LOG)
+        limits = trial.repair.conditions
+        settings = replace(settings, log_path=trial.folder / AIDGE_LOG, limits=limits)
         try:
             trial.export = self._exported(self.aidge, trial, settings)
         except ExportFailed as error:

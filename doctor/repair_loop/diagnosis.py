@@ -25,6 +25,7 @@ from doctor.rules.records import Fix
 from doctor.rules.repair import repair
 from doctor.verification.runtime import RuntimeRefused, Session
 from doctor.verification.samples import generate
+from doctor.verification.seams import parted_at_its_seams
 from doctor.verification.tensors import input_ports
 from doctor.verification.tolerance import FLOAT32_TOLERANCE
 
@@ -59,6 +60,7 @@ def diagnose(
         return None
     log.info("looking for the node at fault")
     fixed = onnx.load(trial.fixed_model)
+    fixed = parted_at_its_seams(fixed, trial.verifier.reference.seams if trial.verifier else {})
     cutter = Cutter(fixed, _feeds(trial, failure, fixed))
     try:
         if failure.stage is Stage.REWRITE:

@@ -67,6 +67,13 @@ class _ModelRequest:
     outputs: Iterable[str] = _option(
         values.NAMES, "--outputs NAME...", "Cut at these tensors.", _MODEL, (), in_settings=True
     )
+    max_rows: int | None = _option(
+        values.COUNT,
+        "--max-rows N",
+        "The most rows in a result whose length depends on the data.",
+        _MODEL,
+        in_settings=True,
+    )
     target: StrPath | None = _option(
         values.PATH,
         "--target NAME|FILE",
@@ -93,6 +100,7 @@ class _ModelRequest:
             dims=self.dims or {},
             constants=self.constants or {},
             outputs=tuple(self.outputs),
+            max_rows=self.max_rows,
             rules=load_rules(self.rules),
             **more,
         )
@@ -195,7 +203,9 @@ class FixRequest(_ModelRequest):
 
     @functools.cached_property
     def options(self) -> Options:
-        return self._engine_options(ignore=frozenset(self.ignore), keep_dynamic=self.keep_dynamic)
+        # A stream is compared whole, so its state must not pass through a seam.
+        ignore = frozenset([*self.ignore, *["close-selection"] * bool(self.state)])
+        return self._engine_options(ignore=ignore, keep_dynamic=self.keep_dynamic)
 
 
 def public(request: Callable[P, R]) -> Callable[[Callable[[R], T]], Callable[P, T]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from doctor.reports.report import EndToEnd, LayerCheck, OutputError
 from doctor.verification.evidence import Case, Evidence, Origin
+from doctor.verification.leeway import Leeway
 from doctor.verification.measure import differences
 from doctor.verification.tensors import Tensors, is_float, show_shape
 
@@ -72,10 +73,9 @@ class _Verdict:
     """On one case."""
 
     def __init__(self, evidence: Evidence, case: Case, actual: Tensors) -> None:
-        self._evidence, self.case, self.actual = evidence, case, actual
+        self._evidence, self.case, self.actual = evidence, case, list(actual)
         self.is_unstable = self.is_undefined = False
         self.scales = [s.scales(e) for s, e in zip(evidence.yardsticks, case.expected, strict=True)]
-        self.has_right_shapes = [e.shape for e in case.expected] == [a.shape for a in actual]
 
     def errors(self, position: int) -> np.ndarray:
         expected, actual = self.case.expected[position], self.actual[position]
@@ -92,6 +92,8 @@ class _Verdict:
     def excuse(self) -> None:
         """Widens the scale of just those elements on which two correct programs could differ."""
         leeway = self._evidence.leeway(self.case)
+        if not self._excuse_lengths(leeway):
+            return
         for position, name in enumerate(self._evidence.oracle.output_names):
             is_excusable = self.case.origin is not Origin.USER and self._in_doubt(position).any()
             if is_excusable and name in leeway.undefined_outputs:
@@ -100,6 +102,21 @@ class _Verdict:
         needed = [self._in_doubt(position) for position in range(len(self.actual))]
         for position, allowed in enumerate(leeway.by_rounding(needed)):
             self._widen(position, needed[position], allowed)
+
+    def _excuse_lengths(self, leeway: Leeway) -> bool:
+        """False if an output has a wrong shape that nothing explains."""
+        for position, name in enumerate(self._evidence.oracle.output_names):
+            expected = self.case.expected[position]
+            if expected.shape == self.actual[position].shape:
+                continue
+            if self.case.origin is not Origin.USER and name in leeway.undefined_outputs:
+                self.is_undefined = True
+            elif leeway.changes_shape(position):
+                self.is_unstable = True
+            else:
+                return False
+            self.actual[position] = expected
+        return True
 
     def _in_doubt(self, position: int) -> np.ndarray:
         """The differences that are too large or nearly so, with zeros for the others."""
@@ -127,12 +144,7 @@ def compare(
         verdict = _Verdict(evidence, case, actual)
         if failed is not None and verdict.exceeds(1):
             continue  # whether rounding explains it too is slow to find, and changes nothing
-        if (
-            excusing
-            and failed is None
-            and verdict.has_right_shapes
-            and verdict.exceeds(_CLOSE_CALL)
-        ):
+        if excusing and failed is None and verdict.exceeds(_CLOSE_CALL):
             verdict.excuse()
         if verdict.exceeds(1):
             failed = case

@@ -49,6 +49,15 @@ def with_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProt
     return exposed
 
 
+def with_more_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    own = [output.name for output in model.graph.output]
+    if not (more := [name for name in names if name not in own]):
+        return model
+    exposed = deepcopy(model)
+    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in more)
+    return exposed
+
+
 def _handles_nan(node: onnx.NodeProto) -> bool:
     op = operator(node)
     is_self_comparison = op == "Equal" and len(set(node.input)) == 1

@@ -13,10 +13,10 @@ import numpy as np
 from doctor.verification.edges import edge_samples, hostile_samples
 from doctor.verification.leeway import Leeway
 from doctor.verification.measure import Yardstick
-from doctor.verification.reference import Oracle
+from doctor.verification.reference import BeyondLimits, Oracle
 from doctor.verification.runtime import ModelRefused, RuntimeRefused
 from doctor.verification.samples import Sample, generate, shifted
-from doctor.verification.tensors import Port, Tensors, is_float
+from doctor.verification.tensors import Port, Tensors, is_float, padded_alike
 
 TOLERANCES_TO_MOVE = 5
 _LARGEST_MOVE_ASKED = 0.5  # so that a very loose --tolerance does not make everything inconclusive
@@ -70,6 +70,8 @@ class Evidence:
     by_parts: bool = True
     conditions: Collection[str] = ()
     """What the repair assumes of the values, and the verdict will state."""
+    always_empty: Sequence[str] = ()
+    """The tensors of varying length that had no rows on any sample."""
     _leeways: dict[Case, Leeway] = field(default_factory=dict, repr=False)
 
     @property
@@ -110,12 +112,12 @@ class Evidence:
 
     def _response(self, position: int) -> Response:
         stick = self.yardsticks[position]
-        values = [case.expected[position] for case in self.main_cases]
+        values = self._series(self.main_cases, position)
         if values and not values[0].size:
             return Response.TELLING  # its shape is all there is to check
         move = min(TOLERANCES_TO_MOVE * self.tolerance, _LARGEST_MOVE_ASKED)
         if not _moves(stick, values, move):
-            with_edges = [case.expected[position] for case in self.cases]
+            with_edges = self._series(self.cases, position)
             return Response.SATURATED if _moves(stick, with_edges, move) else Response.STUCK
         if stick.is_exact(values[0].dtype):
             plenty = sum(value.size for value in values) >= _ENOUGH_LABELS
@@ -126,6 +128,12 @@ class Evidence:
         margin = min(move, 0.25) * (high - low)
         between = any(((v > low + margin) & (v < high - margin)).any() for v in numbers)
         return Response.TELLING if between else Response.SATURATED
+
+    def _series(self, cases: Sequence[Case], position: int) -> list[np.ndarray]:
+        """A change of length is a move, unless the inputs' sizes changed too."""
+        values = [case.expected[position] for case in cases]
+        has_one_size = all(port.is_static for port in self.oracle.inputs)
+        return padded_alike(values) if has_one_size else values
 
 
 def _moves(stick: Yardstick, values: list[np.ndarray], by: float) -> bool:
@@ -253,5 +261,7 @@ def _answer(oracle: Oracle, sample: Sample, origin: Origin = Origin.ORDINARY) ->
         return Case(sample.label, sample.inputs, oracle.run(sample.inputs), origin)
     except ModelRefused as error:
         raise NoReference(f"ONNX Runtime cannot load the original model: {error}") from error
+    except BeyondLimits as error:
+        raise _Unusable(f"{error}, which is beyond the program's limits") from error
     except RuntimeRefused as error:
         raise _Unusable(f"ONNX Runtime cannot run the original model: {error}") from error

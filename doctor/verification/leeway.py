@@ -32,6 +32,7 @@ class Leeway:
         self._conditions = conditions
         self._rounds = iter(range(rounds))
         self._spreads = [np.zeros(value.shape, np.float32) for value in expected]
+        self._reshaped: set[int] = set()
 
     @cached_property
     def undefined_outputs(self) -> set[str]:
@@ -53,6 +54,12 @@ class Leeway:
             self._disturb(number)
         return self._allowed()
 
+    def changes_shape(self, position: int) -> bool:
+        """Whether rounding decides how long that output is."""
+        while position not in self._reshaped and (number := next(self._rounds, None)) is not None:
+            self._disturb(number)
+        return position in self._reshaped
+
     def _allowed(self) -> list[np.ndarray]:
         return [_MARGIN * spread.astype(np.float64) for spread in self._spreads]
 
@@ -62,6 +69,7 @@ class Leeway:
             moved = self._oracle.run(self._inputs, Disturbance(number, TensorProto.DOUBLE in kinds))
         except RuntimeRefused:
             return
+        self._reshaped.update(i for i, y in enumerate(moved) if y.shape != self._expected[i].shape)
         for spread, expected, actual in zip(self._spreads, self._expected, moved, strict=True):
             if expected.shape == actual.shape:
                 with np.errstate(over="ignore"):

@@ -1,6 +1,7 @@
 """What the answers should be: the original model under ONNX Runtime."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +10,26 @@ from typing import Protocol
 import numpy as np
 import onnx
 
-from doctor.verification.dataflow import Dataflow
+from doctor.rules.lengths.extents import Extent
+from doctor.verification.dataflow import Dataflow, with_more_outputs
 from doctor.verification.restating import safe_for_fusing, safe_for_the_runtime
-from doctor.verification.runtime import Session
+from doctor.verification.runtime import RuntimeRefused, Session
+from doctor.verification.seams import parted
 from doctor.verification.stepping import Stepper, Visitor
-from doctor.verification.tensors import Port, Tensors, input_ports, is_float
+from doctor.verification.tensors import (
+    Port,
+    Tensors,
+    input_ports,
+    is_float,
+    padded_alike,
+    show_shape,
+)
 
 STREAM_FRAMES = 100
+
+
+class BeyondLimits(RuntimeRefused):
+    """The program would say that its result is not valid, so there is nothing to compare."""
 
 
 class Oracle(Protocol):
@@ -34,6 +48,7 @@ class Reference:
     """The original model, taking the inputs that fixed.onnx has left.
 
     `inputs` has the narrower of the two models' float types, so that both get the same values.
+    Each seam is one more input and one more output.
     """
 
     def __init__(
@@ -43,15 +58,19 @@ class Reference:
         constants: Mapping[str, np.ndarray] | None = None,
         base_dir: Path | None = None,
         file: Path | None = None,
+        seams: Mapping[str, Port] | None = None,
+        extents: Sequence[Extent] = (),
     ) -> None:
+        self.seams, self.extents = dict(seams or {}), extents
+        self.output_names = [*(output.name for output in model.graph.output), *self.seams]
+        self.model = model = parted(model, self.seams)
+        fixed_inputs = [*fixed_inputs, *self.seams.values()]
         own_types = {port.name: port.dtype for port in input_ports(model.graph)}
-        self.model = model
         self.base_dir = base_dir
         self.constants = dict(constants or {})
         self.inputs = [_narrowed(port, own_types.get(port.name)) for port in fixed_inputs]
-        self.output_names = [output.name for output in model.graph.output]
         self.dataflow = Dataflow(model.graph, [port.name for port in fixed_inputs])
-        self._file = file
+        self._file = None if seams else file
         self._session: Session | None = None
         self._stepper: Stepper | None = None
 
@@ -67,10 +86,33 @@ class Reference:
         if visit is not None:
             self._stepper = self._stepper or Stepper(self.runnable, self.base_dir)
             return self._stepper.run(self.feeds(inputs), visit)
+        return self.run_and_measure(inputs)[0]
+
+    def run_and_measure(
+        self, inputs: Tensors
+    ) -> tuple[list[np.ndarray], dict[str, tuple[int, ...]]]:
+        """Also the shapes of the tensors whose length varies. Raises RuntimeRefused."""
+        names = [extent.tensor for extent in self.extents]
         if self._session is None:
-            file = self._file if self.runnable is self.model else None
-            self._session = Session(file or self.runnable, self.base_dir)
-        return self._session.run(self.feeds(inputs))
+            model = with_more_outputs(self.runnable, names)
+            file = self._file if model is self.model else None
+            self._session = Session(file or model, self.base_dir)
+        results = self._session.run(self.feeds(inputs))
+        named = dict(zip(self._session.output_names, results, strict=True))
+        for extent in self.extents:
+            if not extent.allows(shape := named[extent.tensor].shape):
+                raise BeyondLimits(f"{extent.tensor!r} has shape {show_shape(shape)}")
+        return results[: len(self.output_names)], {name: named[name].shape for name in names}
+
+    def with_own_seams(self, inputs: Tensors) -> Tensors:
+        """The model's inputs, followed by the values that it computes from them at its seams."""
+        values = [np.zeros(port.shape, port.dtype) for port in self.inputs[len(inputs) :]]
+        with suppress(RuntimeRefused):
+            for _ in self.seams:  # one seam may follow from another
+                before, values = values, self.run([*inputs, *values])[-len(values) :]
+                if all(map(np.array_equal, before, values)):
+                    break
+        return [*inputs, *values]
 
     def run_in_integers(self, samples: Sequence[Tensors]) -> list[list[np.ndarray]]:
         """With ONNX Runtime's optimisations and integer kernels. Raises RuntimeRefused."""
@@ -121,7 +163,7 @@ class StreamReference:
 
 
 def stack_frames(frames: Sequence[Tensors]) -> list[np.ndarray]:
-    return [np.stack(series) for series in zip(*frames, strict=True)]
+    return [np.stack(padded_alike(series)) for series in zip(*frames, strict=True)]
 
 
 def _narrowed(port: Port, original: np.dtype | None) -> Port:

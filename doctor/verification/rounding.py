@@ -30,9 +30,9 @@ _COPIES = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split S
     ArgMax ArgMin Hardmax Relu Clip ThresholdedRelu Abs Neg Sign Floor Ceil Round Equal Greater
     GreaterOrEqual Less LessOrEqual IsNaN IsInf Shape Size Scatter ScatterElements ScatterND ZipMap
     Binarizer ArrayFeatureExtractor FeatureVectorizer OneHotEncoder SplitToSequence SequenceAt
-    SequenceConstruct SequenceInsert ConcatFromSequence""".split()
+    SequenceConstruct SequenceInsert ConcatFromSequence Unique""".split()
 _CORRECTLY_ROUNDED = """Add Sub Mul Div Reciprocal Sqrt Mod Cast CastLike LeakyRelu PRelu Shrink
-    Softsign Scaler QuantizeLinear DequantizeLinear""".split()
+    Softsign Scaler QuantizeLinear DequantizeLinear NonZero NonMaxSuppression""".split()
 _FUNCTIONS = """Exp Log Pow Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid
     Softplus Mish Elu Selu Celu Gelu FastGelu QuickGelu Swish HardSigmoid HardSwish Softmax
     LogSoftmax""".split()

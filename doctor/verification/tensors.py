@@ -78,5 +78,13 @@ def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
+def padded_alike(values: Tensors) -> list[np.ndarray]:
+    """The values of an output whose length varies, with zeros added until they have one shape."""
+    if len({value.shape for value in values}) == 1 or len({value.ndim for value in values}) != 1:
+        return list(values)
+    room = np.max([value.shape for value in values], axis=0)
+    return [np.pad(value, [(0, more) for more in room - value.shape]) for value in values]
+
+
 def show_shape(dims: Sequence[int | str]) -> str:
     return "[" + ",".join(str(dim) or "?" for dim in dims) + "]"

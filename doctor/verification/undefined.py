@@ -11,7 +11,7 @@ from doctor.verification.dataflow import Dataflow, operator
 from doctor.verification.stepping import Compute, Values
 
 _ORDERING = """ArgMax ArgMin TopK Hardmax ReduceMax ReduceMin ReduceLogSumExp MaxPool
-    GlobalMaxPool""".split()
+    GlobalMaxPool Unique""".split()
 _SUMMED_IN_DOUBLE = "ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSumSquare".split()
 _BLENDING = (
     *("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "LRN", "Resize", "Upsample"),
@@ -48,6 +48,8 @@ class Watch:
             return True  # the program has the true value
         if op in ("Cast", "CastLike") and x.dtype.kind == "f" and y.dtype.kind in "iu":
             return bool((np.trunc(x) != y).any())
+        if op == "NonMaxSuppression":
+            return not all(_peak(each) < _LARGEST_SQUARED for each in given[:2])
         if op in _ORDERING and x.dtype.kind == "f":
             is_masked_pool = "Pool" in op and (y <= np.finfo(x.dtype).min).any()
             return bool(np.isnan(x).any() or (is_masked_pool and np.isinf(x).any()))

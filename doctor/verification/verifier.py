@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+import onnx
 
 from doctor.errors import DoctorError
 from doctor.exporter import Program
@@ -16,11 +18,16 @@ from doctor.verification.end_to_end import with_end_to_end
 from doctor.verification.evidence import Evidence, gather, with_edges
 from doctor.verification.following import Trace
 from doctor.verification.layers import compare_by_layers
+from doctor.verification.lengths import with_all_lengths
 from doctor.verification.reference import STREAM_FRAMES, Reference, StreamReference, stack_frames
 from doctor.verification.runtime import RuntimeRefused, Session
+from doctor.verification.samples import Sample
+from doctor.verification.seams import parted_at_its_seams
 from doctor.verification.tensors import Port, Tensors, input_ports, is_float
 from doctor.verification.tolerance import default_tolerance
 from doctor.verification.user_inputs import user_samples
+
+T = TypeVar("T")
 
 
 class Verifier:
@@ -43,16 +50,24 @@ class Verifier:
         self._work = work
         self._state = state or {}
         if all(port.is_static for port in reference.inputs):
-            given = []
-            if user_arrays is not None:
-                given = user_samples(user_arrays, reference.inputs, optional=self._state)
-            self.evidence = with_edges(gather(reference, tolerance, work, given))
+            evidence = gather(reference, tolerance, work, self._given(user_arrays))
+            self.evidence = with_all_lengths(with_edges(evidence), reference)
         elif user_arrays is None:
             self.evidence = gather_at_several_sizes(reference, tolerance)
         else:
             raise DoctorError("--inputs has one size, and --keep-dynamic is checked at several")
         self.evidence = replace(self.evidence, conditions=conditions)
         reference.release()
+
+    def _given(self, arrays: Mapping[str, np.ndarray] | None) -> list[Sample]:
+        if arrays is None:
+            return []
+        samples = user_samples(arrays, self._own(self.reference.inputs), optional=self._state)
+        return [replace(s, inputs=self.reference.with_own_seams(s.inputs)) for s in samples]
+
+    def _own(self, ports: Sequence[T]) -> Sequence[T]:
+        """Without those that the seams add."""
+        return ports[: len(ports) - len(self.reference.seams)]
 
     def interface_change(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> str:
         """Says how these differ from the original's in name, order or type. Floats may narrow."""
@@ -61,21 +76,39 @@ class Verifier:
         own_types = (value.dtype for value in self.evidence.cases[0].expected)
         own_outputs = list(zip(self.reference.output_names, own_types, strict=True))
         for side, ports, own in (("inputs", inputs, own_inputs), ("outputs", outputs, own_outputs)):
-            found, wanted = _signature((p.name, p.dtype) for p in ports), _signature(own)
-            if found != wanted:
+            found = _signature((p.name, p.dtype) for p in ports)
+            if found != (wanted := _signature(self._own(own))):
                 return f"its {side} are {found}, not {wanted}"
         return ""
 
     def run_model(self, path: Path) -> list[Tensors]:
         """Under ONNX Runtime, on each case. Raises RuntimeRefused."""
-        session = Session(path)
+        model: Path | onnx.ModelProto = path
+        if seams := self.reference.seams:
+            model = parted_at_its_seams(onnx.load(path, load_external_data=False), seams)
+        session = Session(model, path.parent)
         return [session.run(self.reference.feeds(case.inputs)) for case in self.evidence.cases]
 
     def run_program(self, program: Program) -> tuple[Sequence[Tensors], Sequence[Trace]]:
         """Its outputs and the tensors that it shows, on each case. Raises RunFailed."""
-        samples = [case.inputs for case in self.evidence.cases]
-        outputs, traces = program.trace([*samples, *(x.inputs for x in self.evidence.unanswered)])
-        return outputs[: len(samples)], traces[: len(samples)]
+        program = program.parted()
+        count = len(program.inputs)  # a twin that ends before the seams has none
+        lenient = replace(program, may_exceed_limits=True)
+        lenient.run([sample.inputs[:count] for sample in self.evidence.unanswered])
+        return program.trace([case.inputs[:count] for case in self.evidence.cases])
+
+    def differs_unparted(self, program: Program, produced: Tensors) -> bool:
+        """Whether the program as the user runs it does anything but go on from its own seams."""
+        if not self.reference.seams:
+            return False
+        lenient = replace(program, may_exceed_limits=True)
+        inputs = self._own(self.evidence.cases[0].inputs)
+        (whole,) = lenient.run([inputs])
+        for _ in range(len(self.reference.seams) + 1):  # one seam may follow from another
+            (produced,) = lenient.parted().run([[*inputs, *produced[len(whole) :]]])
+            if all(a.tobytes() == b.tobytes() for a, b in zip(whole, produced, strict=False)):
+                return False
+        return True
 
     def judge(
         self, produced: Sequence[Tensors], traces: Sequence[Trace] | None = None

@@ -90,8 +90,8 @@ class Aidge:
             "inputs": [
                 {**asdict(spec), "used": spec.name in source.used} for spec in source.inputs
             ],
-            "outputs": [spec.name for spec in source.outputs if spec.name not in source.constants],
-            "left_out": sorted(source.constant_nodes),
+            "outputs": [spec.name for spec in source.computed],
+            "left_out": sorted(source.left_out),
             "types": {str(position): types for position, types in source.types.items()},
             "own_kernels": {str(i): asdict(call) for i, call in source.calls.items()},
             "recipe": settings.recipe,

@@ -10,6 +10,7 @@ from doctor.exporter.kernels import (
     moves,
     recurrent,
     reductions,
+    selections,
     windows,
 )
 from doctor.exporter.kernels.node import MAX_RANK, KernelNode
@@ -24,6 +25,7 @@ _KERNELS = {
         ("elementwise.hpp", moves),
         ("reductions.hpp", reductions),
         ("indexing.hpp", indexing),
+        ("selections.hpp", selections),
         ("grid_sample.hpp", grid_sample),
         ("windows.hpp", windows),
         ("recurrent.hpp", recurrent),

@@ -1,8 +1,7 @@
 """Matches the parameters of Aidge's forward function with the model's inputs and outputs."""
 
-import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from doctor.exporter.c_text import C_TYPES, identifiers
@@ -30,6 +29,12 @@ class Parameter:
     channels_last: bool = False
     state: str | None = None  # the identifier of the input whose buffer holds it between steps
     is_constant: bool = False  # an output that is stored with the weights, under `symbol`
+    count: "Parameter | None" = None  # the lengths of an output that varies
+    is_seam: bool = False  # not of the C API: only run_model reaches it
+
+    @property
+    def arguments(self) -> str:
+        return f"{self.identifier}, {self.count.identifier}" if self.count else self.identifier
 
     @property
     def ctype(self) -> str:
@@ -51,7 +56,7 @@ def match_ports(
     """Raises ExportFailed wherever Aidge's declarations disagree with the model."""
     if any(not declared["numbers"] for declared in result["inputs"]):
         raise ExportFailed("interface", "Aidge's function takes an input that the model lacks")
-    inputs, outputs = [], []
+    inputs = []
     names = identifiers("in", (spec.name for spec in source.inputs))
     for number, (spec, name) in enumerate(zip(source.inputs, names, strict=True)):
         state = name if spec.name in settings.state else None
@@ -64,17 +69,30 @@ def match_ports(
         inputs.append(Parameter(spec, name, symbol, transposed, camera, state))
 
     holders = {settings.state[port.spec.name]: port.state for port in inputs if port.state}
-    names = identifiers("out", (spec.name for spec in source.outputs))
-    numbers = itertools.count()  # Aidge sees only the outputs that are computed
-    for spec, name in zip(source.outputs, names, strict=True):
+    return inputs, _outputs(source, holders, result["outputs"])
+
+
+def _outputs(
+    source: SourceModel, holders: dict[str, str], declared: list[dict[str, Any]]
+) -> list[Parameter]:
+    wanted = [spec.name for spec in source.outputs]
+    names = identifiers("out", [*wanted, *(f"{name} count" for name in wanted)])
+    computed = enumerate(source.computed)  # Aidge sees only these
+    outputs = []
+    for spec, name, count_name in zip(source.outputs, names, names[len(wanted) :], strict=False):
         state = holders.get(spec.name)
         if spec.name in source.constants:
-            port = Parameter(spec, name, f"constant_{name}", None, state=state, is_constant=True)
-        else:
-            symbol, transposed = _declared(result["outputs"], next(numbers), spec, "output")
-            port = Parameter(spec, name, symbol, _swap(transposed), state=state)
+            symbol = f"constant_{name}"
+            outputs.append(Parameter(spec, name, symbol, None, state=state, is_constant=True))
+            continue
+        symbol, transposed = _declared(declared, *next(computed), "output")
+        port = Parameter(spec, name, symbol, _swap(transposed), state=state)
+        if spec.varying:
+            number, lengths = next(computed)
+            symbol, _ = _declared(declared, number, lengths, "output")
+            port = replace(port, count=Parameter(lengths, count_name, symbol, None))
         outputs.append(port)
-    return inputs, outputs
+    return outputs
 
 
 def _declared(

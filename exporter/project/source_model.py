@@ -1,8 +1,8 @@
 """What an export needs to know about fixed.onnx, and the check of the settings against it."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -12,10 +12,12 @@ from google.protobuf.message import DecodeError
 from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.kernels import KernelCall, KernelNode, kernel_call
+from doctor.exporter.kernels.selections import DOMAIN, SEAM, TRIM, WITHIN, is_own
 from doctor.exporter.records import ExportSettings, TensorSpec
 from doctor.exporter.toolchain.boards import find_board
 
 MOST_COLOURS = 4
+_Values = dict[str, onnx.ValueInfoProto]
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,18 @@ class SourceModel:
 
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    computed: tuple[
+        TensorSpec, ...
+    ]  # what the layers make of them; of one that varies, its counts too
     constants: dict[str, bytes]  # the outputs that never change, which Aidge cannot export
-    constant_nodes: frozenset[int]  # those that do nothing but name such an output
+    left_out: frozenset[int]  # the nodes that only name such an output, or trim one
     used: frozenset[str]  # tensors that a node reads, or that are outputs
     node_names: tuple[str, ...]
     fits_stock_recipe: bool
     calls: dict[int, KernelCall]
     types: dict[int, list[str | None]]  # of each node's outputs; empty for the stock recipe
+    seams: tuple[TensorSpec, ...]
+    has_limits: bool
 
 
 def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) -> SourceModel:
@@ -44,19 +51,25 @@ def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) ->
     inputs = tuple(_spec(value) for value in graph.input if value.name not in initializers)
     has_stock_count = 0 < len(inputs) <= (most_inputs or len(inputs))
     has_stock_inputs = has_stock_count and all(0 < len(spec.shape) < 5 for spec in inputs)
-    is_stock = has_stock_inputs and not constants and not settings.own_kernels
+    trims = {i: node for i, node in enumerate(graph.node) if is_own(node, TRIM)}
+    is_stock = has_stock_inputs and not (constants or settings.own_kernels or trims)
     values = {} if is_stock else _values(model)
+    own = [node for node in graph.node if node.domain == DOMAIN]
+    outputs, computed = _outputs(graph.output, own, values)
     source = SourceModel(
         inputs=inputs,
-        outputs=tuple(_spec(value) for value in graph.output),
+        outputs=outputs,
+        computed=tuple(spec for spec in computed if spec.name not in constants),
         constants=constants,
-        constant_nodes=constant_nodes,
+        left_out=constant_nodes.union(trims),
         used=frozenset(name for node in graph.node for name in node.input)
         | {value.name for value in graph.output},
         node_names=tuple(node.name or "".join(node.output[:1]) for node in graph.node),
         fits_stock_recipe=is_stock,
         calls=_kernel_calls(graph, values, set(settings.own_kernels), path.parent),
         types={} if is_stock else _output_types(graph, values),
+        seams=_seams(own, values),
+        has_limits=any(is_own(node, WITHIN) for node in own),
     )
     _check_settings(settings, source)
     return source
@@ -67,19 +80,58 @@ def describe_graph(
 ) -> SourceModel:
     """For a tuned program, of which Aidge sees only the buffers."""
     read = {value.name or "" for value in graph.inputs if value.uses() or value.is_graph_output()}
+    nodes = [node for node in graph if node.domain == DOMAIN]
+    own = [ir.serde.serialize_node(node) for node in nodes]
+    values = {v.name or "": ir.to_proto(v) for n in nodes for v in (*n.inputs, *n.outputs) if v}
+    outputs, computed = _outputs(map(ir.serde.serialize_value, graph.outputs), own, values)
     source = SourceModel(
         inputs=tuple(_spec(ir.to_proto(value)) for value in graph.inputs),
-        outputs=tuple(_spec(ir.to_proto(value)) for value in graph.outputs),
+        outputs=outputs,
+        computed=computed,
         constants={},
-        constant_nodes=frozenset(),
+        left_out=frozenset(),
         used=frozenset(read),
         node_names=tuple(node_names),
         fits_stock_recipe=False,
         calls={},
         types={},
+        seams=_seams(own, values),
+        has_limits=any(is_own(node, WITHIN) for node in own),
     )
     _check_settings(settings, source)
     return source
+
+
+def _outputs(
+    declared: Iterable[onnx.ValueInfoProto], own: Sequence[onnx.NodeProto], values: _Values
+) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    """As the C API gives them, and the tensors that they are copied from."""
+    trims = {node.output[0]: node for node in own if is_own(node, TRIM)}
+    outputs, computed = [], []
+    for value in declared:
+        if (trim := trims.get(value.name)) is None:
+            outputs.append(_spec(value))
+            computed.append(outputs[-1])
+            continue
+        buffer, counts = (_spec_named(name, values) for name in trim.input)
+        axes = tuple(onnx.helper.get_node_attr_value(trim, "axes"))
+        outputs.append(replace(buffer, name=value.name, varying=axes))
+        computed += [buffer, counts]
+    return tuple(outputs), tuple(computed)
+
+
+def _seams(own: Sequence[onnx.NodeProto], values: _Values) -> tuple[TensorSpec, ...]:
+    """Under the names that the user's model has for them."""
+    attribute = onnx.helper.get_node_attr_value
+    seams = sorted((n for n in own if is_own(n, SEAM)), key=lambda n: attribute(n, "number"))
+    return tuple(
+        replace(_spec_named(node.output[0], values), name=attribute(node, "tensor").decode())
+        for node in seams
+    )
+
+
+def _spec_named(name: str, values: _Values) -> TensorSpec:
+    return _spec(values.get(name, onnx.ValueInfoProto(name=name)))
 
 
 def _constant_outputs(
@@ -153,7 +205,7 @@ def _kernel_calls(
         if name in constants:
             tensor = constants[name]
             return TensorSpec(name, tuple(tensor.dims), _type_name(tensor.data_type))
-        return _spec(values.get(name, onnx.ValueInfoProto(name=name))) if name else None
+        return _spec_named(name, values) if name else None
 
     def read_constant(name: str) -> list[int] | None:
         if name not in constants:
@@ -191,6 +243,8 @@ def _check_settings(settings: ExportSettings, source: SourceModel) -> None:
     for input_name, output_name in settings.state.items():
         before = _find(source.inputs, input_name, "input")
         after = _find(source.outputs, output_name, "output")
+        if after.varying:
+            raise SettingsError(f"--state: the length of output {output_name!r} varies")
         if (before.shape, before.dtype) != (after.shape, after.dtype):
             raise SettingsError(
                 f"--state: input {input_name!r} is {before.dtype} {list(before.shape)}, but "

@@ -37,7 +37,11 @@ RENDERED = (
     "src/prelude.hpp",
     "tools/binding.cpp",
 )
-COPIED = ("src/float_mode.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+COPIED = (
+    "src/float_mode.hpp",
+    "tools/run_model.cpp",
+    *(f"tools/{part}.hpp" for part in "runner basics options files checking timing".split()),
+)
 LARGEST_LISTED = 5
 LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
@@ -76,6 +80,7 @@ def write_project(
         else without_tables(_tidy(item["code"]), configurations / f"{item['name']}.h")
         for item in result["layers"]
     ]
+    seams = [Parameter(spec, "", None, None, is_seam=True) for spec in source.seams]
     traced = tuple(plan.traced) if plan else ()
     values = {
         "name": settings.name,
@@ -84,6 +89,10 @@ def write_project(
         "aidge_version": version,
         "inputs": inputs,
         "outputs": outputs,
+        "seams": seams,
+        "tensors": [*inputs, *seams, *outputs, *seams],
+        "has_limits": source.has_limits,
+        "limits": settings.limits,
         "has_state": bool(settings.state),
         "forward": result,
         "weights": weights,
@@ -113,7 +122,8 @@ def write_project(
     if (scratch / "LICENSE").exists():
         shutil.move(scratch / "LICENSE", folder / "aidge/LICENSE")
     ports, state = (source.inputs, source.outputs), dict(settings.state)
-    write_manifest(folder, Manifest(settings.name, settings.board, *ports, state, layers, traced))
+    manifest = Manifest(settings.name, settings.board, *ports, state, layers, traced, source.seams)
+    write_manifest(folder, manifest)
     return Export(
         folder=folder,
         inputs=source.inputs,

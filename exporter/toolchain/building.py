@@ -34,7 +34,7 @@ EMULATOR = "qemu-aarch64"
 PACKAGES = {"make": "make", CROSS_COMPILER: "g++-aarch64-linux-gnu", EMULATOR: "qemu-user"}
 BUILD_TIMEOUT = 1800
 QUICK = "OPTIMIZE=-O0"
-SHARED_SOURCES = ("src/prelude.hpp", "tools/run_model.cpp", "tools/runner.hpp")
+SHARED_SOURCES = ("src/prelude.hpp", "tools/run_model.cpp", "tools/*.hpp")
 # A make that started doctor must not pass its own options and variables on to this one.
 NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DOCTOR_SHARED", "PROFILE", "STATIC")
 
@@ -175,8 +175,8 @@ def _shared_files(folder: Path, variables: list[str], version: str, timeout: flo
     recipe = re.findall(r"^(?:OPTIMIZE|\w*FLAGS) = .*", (folder / "Makefile").read_text(), re.M)
     facts = (version, variables, recipe, os.environ.get("CXXFLAGS"), platform.machine())
     digest = hashlib.sha256(repr(facts).encode())
-    for name in SHARED_SOURCES:
-        digest.update((folder / name).read_bytes())
+    for path in sorted(path for pattern in SHARED_SOURCES for path in folder.glob(pattern)):
+        digest.update(path.read_bytes())
     shared = cache / digest.hexdigest()[:24]
     if is_intact(shared):
         return shared

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     Samples = Sequence[Sequence[ndarray]]
 
 STACK_KIB = 256  # what a user's thread is promised to be enough, so every run is held to it
+_COUNTS = "counts.bin"
+_NOT_VALID = 3  # as in run_model.cpp
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Program:
     manifest: Manifest
     emulator: tuple[str, ...] = ()
     stack_kib: int | None = STACK_KIB
+    is_parted: bool = False  # at its seams, each of which is then an input and an output
+    may_exceed_limits: bool = False
 
     @property
     def emulated(self) -> bool:
@@ -42,11 +46,14 @@ class Program:
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return self.manifest.inputs
+        return self.manifest.inputs + self.manifest.seams * self.is_parted
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return self.manifest.outputs
+        return self.manifest.outputs + self.manifest.seams * self.is_parted
+
+    def parted(self) -> Program:
+        return replace(self, is_parted=bool(self.manifest.seams))
 
     def run(self, samples: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """Every output for every sample, from one process. Raises RunFailed."""
@@ -80,7 +87,8 @@ class Program:
         with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
             files = _write_tensors(Path(scratch), "input", self.inputs, [sample])
             arguments = [*_flags("--input", files), "--repeat", str(repeat)]
-            return json.loads(self._execute(arguments, scratch, timeout).splitlines()[-1])
+            printed = replace(self, may_exceed_limits=True)._execute(arguments, scratch, timeout)
+            return json.loads(printed.splitlines()[-1])
 
     def _infer(
         self,
@@ -100,15 +108,13 @@ class Program:
             given = _write_tensors(Path(scratch), "input", inputs, samples)
             wanted = [f"output_{number}.bin" for number in range(len(outputs))]
             arguments = [*_flags("--input", given), *_flags("--output", wanted), *options]
-            self._execute(arguments, scratch, timeout)
-            columns = []
-            for spec, name in zip(outputs, wanted, strict=True):
-                path = Path(scratch, name)
-                values = np.fromfile(path, spec.dtype) if path.exists() else np.zeros(0)
-                if values.size != runs * spec.size:
-                    raise RunFailed(f"run_model did not write all of output {spec.name!r}")
-                columns.append(values.reshape(runs, *spec.shape))
-        return [[column[i % runs, ...] for column in columns] for i in range(len(samples))]
+            self._execute([*arguments, "--counts", _COUNTS], scratch, timeout)
+            counts = iter(np.fromfile(Path(scratch, _COUNTS), np.int32).reshape(runs, -1).T)
+            columns = [
+                _read_output(Path(scratch, name), spec, runs, counts)
+                for spec, name in zip(outputs, wanted, strict=True)
+            ]
+        return [[column[i % runs] for column in columns] for i in range(len(samples))]
 
     def _launcher(self) -> list[str]:
         if self.stack_kib is None:
@@ -118,8 +124,9 @@ class Program:
         return ["/bin/sh", "-c", f'ulimit -s {self.stack_kib}; exec "$0" "$@"']
 
     def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
+        command = [*self._launcher(), str(self.path), *arguments, *["--seams"] * self.is_parted]
         try:
-            done = processes.run([*self._launcher(), self.path, *arguments], timeout, cwd=scratch)
+            done = processes.run(command, timeout, cwd=scratch)
         except subprocess.TimeoutExpired:
             raise RunFailed(f"run_model took more than {timeout:g} s") from None
         except OSError as error:
@@ -127,7 +134,7 @@ class Program:
         if done.returncode < 0:
             name = processes.signal_name(-done.returncode)
             raise RunFailed(f"run_model died of {name}", done.stderr, -done.returncode)
-        if done.returncode:
+        if done.returncode and not (self.may_exceed_limits and done.returncode == _NOT_VALID):
             lines = done.stderr.splitlines() or [f"run_model exited with {done.returncode}"]
             raise RunFailed(lines[-1], done.stderr)
         return done.stdout
@@ -142,15 +149,35 @@ def store_reference(
     """
     manifest, check = read_manifest(folder), folder / "check"
     check.mkdir(exist_ok=True)
+    inputs, outputs = manifest.inputs + manifest.seams, manifest.outputs + manifest.seams
     files = {
-        "--input": _write_tensors(check, "input", manifest.inputs, samples),
-        "--expect": _write_tensors(check, "expected", manifest.outputs, expected),
+        "--input": _write_tensors(check, "input", inputs, samples),
+        "--expect": _write_tensors(check, "expected", outputs, expected),
     }
     if scales:
-        as_floats = [replace(spec, dtype="float32") for spec in manifest.outputs]
+        as_floats = [replace(spec, dtype="float32") for spec in outputs]
         files["--scale"] = _write_tensors(check, "scale", as_floats, scales)
     lines = [f"{flag} check/{name}" for flag, names in files.items() for name in names]
+    lines += ["--seams"] * bool(manifest.seams)
     (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
+
+
+def _read_output(
+    file: Path, spec: TensorSpec, samples: int, counts: Iterator[ndarray]
+) -> list[ndarray]:
+    """`counts` gives the lengths, in each sample, of the next axis that varies."""
+    import numpy as np
+
+    shapes = np.tile(np.array(spec.shape, np.int64), (samples, 1))
+    for axis in spec.varying:
+        shapes[:, axis] = next(counts)
+    values = np.fromfile(file, spec.dtype) if file.exists() else np.zeros(0)
+    ends = shapes.prod(1).cumsum()
+    if values.size != ends[-1]:
+        raise RunFailed(f"run_model did not write all of output {spec.name!r}")
+    return [
+        part.reshape(shape) for part, shape in zip(np.split(values, ends), shapes, strict=False)
+    ]
 
 
 def _read_trace(
@@ -190,7 +217,7 @@ def _write_tensors(
         with (folder / name).open("wb") as file:
             for sample in samples:
                 values = np.asarray(sample[number], spec.dtype)
-                if values.size != spec.size:
+                if values.size != spec.size and not spec.varying:
                     raise RunFailed(
                         f"{spec.name!r} has shape {list(spec.shape)}, not {list(values.shape)}"
                     )

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from doctor.exporter.errors import ExportFailed
 from doctor.exporter.kernels import KernelNode
+from doctor.exporter.kernels.selections import SEAM, TRIM, is_own
 from doctor.exporter.records import ExportSettings, TensorSpec, Tuning
 from doctor.exporter.tuning import passes, tracing
 from doctor.exporter.tuning.formulas import QUANTIZERS
@@ -107,8 +108,8 @@ def _lower(
     model: TunedModel, settings: ExportSettings, tuning: Tuning, weights: BinaryIO
 ) -> Lowered:
     graph = model.graph
-    nodes = [_kernel_node(node, model.values) for node in graph]
-    outputs = [spec_of(value) for value in graph.outputs]
+    nodes = [_kernel_node(node, model.values) for node in graph if not is_own(node, TRIM)]
+    outputs = [spec_of(value) for output in graph.outputs for value in _copied_from(output)]
     names = {spec.name for spec in outputs}
     groups = group_nodes(nodes, names, _has_sink, reductions.is_reduction)
     largest = max((spec.size for node in nodes for spec in node.outputs if spec), default=0)
@@ -130,10 +131,15 @@ def _lower(
     return Lowered(plan, inputs, [_output(places, spec) for spec in outputs])
 
 
+def _copied_from(output: ir.Value) -> list[ir.Value]:
+    trim = output.producer()
+    return list(filter(None, trim.inputs)) if trim and is_own(trim, TRIM) else [output]
+
+
 def _is_in_float(group: Group) -> bool:
     """Arithmetic from bytes to bytes is not, though it passes through floats in registers."""
     if head := group.head:
-        return head.input(0).dtype == "float32" and head.op_type not in moves.MOVES
+        return head.input(0).dtype == "float32" and head.op_type not in (*moves.MOVES, SEAM)
     arithmetic = [node for node in group.nodes if node.op_type not in (*QUANTIZERS, "Cast")]
     result = group.nodes[-1].output
     reads_bytes = any(node.op_type == "DequantizeLinear" for node in group.nodes)

@@ -5,10 +5,10 @@ On a node, the first rule that matches is applied. Within a file that is the ord
 
 ORDER = {
     "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
-    "suspects layout.rule",
-    "normalise": "constants casts opsets control_flow sequences vendor_operators sklearn_linear "
-    "sklearn_trees quantized block_weights attention",
-    "shapes": "computed_shapes constants doubles",
+    "seams suspects layout.rule",
+    "normalise": "constants casts opsets control_flow lengths sequences vendor_operators "
+    "sklearn_linear sklearn_trees quantized block_weights attention",
+    "shapes": "computed_shapes constants known_counts doubles",
     "fuse": "cleanups transposes fusions",
     "lower": (
         # These hold for many operators, and the families count on what they leave.

@@ -40,6 +40,7 @@ class Refusal:
     rule: Rule
     match: Match
     reason: str
+    advice: str = ""
 
 
 class BrokenNode(InvalidModelError):
@@ -165,7 +166,8 @@ class Sweeper:
 
     def _infer(self, n: Node) -> None:
         self._inferred.add(n.raw)
-        if n.raw not in self.refusals and all(value.type is None for value in n.raw.outputs):
+        is_untyped = all(value.type is None for value in n.raw.outputs)
+        if n.raw not in self.refusals and (is_untyped or n.loses_shape):
             try:
                 self.space.g.inference.infer(n.raw)
             except _NONSENSE as error:
@@ -206,13 +208,14 @@ class Sweeper:
                 if (chosen := self._chosen[origin, rule.name]) is None:
                     return None
                 treatments.sort(key=lambda treatment: treatment.name != chosen)
-        reasons = []
+        reasons, advice = [], ""
         for treatment in treatments:
             try:
                 result = treatment.apply(n, match)
             except Declined as declined:
                 space.g.discard()
                 reasons.append(str(declined))
+                advice = advice or declined.advice
                 continue
             if self.reports_findings:
                 space.report_if_given(rule, n.raw, match)
@@ -232,5 +235,6 @@ class Sweeper:
             results = [result] if isinstance(result, Tensor) else result
             return space.replace(n.raw, results, fix, pinned=n.is_pinned or rule.phase in _LATE)
         if (match.consequence or rule.consequence).is_error and rule.phase is not Phase.WHOLE_MODEL:
-            self.refusals.setdefault(n.raw, Refusal(rule, match, "; ".join(dict.fromkeys(reasons))))
+            reason = "; ".join(dict.fromkeys(reasons))
+            self.refusals.setdefault(n.raw, Refusal(rule, match, reason, advice))
         return None

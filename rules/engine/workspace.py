@@ -12,6 +12,7 @@ from doctor.rules.engine.provenance import UserNode
 from doctor.rules.engine.rule import Match, Rule
 from doctor.rules.errors import LimitError
 from doctor.rules.graph.builder import Builder, detach
+from doctor.rules.graph.primitives import WITHIN, is_primitive
 from doctor.rules.graph.views import PIN, Node, Tensor
 from doctor.rules.options import Options
 from doctor.rules.records import Consequence, Finding, Fix, NodeSketch
@@ -35,6 +36,7 @@ class Workspace:
         self.model, self.graph = model, model.graph
         self.target, self.options = target, options
         self.g = Builder(target, model.opset_imports, keeps_bytes=options.for_tuning)
+        self.g.max_rows = options.max_rows
         self.users = {user.id: user for user in users}
         self.traces: dict[ir.Node, Trace] = {}
         self.originals: dict[ir.Value, str] = {}
@@ -111,10 +113,11 @@ class Workspace:
         self._finish_edit()
         return added
 
-    def insert(self, user: ir.Node | None, origins: tuple[str, ...], fix: Fix) -> list[ir.Node]:
-        """Adds the builder's pending nodes, pinned, before `user` or at the end of the graph."""
-        anchor = user if user is not None else (self.graph[-1] if len(self.graph) else None)
-        added = self._insert(anchor, before=user is not None, pinned=True)
+    def insert(
+        self, anchor: ir.Node | None, origins: tuple[str, ...], fix: Fix, after: bool = False
+    ) -> list[ir.Node]:
+        """Adds the builder's pending nodes, pinned, beside `anchor` or at the end of the graph."""
+        added = self._insert(anchor, before=not after, pinned=True)
         for new in added:
             self.traces[new] = Trace(origins, overhead=True)
         self.fixes.append(replace(fix, nodes=origins, added=tuple(map(_sketch, added))))
@@ -127,6 +130,8 @@ class Workspace:
         while stack:
             node = stack.pop()
             if node.graph is None or any(v.uses() or v.is_graph_output() for v in node.outputs):
+                continue
+            if is_primitive(node, WITHIN):  # it also tells the caller
                 continue
             removed.setdefault(node, _sketch(node))
             graph = node.graph
@@ -148,10 +153,10 @@ class Workspace:
             if pinned:
                 new.doc_string = PIN
         graph = self.graph if anchor is None or anchor.graph is None else anchor.graph
-        if anchor is not None and before:
-            graph.insert_before(anchor, added)
-        else:
+        if anchor is None:
             graph.extend(added)
+        else:
+            (graph.insert_before if before else graph.insert_after)(anchor, added)
         if len(self.graph) > limits.NODES:
             raise LimitError(f"the repaired model would have more than {limits.NODES:,} nodes")
         return list(added)

@@ -14,6 +14,7 @@ from doctor.rules import limits
 from doctor.rules.errors import Declined
 from doctor.rules.graph.folding import Folder, constant_value, is_foldable
 from doctor.rules.graph.inference import Inference
+from doctor.rules.graph.primitives import DOMAIN, SEAM
 from doctor.rules.graph.ranges import Ranges
 from doctor.rules.graph.views import Node, Tensor, inner_nodes, values_read
 from doctor.rules.targets.target import Target
@@ -52,6 +53,10 @@ class Builder:
         """Floats that stand in for a double, and that double."""
         self.shape_arithmetic: dict[ir.Node, str] = {}
         """Nodes that compute a shape, and the operator that the shape is for."""
+        self.has_open_dimensions = False
+        self.max_rows: int | None = None
+        self.counts: Any = None
+        """What `lengths/counts.py` knows, once a length depends on the data."""
 
     @property
     def opset(self) -> int:
@@ -106,6 +111,32 @@ class Builder:
         self.pending.append(node := ir.Node("", op, values, given, outputs=[result]))
         self.own_kernels.add(node)
         return Tensor(result, self)
+
+    def primitive(
+        self, op: str, inputs: Sequence[Any], results: Sequence[tuple[Any, ...]], **attributes: Any
+    ) -> list[Tensor]:
+        """A node of `primitives.py`. Each result is a type, a shape and perhaps a range."""
+        if not self.target.takes_own_kernels:
+            raise Declined("the size of its result depends on the data")
+        values = [None if item is None else self.constant(item).value for item in inputs]
+        while values[-1] is None:
+            values.pop()
+        outputs = []
+        for kind, dims, *bounds in results:
+            outputs.append(ir.Value(type=ir.TensorType(kind), shape=ir.Shape(dims)))
+            self.ranges.declared.update(zip(outputs[-1:], bounds, strict=False))
+        given = [_attribute(name, value) for name, value in attributes.items()]
+        self.pending.append(node := ir.Node(DOMAIN, op, values, given, outputs=outputs))
+        self.own_kernels.add(node)
+        if op != SEAM:
+            self.not_portable["the length of a tensor depends on the data"] = None
+        return [Tensor(value, self) for value in outputs]
+
+    def placeholder(self, op: str, *inputs: Tensor) -> Tensor:
+        """A node that a rule replaces as soon as its inputs have their shapes."""
+        self.pending.append(node := ir.Node(DOMAIN, op, [tensor.value for tensor in inputs]))
+        self.made.add(node)
+        return Tensor(node.outputs[0], self)
 
     def constant(self, item: Any) -> Tensor:
         if isinstance(item, Tensor):

@@ -13,6 +13,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.graph.views import Array, is_static, subgraphs
 
 _PARAMETER_ELEMENTS = 64
@@ -31,6 +32,8 @@ class Inference:
     def infer(self, node: ir.Node) -> None:
         inputs = [value for value in node.inputs if value is not None]
         if subgraphs(node) or any(not isinstance(value.type, ir.TensorType) for value in inputs):
+            return
+        if any(map(is_trimmed, inputs)):  # the node is yet to be moved before the Trim
             return
         carries_sizes = any(v.const_value is None and self.symbolic_value(v) for v in inputs)
         if not all(map(is_static, inputs)) or not self._infer_static(node) or carries_sizes:

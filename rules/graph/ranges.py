@@ -39,6 +39,8 @@ class Ranges:
     def __init__(self, g: Builder) -> None:
         self._g = g
         self._known: dict[ir.Value, Interval] = {}
+        self.declared: dict[ir.Value, Interval] = {}
+        """For the results of doctor's own operators."""
         self.model_tests_for_nan = False
 
     def survey(self, nodes: Iterable[Node]) -> None:
@@ -79,6 +81,8 @@ class Ranges:
         anything = (
             Interval.of_type(kind) if is_whole else Interval(infinite=Risk.INPUT, nan=Risk.INPUT)
         )
+        if tensor.value in self.declared:
+            return self.declared[tensor.value]
         if tensor.is_constant and (is_whole or tensor.is_float):
             is_table = tensor.is_float and tensor.size > _LARGEST_CONSTANT_READ
             return Interval() if is_table else Interval.of_array(tensor.array)
@@ -299,6 +303,8 @@ _RESULTS: dict[str, Callable[[Node], Interval]] = {
     ),
     "Concat": lambda n: union(_operands(n)),
     "Where": lambda n: union(_operands(n)[1:]),
+    "doctor.Trim": lambda n: n.x.range,
+    "doctor.FillUnused": lambda n: union([n.x.range, n[2].range]),
     "OneHot": lambda n: n[2].range,
     **dict.fromkeys(["Pad", "Trilu", "CenterCropPad"], _with_zero),
     **dict.fromkeys(["ScatterElements", "ScatterND"], _scatter),

@@ -318,6 +318,11 @@ class Node:
             not is_static(value) and self.uses_output(index) for index, value in enumerate(outputs)
         ) and all(value is None or is_static(value) for value in self.raw.inputs)
 
+    @property
+    def computes_an_open_shape(self) -> bool:
+        """What --keep-dynamic leaves of such arithmetic is for ONNX alone."""
+        return self.g.has_open_dimensions and self.raw in self.g.shape_arithmetic
+
     def attr(self, name: str, default: Any = None) -> Any:
         if (attribute := self.raw.attributes.get(name)) is None:
             return default

@@ -18,11 +18,16 @@ FORMAT_VERSION = 2
 # What a target without doctor's kernels has to assume. Each ends the sentence "as long as ...".
 SMALL_INTEGERS = "every integer in the model stays between -16,777,216 and 16,777,216"
 FINITE_VALUES = "no value in the model is NaN, infinite or beyond 1e18"
+WINDOWS_FIT = "each Slice at a computed start lies wholly inside its tensor"
 _FOLDER = Path(__file__).parent
 
 LayoutEffect = Literal[
     "spatial", "unary", "broadcast", "comparison", "axis", "transpose", "reshape"
 ]
+
+
+def within_max_rows(most: int) -> str:
+    return f"no result has more than {most:,} rows"
 
 
 @dataclass(frozen=True, kw_only=True)

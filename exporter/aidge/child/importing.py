@@ -1,5 +1,6 @@
 """Aidge's importer, watched so that each node keeps its position in the ONNX graph."""
 
+import copy
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -20,9 +21,10 @@ def load(job: Job) -> Any:
     _waiting.extend((i, job) for i in range(len(model.graph.node)) if i not in job["left_out"])
     for position in reversed(job["left_out"]):
         del model.graph.node[position]
-    for output in list(model.graph.output):
-        if output.name not in job["outputs"]:
-            model.graph.output.remove(output)
+    described = {value.name: value for value in (*model.graph.value_info, *model.graph.output)}
+    outputs = [copy.copy(described[name]) for name in job["outputs"]]
+    del model.graph.output[:]
+    model.graph.output.extend(outputs)
     extensions.give_wide_scalars_an_axis(model.graph)
     graph = convert_onnx_to_aidge(model)
     if _waiting:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 struct Tensor {
     const char *name;
@@ -11,16 +12,22 @@ struct Tensor {
     size_t channels, pixels; // zero unless the C API takes it channels-last
     bool is_state;
     bool is_exact; // a label, a count or a flag, for which close is not good enough
+    bool is_seam;
+    size_t counts;            // one for each axis whose length varies
+    size_t elements_in_a_row; // the product of its other sizes
 };
 
 using Observer = void (*)(const void *data, size_t bytes);
+using AtSeam = void (*)(int seam, void *values);
 
 struct Model {
-    const Tensor *tensors; // the inputs, then the outputs
-    size_t inputs, outputs, layers;
-    void (*run)(void *const *buffers);
-    void (*step)(void *const *buffers); // null without state
-    Observer *observer;                 // null unless the program shows its quantized tensors
+    const Tensor *tensors; // the inputs, then the outputs; each list ends with the seams
+    size_t inputs, outputs, seams, counts, layers;
+    void (*run)(void *const *buffers, int32_t *counts);
+    void (*step)(void *const *buffers, int32_t *counts); // null without state
+    bool (*is_valid)(); // null unless the model has limits
+    Observer *observer; // null unless the program shows its quantized tensors
+    AtSeam *at_seam;    // null without seams
 };
 
 extern const Model bound_model;

@@ -61,7 +61,7 @@ def _is_clamped(indices: Tensor, size: int) -> bool:
 
 @INDEX_OUT_OF_RANGE.detects
 def has_unchecked_indices(n: Node) -> bool | Match:
-    if n[1].is_constant or n.raw in n.g.shape_arithmetic:
+    if n[1].is_constant or n.computes_an_open_shape:
         return False
     if not n.has_kernel and not n.target.has_own_kernel(n.op):
         return False  # its lowering reads no address

@@ -38,7 +38,7 @@ INTEGER_TENSOR = Rule(
 
 @INTEGER_TENSOR.detects
 def has_other_types(n: Node) -> bool:
-    if n.raw in n.g.shape_arithmetic:  # what is left of it under --keep-dynamic is for ONNX alone
+    if n.computes_an_open_shape:
         return False
     if all(t.is_float or (t.is_constant and t != n.x and n.op != "Pow") for t in n.inputs):
         return False

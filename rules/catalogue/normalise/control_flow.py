@@ -49,6 +49,15 @@ def compute_both_branches(n: Node, g: Builder) -> list[Tensor]:
     return [g.Where(n.x.reshape(), a, b) for a, b in results]
 
 
+@BRANCH.treatment("select-later")
+def compute_both_whatever_their_shapes(n: Node, g: Builder) -> list[Tensor]:
+    """Likewise for branches that declare no shapes, or whose results differ in length."""
+    if g.has_open_dimensions:
+        raise Declined("its shapes are not fixed")
+    branches = (g.inline(n.attr(name), []) for name in ("then_branch", "else_branch"))
+    return [g.placeholder("Either", n.x, a, b) for a, b in zip(*branches, strict=True)]
+
+
 LOOP = Rule(
     "loop",
     on="Loop Scan",

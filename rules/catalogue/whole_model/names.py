@@ -68,9 +68,12 @@ class _Names:
         return name
 
 
-def name_everything(space: Workspace, output_names: list[str], keep_spelling: bool) -> None:
+def name_everything(
+    space: Workspace, output_names: list[str], reserved: list[str], keep_spelling: bool
+) -> None:
     graph = space.graph
-    names = _Names([*(value.name or "" for value in graph.inputs), *output_names], keep_spelling)
+    inputs = (value.name or "" for value in graph.inputs)
+    names = _Names([*inputs, *output_names, *reserved], keep_spelling)
     outputs = dict(zip(graph.outputs, output_names, strict=True))
     constants: dict[ir.Value, None] = {}
     for node in graph.all_nodes():

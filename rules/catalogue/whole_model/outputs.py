@@ -6,6 +6,7 @@ from doctor.rules import Rule, Tensor
 from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import InvalidModelError
+from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.records import Fix
 from doctor.rules.rewrites.formulas import computed_zero
 
@@ -36,7 +37,7 @@ def survey(space: Workspace) -> None:
         tensor, name = Tensor(value, space.g), space.originals.get(value, "")
         if (node := tensor.producer) is None:
             space.report(OUTPUT_WITHOUT_NODE, (name,))
-        elif _is_at_risk(space, tensor):
+        elif not is_trimmed(value) and _is_at_risk(space, tensor):
             certain = tensor.consumers or space.target.layout.get(node.op) in ("unary", "broadcast")
             match = Match(f"output {name!r}", None if certain else UNKNOWN)
             space.report(OUTPUT_OVERWRITTEN, space.origins(node.raw), match)

@@ -1,0 +1,135 @@
+// run_model's command line.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "basics.hpp"
+
+namespace {
+
+const size_t MOST_REPEATS = 10000000;
+
+const char USAGE[] =
+    "usage: run_model --input X.bin ... --output Y.bin ... [options]\n"
+    "Files hold raw little-endian tensors in ONNX order and layout: one sample, or many in a row.\n"
+    "An output whose length varies has only its rows in use.\n"
+    "  --input FILE    once for each input, in order\n"
+    "  --output FILE   once for each output, in order\n"
+    "  --counts FILE   write the counts of the outputs that vary, as int32, for each sample\n"
+    "  --repeat N      time N inferences and print JSON; without --input, on zeros\n"
+    "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
+    "  --trace FILE    write the quantized tensors, as export.json lists them, for each sample\n"
+    "  --seams         after the inputs, take values for the seams; after the outputs, give theirs\n"
+    "  --expect FILE   once for each output: compare with it, and exit 1 if they differ\n"
+    "  --tolerance T   for --expect: largest difference over largest value (default 0.001)\n"
+    "  --floor F       once for each output: the least that value counts as (default 0.001)\n"
+    "  --scale FILE    once for each output: in place of that value, a float32 for each element\n";
+
+struct Values {
+    const char **items;
+    size_t count;
+};
+
+struct Options {
+    Values inputs, outputs, expected, floors, scales;
+    size_t repeat;
+    double tolerance;
+    bool stream, seams;
+    const char *trace, *counts;
+};
+
+void print_help()
+{
+    fputs(USAGE, stdout);
+    for (size_t i = 0; i < model.inputs + model.outputs; ++i) {
+        const Tensor &tensor = model.tensors[i];
+        printf("%s %s: %s%zu bytes a sample%s\n", i < model.inputs ? "input" : "output", tensor.name,
+               tensor.counts ? "at most " : "", bytes_of(tensor), tensor.is_seam ? ", with --seams" : "");
+    }
+}
+
+double parse_number(const char *flag, const char *text)
+{
+    char *end;
+    const double value = strtod(text, &end);
+    if (end == text || *end || !(value >= 0))
+        refuse("%s needs a number that is not negative, not '%s'", flag, text);
+    return value;
+}
+
+Options parse_options(int argc, char **argv)
+{
+    auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
+    Options options = {none(), none(), none(), none(), none(), 0, 1e-3, false, false, nullptr, nullptr};
+    for (int i = 1; i < argc; ++i) {
+        const char *flag = argv[i];
+        auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
+        auto value = [&] {
+            if (++i == argc)
+                refuse("%s needs a value", flag);
+            return argv[i];
+        };
+        if (is("--help") || is("-h")) {
+            print_help();
+            exit(0);
+        } else if (is("--input")) {
+            options.inputs.items[options.inputs.count++] = value();
+        } else if (is("--output")) {
+            options.outputs.items[options.outputs.count++] = value();
+        } else if (is("--expect")) {
+            options.expected.items[options.expected.count++] = value();
+        } else if (is("--floor")) {
+            options.floors.items[options.floors.count++] = value();
+        } else if (is("--scale")) {
+            options.scales.items[options.scales.count++] = value();
+        } else if (is("--tolerance")) {
+            options.tolerance = parse_number(flag, value());
+        } else if (is("--repeat")) {
+            const double count = parse_number(flag, value());
+            if (count < 1 || count > MOST_REPEATS || count != floor(count))
+                refuse("--repeat needs a whole number from 1 to %zu", MOST_REPEATS);
+            options.repeat = static_cast<size_t>(count);
+        } else if (is("--stream")) {
+            if (!model.step)
+                refuse("--stream needs a model that was exported with --state");
+            options.stream = true;
+        } else if (is("--counts")) {
+            options.counts = value();
+        } else if (is("--seams")) {
+            if (!model.seams)
+                refuse("--seams needs a model that selects rows, as with NonMaxSuppression");
+            options.seams = true;
+        } else if (is("--trace")) {
+            if (!model.observer)
+                refuse("--trace needs a quantized model with the tuned kernels");
+            options.trace = value();
+        } else {
+            refuse("unknown option '%s'; try --help", flag);
+        }
+    }
+    return options;
+}
+
+bool takes_a_file(const Options &options, const Tensor &tensor)
+{
+    return tensor.is_seam ? options.seams : !(options.stream && tensor.is_state);
+}
+
+// Gives the values to the tensors first..end, in order.
+const char **assign(const Options &options, Values given, const char *flag, size_t first, size_t end,
+                    bool required)
+{
+    const char **assigned = allocate<const char *>(end);
+    if (!given.count && !required)
+        return assigned;
+    size_t wanted = 0;
+    for (size_t i = first; i < end; ++i)
+        if (takes_a_file(options, model.tensors[i]) && wanted++ < given.count)
+            assigned[i] = given.items[wanted - 1];
+    if (wanted != given.count)
+        refuse("expected %zu %s, got %zu; try --help", wanted, flag, given.count);
+    return assigned;
+}
+
+} // namespace

@@ -1,0 +1,67 @@
+"""Which function rewrites which operator."""
+
+from collections.abc import Callable, Sequence
+
+from doctor.rules.graph.views import Node, Tensor
+from doctor.rules.lengths import indexing, rearranging, rowwise, selections
+
+EITHER = "doctor.Either"
+"""Stands for an If until the shapes of its branches are known."""
+_BROADCASTING = """Add Sub Mul Div Pow Mod Max Min Sum Mean PRelu Where And Or Xor Equal Greater
+    GreaterOrEqual Less LessOrEqual BitShift BitwiseAnd BitwiseOr BitwiseXor"""
+_UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip Cos Cosh
+    DequantizeLinear Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN
+    LeakyRelu Log Mish Neg Not QuantizeLinear Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin
+    Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
+_LAYERS = """Conv ConvTranspose QLinearConv MaxPool AveragePool LpPool GlobalMaxPool GlobalLpPool
+    GlobalAveragePool BatchNormalization InstanceNormalization GroupNormalization LRN Resize
+    DepthToSpace SpaceToDepth"""
+_REDUCTIONS = """ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceSumSquare ArgMax ArgMin"""
+
+_FAMILIES: dict[str, Callable[[Node], Tensor | Sequence[Tensor]]] = {
+    "NonZero": selections.non_zero,
+    "Compress": selections.compress,
+    "NonMaxSuppression": selections.non_max_suppression,
+    "Unique": selections.unique,
+    "TopK": selections.top_k,
+    "ConstantOfShape": selections.constant_of_shape,
+    "Range": selections.arithmetic_range,
+    "Shape Size": rearranging.shape,
+    "Transpose": rearranging.transpose,
+    "Squeeze": rearranging.squeeze,
+    "Unsqueeze": rearranging.unsqueeze,
+    "Flatten": rearranging.flatten,
+    "Reshape": rearranging.reshape,
+    "Expand": rearranging.expand,
+    "Tile": rearranging.tile,
+    "Concat": rearranging.concat,
+    "Pad": rearranging.pad,
+    "Slice": indexing.slice_axes,
+    "Split": indexing.split,
+    "Gather": indexing.gather,
+    "GatherElements": indexing.gather_elements,
+    "GatherND": indexing.gather_nd,
+    "ScatterElements ScatterND": indexing.scatter,
+    _BROADCASTING: rowwise.elementwise,
+    _UNARY: rowwise.each_element,
+    _LAYERS: rowwise.each_item,
+    _REDUCTIONS: rowwise.reduce,
+    "LayerNormalization RMSNormalization LpNormalization": rowwise.normalise,
+    "Softmax LogSoftmax Hardmax CumSum CumProd": rowwise.along_an_axis,
+    "MatMul": rowwise.matmul,
+    "Gemm": rowwise.gemm,
+    "OneHot": rowwise.one_hot,
+    "GridSample": rowwise.grid_sample,
+    "RoiAlign": rowwise.roi_align,
+    EITHER: rowwise.either,
+}
+ON_BUFFERS = {op: rewrite for ops, rewrite in _FAMILIES.items() for op in ops.split()}
+
+SIZED_BY = {
+    **dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique", "ConstantOfShape"), slice(0, None)),
+    **dict.fromkeys(("Compress", "TopK", "Reshape", "Expand", "Tile", "Pad", "Split"), slice(1, 2)),
+    "Range": slice(0, 3),
+    "Slice": slice(1, 3),
+}
+"""The inputs whose values decide the size of the result."""

@@ -1,0 +1,179 @@
+"""The operators that give a padded tensor another shape."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from doctor.rules.errors import Declined
+from doctor.rules.graph.views import Node, Operand, Tensor
+from doctor.rules.lengths.counts import Size, counts_of, is_fixed, plain, product
+from doctor.rules.lengths.entries import sizes_in
+from doctor.rules.lengths.padded import Padded, replaced, room_for, trimmed
+from doctor.rules.lengths.rowwise import broadcast
+from doctor.rules.lengths.selections import true_places
+
+
+def shape(n: Node) -> Tensor:
+    x = Padded.of(n.x)
+    if n.op == "Size":
+        return x.counts.tensor(product(x.sizes)).reshape()
+    sizes = x.sizes[n.attr("start", 0) : n.attr("end")]
+    return x.counts.vector(sizes) if sizes else n.g.constant([])
+
+
+def transpose(n: Node) -> Tensor:
+    x = Padded.of(n.x)
+    order = n.attr("perm", range(x.rank)[::-1])
+    return trimmed(x.data.transpose(*order), [x.sizes[axis] for axis in order])
+
+
+def squeeze(n: Node) -> Tensor:
+    x = Padded.of(n.x)
+    if not n.optional(1) and x.varying:
+        raise Declined("it has no axes, so the rank of its result depends on the data")
+    ones = [axis for axis, size in enumerate(x.sizes) if size == 1]
+    gone = {axis % x.rank for axis in n[1].ints} if n.optional(1) else set(ones)
+    return _reshaped(x, [size for axis, size in enumerate(x.sizes) if axis not in gone])
+
+
+def unsqueeze(n: Node) -> Tensor:
+    x = Padded.of(n.x)
+    sizes = list(x.sizes)
+    for axis in sorted(axis % (x.rank + n[1].size) for axis in n[1].ints):
+        sizes.insert(axis, 1)
+    return _reshaped(x, sizes)
+
+
+def flatten(n: Node) -> Tensor:
+    x, axis = Padded.of(n.x), n.attr("axis", 1)
+    return _reshaped(x, [product(x.sizes[:axis]), product(x.sizes[axis:])])
+
+
+def reshape(n: Node) -> Tensor:
+    x, sizes = Padded.of(n.x), sizes_in(n[1])
+    counts = x.counts
+    if not n.attr("allowzero"):
+        sizes = [x.sizes[axis] if size == 0 else size for axis, size in enumerate(sizes)]
+    if any(not is_fixed(size) and counts.bounds(size).low < 0 for size in sizes):
+        raise Declined("its new shape is an input", "give that input its value with --const")
+    if -1 in sizes:
+        rest = product([size for size in sizes if size != -1])
+        sizes[sizes.index(-1)] = counts.quotient(product(x.sizes), rest)
+    return _reshaped(
+        x, [counts.least(size, x.data.size) if x.data.size else size for size in sizes]
+    )
+
+
+def _reshaped(x: Padded, sizes: Sequence[Size]) -> Tensor:
+    g, room = x.data.g, room_for(x.data.g, sizes)
+    if not x.data.size or 0 in room:
+        return trimmed(x.fitted(room), sizes)
+    if [size for size in x.sizes if size != 1] == [size for size in sizes if size != 1]:
+        return trimmed(x.data.reshape(*room), sizes)
+    before, after = _leading_fixed(x.sizes), _leading_fixed(sizes)
+    outer = before if before == after else 1
+    flat = _flattened(x, outer)
+    if _is_dense(sizes, outer):
+        flat = Padded(flat, flat.shape).fitted([outer, math.prod(room) // outer])
+        return trimmed(flat.reshape(*room), sizes)
+    places = g.constant([0])
+    for axis, size in enumerate(room):
+        stride = x.counts.tensor(product(sizes[axis + 1 :]))
+        places = places + (stride * np.arange(size)).along(axis, len(room))
+    dense = flat if outer == 1 else _flattened(x, 1)
+    return trimmed(g.Gather(dense.reshape(-1), places), sizes)
+
+
+def _leading_fixed(sizes: Sequence[Size]) -> int:
+    """The product of the sizes before the first that varies, or 1 if none does."""
+    first = next((axis for axis, size in enumerate(sizes) if not is_fixed(size)), 0)
+    return int(product(sizes[:first]))
+
+
+def _is_dense(sizes: Sequence[Size], outer: int) -> bool:
+    """Whether a buffer, seen as `outer` rows, has no gaps between the elements of a row."""
+    return sum(not is_fixed(size) for size in sizes) <= 1 and _leading_fixed(sizes) == outer
+
+
+def _flattened(x: Padded, outer: int) -> Tensor:
+    """As `outer` rows, each of which starts with its elements in use."""
+    if _is_dense(x.sizes, outer):
+        return x.data.reshape(outer, -1)
+    g = x.data.g
+    in_use = Padded(g.constant(np.ones(x.data.shape, bool)), x.sizes).filled(False)
+    places, _ = true_places(in_use.reshape(outer, -1).take([0], 0).reshape(-1))
+    return g.Gather(x.data.reshape(outer, -1), places.reshape(-1), axis=1)
+
+
+def expand(n: Node) -> Tensor:
+    wanted = list(map(counts_of(n.g).as_length, sizes_in(n[1])))
+    (data,), sizes = broadcast([Padded.of(n.x)], wanted)
+    return trimmed(data.expand(room_for(n.g, sizes)), sizes)
+
+
+def tile(n: Node) -> Tensor:
+    x = Padded.of(n.x)
+    repeats = list(map(x.counts.as_length, sizes_in(n[1])))
+    spread = [size for pair in zip(repeats, x.sizes, strict=True) for size in pair]
+    once = x.data.reshape(*(size for dim in x.data.shape for size in (1, dim)))
+    copies = Padded(once.expand(room_for(n.g, spread)), tuple(spread))
+    return _reshaped(copies, [plain(a * b) for a, b in zip(repeats, x.sizes, strict=True)])
+
+
+def concat(n: Node) -> Tensor:
+    return _joined(list(map(Padded.of, n.inputs)), n.axis(0)).trimmed()
+
+
+def _joined(parts: Sequence[Padded], axis: int) -> Padded:
+    g, counts = parts[0].data.g, parts[0].counts
+    parts = [part for part in parts if part.sizes[axis] != 0] or parts[:1]
+    across = zip(*(part.sizes for part in parts), strict=True)
+    others = [next(filter(is_fixed, sizes), sizes[0]) for sizes in across]
+    lengths = [part.sizes[axis] for part in parts]
+    sizes = replaced(others, axis, plain(sum(lengths)))
+    room = room_for(g, sizes)
+    rooms = [part.data.dim(axis) for part in parts]
+    pieces = [part.fitted(replaced(room, axis, part.data.dim(axis))) for part in parts]
+    data = g.concat(pieces, axis)
+    if all(map(is_fixed, lengths[:-1])) or not data.size:
+        return Padded(data, sizes)
+
+    def in_use() -> Sequence[Tensor]:
+        rows = (
+            Padded(g.constant(np.ones(k, bool)), (n,)) for k, n in zip(rooms, lengths, strict=True)
+        )
+        return true_places(g.concat([each.filled(False) for each in rows], 0))
+
+    places, count = counts.shared(("Concat", *lengths, *rooms), in_use)
+    if not is_fixed(sizes[axis]):
+        counts.holding(sizes[axis], count)
+    return Padded(g.Gather(data, places.reshape(-1), axis=axis), sizes)
+
+
+def pad(n: Node) -> Tensor:
+    x, amounts = Padded.of(n.x), sizes_in(n[1])
+    axes = [axis % x.rank for axis in n[3].ints] if n.optional(3) else range(x.rank)
+    pairs = zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True)
+    changed = {axis: (before, after) for axis, before, after in pairs if before != 0 or after != 0}
+    if all(map(is_fixed, amounts)) and not changed.keys() & set(x.varying):
+        (data,) = n.g.like(n, x.data, amounts)
+        return trimmed(data, [data.dim(a) if a in changed else x.sizes[a] for a in range(x.rank)])
+    if n.attr("mode", "constant") != "constant":
+        raise Declined("it repeats cells along an axis whose length depends on the data")
+    for axis, (before, after) in changed.items():
+        x = _padded_along(x, axis, before, after, n.optional(2) or 0)
+    return x.trimmed()
+
+
+def _padded_along(x: Padded, axis: int, before: Size, after: Size, value: Operand) -> Padded:
+    g, counts = x.data.g, x.counts
+    if counts.bounds(before).low < 0:
+        raise Declined("it may crop the start of an axis whose length depends on the data")
+    length = counts.as_length(before + x.sizes[axis] + after)
+    if before != 0:
+        sizes = replaced(x.sizes, axis, counts.as_length(before))
+        start = Padded(x.fitted(room_for(g, sizes)), sizes).with_size(axis, 0)
+        x = _joined([Padded(start.filled(value, [axis]), sizes), x], axis)
+    sizes = replaced(x.sizes, axis, length)
+    return Padded(Padded(x.fitted(room_for(g, sizes)), x.sizes).filled(value, [axis]), sizes)

@@ -1,0 +1,37 @@
+"""fixed.onnx against the original, for every number of rows."""
+
+import numpy as np
+import onnx
+import pytest
+
+from doctor.rules.graph.notation import build_example
+from doctor.verification.runtime import RuntimeRefused, Session
+from tests.rules import harness
+from tests.rules.lengths.forms import FORMS, START
+
+
+def _samples():
+    random = np.random.default_rng(0)
+    for rows in [*range(7)] * 2:
+        scores = random.uniform(0.1, 1, 6) * np.where(random.permutation(6) < rows, 1, -1)
+        yield {"x": random.standard_normal((6, 4)), "s": scores}
+
+
+@pytest.mark.parametrize("for_tuning", [False, True])
+@pytest.mark.parametrize("name", FORMS)
+def test_form_gives_the_same_rows(name, for_tuning):
+    model = build_example(START + FORMS[name])
+    result = harness.repaired(model, for_tuning=for_tuning)
+    assert not result.blockers
+    fixed = harness.proto(result)
+    onnx.checker.check_model(fixed)
+    original, rewritten, compared = Session(model), Session(fixed), 0
+    for feeds in _samples():
+        try:
+            expected = original.run(feeds)
+        except RuntimeRefused:
+            continue
+        compared += 1
+        for right, actual in zip(expected, rewritten.run(feeds), strict=True):
+            np.testing.assert_allclose(actual, right, rtol=1e-4, atol=1e-5, strict=True)
+    assert compared >= 8
