@@ -15,6 +15,8 @@ class ExportSettings:
     channels_last: bool = False  # the C API takes rank 4 inputs as NHWC; run_model stays NCHW
     state: Mapping[str, str] = field(default_factory=dict)  # input name -> the output that feeds it
     limits: Sequence[str] = ()  # for the header: what a valid result needs
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by index, for a tensor
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column
     recipe: str = "plain"  # or "field", under Aidge 0.9
     board: str = "host"  # what a bare `make` builds for
     timeout: float = 600

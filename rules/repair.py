@@ -21,6 +21,7 @@ from doctor.rules.catalogue.whole_model import (
     outputs,
     seams,
     suspects,
+    text,
     varying_outputs,
 )
 from doctor.rules.catalogue.whole_model.varying_outputs import OutputNames
@@ -110,6 +111,7 @@ def _normalise(
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     space.g.has_open_dimensions = bool(still_open)
     dead_nodes.remove(space)
+    text.as_indices(space)
     chains = computed_shapes.find(space)
     sweeper = Sweeper(
         space, all_rules(options.rules), plan, is_spared if options.for_tuning else None

@@ -1,5 +1,6 @@
 """What a repair gives back: the model, the ledger, and the way back to the user's nodes."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,8 @@ class Repair:
         name_everything(self._space, names.computed, names.given, keep_spelling)
         wrap(self._space, names)
         define_primitives(self._space.model)
+        for name, words in {**self.keys, **self.labels}.items():
+            self._space.model.metadata_props[f"labels of {name}"] = json.dumps(words)
         imports = self._space.model.opset_imports
         for domain in set(imports) - {"", *(node.domain for node in self._space.graph)}:
             del imports[domain]
@@ -73,6 +76,16 @@ class Repair:
     def not_portable(self) -> list[str]:
         """Why an unmodified Aidge could not export the model."""
         return list(self._space.not_portable)
+
+    @property
+    def labels(self) -> dict[str, list[str]]:
+        """For each input or output that was text, the words that its indices stand for."""
+        return self._space.labels
+
+    @property
+    def keys(self) -> dict[str, list[str]]:
+        """For each that was a dictionary, the key of each column."""
+        return self._space.keys
 
     @property
     def conditions(self) -> list[str]:

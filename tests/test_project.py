@@ -32,6 +32,7 @@ LAYERS = {
         "options",
         "engine",
         "lengths rewrites",
+        "classical",
         "catalogue integer_forms",
         "registry result tuned_forms",
         "repair",

@@ -145,7 +145,7 @@ class Workbench:
     def _verifier_for(self, fixed: Repair) -> Verifier | NoReference:
         if self._verifier is None:
             log.info("running the original model")
-            model, notes = reference_model(self.source.proto, self.request.options)
+            model, notes = reference_model(self.source.proto, self.request.options, fixed.labels)
             tolerance, why = default_tolerance(model, fixed.quantized)
             self.notes += [*notes, why] if why and not self.request.tolerance else notes
             file = self.source.binary_file() if model is self.source.proto else None
@@ -219,8 +219,13 @@ class Workbench:
             trial.gap = f"no C++ was made, as Aidge cannot be used ({problem}); see --aidge-python"
             return
         settings = self.export_settings(trial.repair.own_kernels)
-        limits = trial.repair.conditions
-        settings = replace(settings, log_path=trial.folder / AIDGE_LOG, limits=limits)
+        settings = replace(
+            settings,
+            log_path=trial.folder / AIDGE_LOG,
+            limits=trial.repair.conditions,
+            labels=trial.repair.labels,
+            keys=trial.repair.keys,
+        )
         try:
             trial.export = self._exported(self.aidge, trial, settings)
         except ExportFailed as error:

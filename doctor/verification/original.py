@@ -1,21 +1,30 @@
 """The model that says what the right answers are: the user's own, changed as little as can be."""
 
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
 import onnx
 from onnx import TensorProto, helper
 
+from doctor.rules.graph.maps import with_dense_inputs
 from doctor.rules.graph.protos import reads
 from doctor.rules.options import Options
 from doctor.verification.tensors import element_types
+from doctor.verification.words import with_indices
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 
 
-def reference_model(model: onnx.ModelProto, options: Options) -> tuple[onnx.ModelProto, list[str]]:
-    """The model itself or a changed copy, and notes that say how it was changed."""
+def reference_model(
+    model: onnx.ModelProto, options: Options, labels: Mapping[str, Sequence[str]] | None = None
+) -> tuple[onnx.ModelProto, list[str]]:
+    """The model itself or a changed copy, and notes that say how it was changed.
+
+    `labels` has the words for each input or output that the program has as an index.
+    """
+    model, _ = with_dense_inputs(model)
     float_pads, notes = _float_pads(model), []
-    if not float_pads and not options.outputs:
+    if not float_pads and not options.outputs and not labels:
         return model, []
     copy = deepcopy(model)
     if float_pads:
@@ -26,6 +35,7 @@ def reference_model(model: onnx.ModelProto, options: Options) -> tuple[onnx.Mode
         )
     if options.outputs:
         _cut(copy.graph, options.outputs)
+    with_indices(copy, labels or {})
     return copy, notes
 
 

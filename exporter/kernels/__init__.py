@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.kernels import (
+    classical,
     elementwise,
     grid_sample,
     indexing,
@@ -26,6 +27,7 @@ _KERNELS = {
         ("reductions.hpp", reductions),
         ("indexing.hpp", indexing),
         ("selections.hpp", selections),
+        ("classical.hpp", classical),
         ("grid_sample.hpp", grid_sample),
         ("windows.hpp", windows),
         ("recurrent.hpp", recurrent),

@@ -92,6 +92,8 @@ def write_project(
         "seams": seams,
         "tensors": [*inputs, *seams, *outputs, *seams],
         "has_limits": source.has_limits,
+        "labels": settings.labels,
+        "keys": settings.keys,
         "limits": settings.limits,
         "has_state": bool(settings.state),
         "forward": result,

@@ -5,9 +5,10 @@ On a node, the first rule that matches is applied. Within a file that is the ord
 
 ORDER = {
     "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
-    "seams suspects layout.rule",
+    "text seams suspects layout.rule",
     "normalise": "constants casts opsets control_flow lengths sequences vendor_operators "
-    "sklearn_linear sklearn_trees quantized block_weights attention",
+    "sklearn_linear sklearn_categories sklearn_svm sklearn_trees "
+    "quantized block_weights attention",
     "shapes": "computed_shapes constants known_counts doubles",
     "fuse": "cleanups transposes fusions",
     "lower": (

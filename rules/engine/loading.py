@@ -1,7 +1,6 @@
 """Turns the user's ModelProto into a workspace: checked, sorted, flat and without stale shapes."""
 
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from pathlib import Path
 
 import onnx
@@ -12,6 +11,7 @@ from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.engine.workspace import Trace, Workspace
 from doctor.rules.errors import InvalidModelError, LimitError, unknown_name
 from doctor.rules.graph.folding import constant_value
+from doctor.rules.graph.maps import with_dense_inputs, without_zip_types
 from doctor.rules.graph.protos import nodes_within, subgraphs_of
 from doctor.rules.options import Options
 from doctor.rules.targets.target import Target
@@ -27,7 +27,11 @@ def open_workspace(
     """The graph as given, cut at `--outputs`. The steps below make it ready for a sweep."""
     _check_size(proto)
     users = user_nodes(proto.graph)
+    proto, keys = with_dense_inputs(proto)
     space = Workspace(_deserialise(proto, base_dir), users, target, options)
+    space.keys = {name: listed for name, listed in keys.items() if listed}
+    for name in keys:
+        space.notes[f"The input {name!r} is now a row of values, in the order of its keys."] = None
     for node, user in zip(space.graph, users, strict=True):
         node.metadata_props.clear()
         space.traces[node] = Trace((user.id,), as_given=True)
@@ -77,7 +81,7 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
     if missing := [v.name for v in proto.graph.output if v.name not in defined or not v.name]:
         raise InvalidModelError(f"nothing makes the output {missing[0]!r}")
     try:
-        model = ir.serde.deserialize_model(_without_map_types(proto))
+        model = ir.serde.deserialize_model(without_zip_types(proto))
     except (ir.serde.SerdeError, ValueError) as error:
         cause: BaseException = error
         while cause.__cause__:
@@ -86,17 +90,6 @@ def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:
     if base_dir is not None:
         ir.external_data.set_base_dir(model.graph, base_dir)
     return model
-
-
-def _without_map_types(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """onnx-ir cannot read the type that ZipMap returns."""
-    if not any(node.op_type == "ZipMap" for node in proto.graph.node):
-        return proto
-    copy = deepcopy(proto)
-    for value in (*copy.graph.output, *copy.graph.value_info):
-        if value.type.sequence_type.elem_type.HasField("map_type"):
-            value.ClearField("type")
-    return copy
 
 
 def _cut(graph: ir.Graph, names: tuple[str, ...]) -> None:

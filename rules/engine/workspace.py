@@ -50,6 +50,10 @@ class Workspace:
         """The size of the original's weights."""
         self.declared_shapes: dict[ir.Value, ir.Shape] = {}
         """The inputs' shapes as the model gave them."""
+        self.labels: dict[str, list[str]] = {}
+        """For each input or output that was text, the words that its indices stand for."""
+        self.keys: dict[str, list[str]] = {}
+        """For each that was a dictionary, the key of each column."""
         self._serial = 0
 
     def is_on(self, rule: Rule) -> bool:

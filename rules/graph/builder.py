@@ -14,7 +14,7 @@ from doctor.rules import limits
 from doctor.rules.errors import Declined
 from doctor.rules.graph.folding import Folder, constant_value, is_foldable
 from doctor.rules.graph.inference import Inference
-from doctor.rules.graph.primitives import DOMAIN, SEAM
+from doctor.rules.graph.primitives import DOMAIN, REASONS, SEAM
 from doctor.rules.graph.ranges import Ranges
 from doctor.rules.graph.views import Node, Tensor, inner_nodes, values_read
 from doctor.rules.targets.target import Target
@@ -117,7 +117,7 @@ class Builder:
     ) -> list[Tensor]:
         """A node of `primitives.py`. Each result is a type, a shape and perhaps a range."""
         if not self.target.takes_own_kernels:
-            raise Declined("the size of its result depends on the data")
+            raise Declined("it needs a kernel of doctor's, and the target takes none")
         values = [None if item is None else self.constant(item).value for item in inputs]
         while values[-1] is None:
             values.pop()
@@ -128,8 +128,8 @@ class Builder:
         given = [_attribute(name, value) for name, value in attributes.items()]
         self.pending.append(node := ir.Node(DOMAIN, op, values, given, outputs=outputs))
         self.own_kernels.add(node)
-        if op != SEAM:
-            self.not_portable["the length of a tensor depends on the data"] = None
+        if op != SEAM:  # the selection after it has a reason of its own
+            self.not_portable[REASONS.get(op, "the length of a tensor depends on the data")] = None
         return [Tensor(value, self) for value in outputs]
 
     def placeholder(self, op: str, *inputs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""doctor's own operators, for tensors whose length depends on the data.
+"""doctor's own operators: for tensors whose length depends on the data, and for classical models.
 
 fixed.onnx defines each as a function, so any runtime can run it. The exporter has a kernel for it.
 """
@@ -9,6 +9,11 @@ import onnx_ir as ir
 
 DOMAIN = "doctor"
 TRIM, SEAM, WITHIN = "Trim", "Seam", "Within"
+REASONS = {
+    "WalkTrees": "its trees are walked by a kernel that doctor adds to Aidge",
+    "CouplePairs": "its probabilities come from a kernel that doctor adds to Aidge",
+}
+"""Why an unmodified Aidge cannot export a model with one of those that are not for lengths."""
 
 _DEFINITIONS = {
     # The rows in use. In a finished graph it makes only outputs.
@@ -51,6 +56,80 @@ _DEFINITIONS = {
         firsts, count = doctor.PadRows<room: ints = @room>(a)
         inverse, rows_again = doctor.PadRows<room: ints = @room>(b)
         repeats, count_again = doctor.PadRows<room: ints = @room>(c) }""",
+    # See `exporter/kernels/classical.hpp` for the table.
+    "WalkTrees": """(x, roots, splits) => (leaves) {
+        zero = Constant<value_int = 0>()
+        one = Constant<value_ints = [1]>()
+        rows = Shape<end = 1>(x)
+        shape = Concat<axis = 0>(rows, one)
+        starts = Expand(roots, shape)
+        a, limits, b, c = Split<axis = 1, num_outputs = 4>(splits)
+        columns = Cast<to = 7>(a)
+        if_within = Cast<to = 7>(b)
+        otherwise = Cast<to = 7>(c)
+        go = Equal(zero, zero)
+        ends = Loop(, go, starts) <body = step (int64 i, bool c0, int64[r, t] nodes) =>
+            (bool more, int64[r, t] next) {
+            is_leaf = Less(nodes, zero)
+            places = Max(nodes, zero)
+            column = doctor.LookUp(columns, places)
+            limit = doctor.LookUp(limits, places)
+            yes = doctor.LookUp(if_within, places)
+            no = doctor.LookUp(otherwise, places)
+            value = GatherElements<axis = 1>(x, column)
+            is_within = LessOrEqual(value, limit)
+            child = Where(is_within, yes, no)
+            next = Where(is_leaf, nodes, child)
+            highest = ReduceMax<keepdims = 0>(next)
+            more = GreaterOrEqual(highest, zero) }>
+        leaves = BitwiseNot(ends) }""",
+    "LookUp": """(column, places) => (y) {
+        last = Constant<value_ints = [-1]>()
+        found = Gather(column, places)
+        y = Squeeze(found, last) }""",
+    # For each matrix Q, the probabilities p that make p'Qp least, as far as libsvm looks.
+    "CouplePairs": """(q) => (y) {
+        sweeps = Constant<value_int = 100>()
+        one = Constant<value_float = 1.0>()
+        slack = Constant<value_float = 0.005>()
+        last = Constant<value_ints = [-1]>()
+        off_on = Constant<value_floats = [0.0, 1.0]>()
+        shape = Shape<end = 2>(q)
+        classes = Gather(shape, last)
+        steps = Squeeze(classes)
+        count = Cast<to = 1>(classes)
+        share = Reciprocal(count)
+        close_enough = Mul(slack, share)
+        even = Expand(share, shape)
+        diagonal = Einsum<equation = "rii->ri">(q)
+        go = Equal(one, one)
+        y = Loop(sweeps, go, even) <body = sweep (int64 s, bool c0, float[r, k] start) =>
+            (bool more, float[r, k] end) {
+            gaps = doctor.Gaps(q, start)
+            sizes = Abs(gaps)
+            widest = ReduceMax(sizes, last)
+            is_far = GreaterOrEqual(widest, close_enough)
+            moves = Cast<to = 1>(is_far)
+            any = ReduceMax<keepdims = 0>(moves)
+            more = Cast<to = 9>(any)
+            end = Loop(steps, go, start) <body = step (int64 i, bool c1, float[r, k] p) =>
+                (bool c2, float[r, k] next) {
+                c2 = Identity(c1)
+                at = Reshape(i, last)
+                only = OneHot(at, classes, off_on)
+                gap = doctor.Gaps(q, p)
+                each = Div(gap, diagonal)
+                chosen = Mul(only, moves)
+                change = Mul(each, chosen)
+                moved = Add(p, change)
+                total = ReduceSum(moved, last)
+                next = Div(moved, total) }> }> }""",
+    "Gaps": """(q, p) => (y) {
+        last = Constant<value_ints = [-1]>()
+        slopes = Einsum<equation = "rij,rj->ri">(q, p)
+        terms = Mul(p, slopes)
+        value = ReduceSum(terms, last)
+        y = Sub(value, slopes) }""",
     # Only the definitions above use it. `count` may be more than there is room for.
     "PadRows": """<room> (x) => (y, count) {
         zero = Constant<value_ints = [0]>()
@@ -81,4 +160,4 @@ def define_primitives(model: ir.Model) -> None:
         function = ir.serde.deserialize_function(onnx.parser.parse_function(text))
         model.functions[function.identifier()] = function
         model.opset_imports[DOMAIN] = 1
-        waiting += [node.op_type for node in function if node.domain == DOMAIN]
+        waiting += [node.op_type for node in function.all_nodes() if node.domain == DOMAIN]

@@ -80,3 +80,9 @@ def is_positive(x: Tensor) -> Tensor:
 def around(x: Tensor, axis: int) -> Tensor:
     """The tensor with three axes: all before this one, this one, and all after it."""
     return x.reshape(math.prod(x.shape[:axis]), x.dim(axis), -1)
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Between the rows of two matrices. A form with a matrix product would cancel digits."""
+    apart = a.reshape(a.dim(0), 1, -1) - b.with_rank(3)
+    return (apart * apart).reduce("Sum", [2], keepdims=False)

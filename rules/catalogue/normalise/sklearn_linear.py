@@ -1,9 +1,17 @@
 """scikit-learn's linear models and preprocessing, from the ai.onnx.ml domain."""
 
 import numpy as np
-import onnx_ir as ir
 
-from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.classical.scores import (
+    best_of,
+    both_classes,
+    label_at,
+    numbers,
+    place_above,
+    rows_of,
+    transformed,
+)
 from doctor.rules.engine.rule import in_domain
 from doctor.rules.rewrites.formulas import one_if_zero
 
@@ -12,7 +20,7 @@ CLASSICAL_MODEL = Rule(
     on=in_domain(
         "ai.onnx.ml",
         """LinearClassifier LinearRegressor Scaler Normalizer Binarizer ArrayFeatureExtractor
-        FeatureVectorizer OneHotEncoder ZipMap""",
+        FeatureVectorizer Imputer ZipMap""",
     ),
     summary="The model uses scikit-learn's linear or preprocessing operators",
     why="""Aidge has none of the ai.onnx.ml domain. ZipMap's list of dictionaries has no C++ form,
@@ -25,40 +33,35 @@ CLASSICAL_MODEL = Rule(
         """float[5,3] x ->
             y = ai.onnx.ml.LinearRegressor<coefficients=[1.0,-1.0,0.5], intercepts=[2.0]>(x)""",
     ],
-    symptom=r"\[(Linear\w+|Scaler|Normalizer|Binarizer|ZipMap|\w+(Extractor|Vectorizer))\]",
+    symptom=r"\[(Linear\w+|Scaler|Normalizer|Binarizer|Imputer|ZipMap|\w+(Extractor|Vectorizer))\]",
 )
 
 
 @CLASSICAL_MODEL.treatment("tensors", exact=False)
-def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
+def as_tensor_arithmetic(n: Node, g: Builder) -> Tensor | list[Tensor]:
     """Writes it with standard operators."""
     x = n.x.to_float()
     match n.kind:
         case "ZipMap":
             g.note("ZipMap's output is now the tensor of scores, in the order of the classes.")
-            return x
+            return x.with_rank(2)
         case "Scaler":
             return (x - _floats(n, "offset", 0)) * _floats(n, "scale", 1)
         case "Binarizer":
-            return x > n.attr("threshold", 0.0)
+            return (x > n.attr("threshold", 0.0)).as_whole(n.x.type)
         case "Normalizer":
             kind = {"MAX": "Max", "L1": "L1", "L2": "L2"}[n.attr("norm", "MAX")]
-            norm = x.reduce(kind, [-1])
-            return x / one_if_zero(norm)
+            return x / one_if_zero(x.reduce(kind, [-1]))
+        case "Imputer":
+            return _imputed(n)
         case "ArrayFeatureExtractor":
             return g.Gather(n.x.with_rank(2), n[1].reshape(-1), axis=-1)
         case "FeatureVectorizer":
-            return g.concat([part.to_float().with_rank(2) for part in n.inputs], 1)
-        case "OneHotEncoder":
-            if not n.attr("cats_int64s"):
-                raise Declined("its categories are text")
-            whole = n.x.cast(ir.DataType.INT64).reshape(*x.shape, 1)
-            return g.Equal(whole, n.attr("cats_int64s")).to_float()
-        case "LinearRegressor" | "LinearClassifier":
-            x = x.with_rank(2)
-            weights = _floats(n, "coefficients", 0).reshape(-1, x.dim(1))
-            scores = g.Gemm(x, weights, _floats(n, "intercepts", 0), transB=1)
-            return transformed(n, scores) if n.kind == "LinearRegressor" else _classify(n, scores)
+            return g.concat(list(map(_with_width, n.inputs, n.attr("inputdimensions"))), 1)
+        case "LinearRegressor":
+            return transformed(_linear(n), n.attr("post_transform", "NONE"))
+        case "LinearClassifier":
+            return _classify(n, _linear(n), n.attr("post_transform", "NONE"))
     raise n.unhandled()
 
 
@@ -66,35 +69,32 @@ def _floats(n: Node, name: str, default: float) -> np.ndarray:
     return np.asarray(n.attr(name) or [default], np.float32)
 
 
-def _classify(n: Node, scores: Tensor) -> list[Tensor | None]:
+def _imputed(n: Node) -> Tensor:
+    kind = "float" if n.x.is_float else "int64"
+    values = np.asarray(n.attr(f"imputed_value_{kind}s"), n.x.type.numpy())
+    features = n.x.shape[min(n.x.rank - 1, 1)]
+    values = np.resize(values, n.x.shape[-1:]) if values.size == features else values[:1]
+    replaced = n.attr(f"replaced_value_{kind}", 0)
+    is_missing = n.g.IsNaN(n.x) if np.isnan(replaced) else n.x.compare("Equal", replaced)
+    return n.g.constant(values).where(is_missing, n.x)
+
+
+def _with_width(x: Tensor, width: int) -> Tensor:
+    """Cut, or filled with zeros."""
+    rows = x.to_float().with_rank(2)
+    rows = rows.reshape(rows.dim(0), -1)
+    if width <= rows.dim(1):
+        return rows.take(range(width), 1)
+    return x.g.Pad(rows, [0, 0, 0, width - rows.dim(1)])
+
+
+def _linear(n: Node) -> Tensor:
+    x = rows_of(n)
+    weights, intercepts = numbers(n, "coefficients").reshape(-1, x.dim(1)), numbers(n, "intercepts")
+    return n.g.Gemm(x, weights, intercepts if intercepts.size == len(weights) else None, transB=1)
+
+
+def _classify(n: Node, scores: Tensor, how: str) -> list[Tensor]:
     if scores.dim(1) > 1:
-        return [label(n, scores), transformed(n, scores)]
-    both = n.g.concat([-scores, scores], 1)
-    if n.attr("post_transform", "NONE") == "NONE":
-        return [label(n, both), n.g.concat([1 - scores, scores], 1)]
-    return [label(n, both), transformed(n, both)]
-
-
-def label(n: Node, scores: Tensor) -> Tensor | None:
-    """The class with the best score, if anything asks for it."""
-    if not n.uses_output(0):
-        return None
-    labels = n.attr("classlabels_ints") or n.attr("classlabels_int64s")
-    if not labels:
-        scores_name = n.raw.outputs[1].name
-        raise Declined(
-            f"its labels are text; ask for the scores alone with --outputs {scores_name}"
-        )
-    best = n.g.ArgMax(scores, axis=1, keepdims=0)
-    return best if labels == list(range(len(labels))) else n.g.Gather(labels, best)
-
-
-def transformed(n: Node, scores: Tensor) -> Tensor:
-    match n.attr("post_transform", "NONE"):
-        case "NONE":
-            return scores
-        case "LOGISTIC":
-            return n.g.Sigmoid(scores)
-        case "SOFTMAX":
-            return n.g.Softmax(scores, axis=1)
-    raise Declined(f"its post_transform is {n.attr('post_transform')}")
+        return [label_at(n, best_of(scores)), transformed(scores, how)]
+    return [label_at(n, place_above(scores, 0)), both_classes(scores, how, is_probability=True)]

@@ -1,33 +1,31 @@
-"""Decision trees without branches: test every split, then find the leaf whose path all passed."""
+"""Forests and boosted trees, from scikit-learn, XGBoost, LightGBM and CatBoost."""
 
-from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
-from doctor.rules.catalogue.normalise.sklearn_linear import label, transformed
+from doctor.rules.classical.forest import Forest, read_forest
+from doctor.rules.classical.scores import (
+    best_of,
+    both_classes,
+    classes_of,
+    label_at,
+    numbers,
+    place_above,
+    rows_of,
+    transformed,
+)
+from doctor.rules.classical.tables import sum_by_tables
+from doctor.rules.classical.walking import extreme_by_walking, sum_by_walking
 from doctor.rules.engine.rule import in_domain
-from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.views import Array
-from doctor.rules.rewrites.votes import count_votes
 
-_ML = "ai.onnx.ml"
-_Key = tuple[int, int]
-_Test = tuple[str, bool]
-"""A comparison, and the result of it that takes the true branch."""
-_TESTS: dict[str, tuple[_Test, _Test]] = {
-    "BRANCH_LEQ": (("LessOrEqual", True), ("Greater", False)),
-    "BRANCH_LT": (("Less", True), ("GreaterOrEqual", False)),
-    "BRANCH_GTE": (("GreaterOrEqual", True), ("Less", False)),
-    "BRANCH_GT": (("Greater", True), ("LessOrEqual", False)),
-    "BRANCH_EQ": (("Equal", True), ("Differs", False)),
-    "BRANCH_NEQ": (("Equal", False), ("Equal", False)),
-}
-"""No comparison holds for NaN. The first sends a missing value down the false branch, if the mode
-allows; the second, down the true one."""
-
-_MODES = [f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
+_Sum = Callable[[Forest, Tensor, bool], Tensor]
+"""Its flag asks for ONNX Runtime's order of summing, which decides a tied vote."""
+_MOST_SPLITS_IN_TABLES = 10_000
+_AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 _EXAMPLE_TREES = """nodes_treeids=[0,0,0,0,0,1,1,1], nodes_nodeids=[0,1,2,3,4,0,1,2],
     nodes_featureids=[0,1,0,0,0,2,0,0], nodes_values=[0.1,-0.2,0.0,0.0,0.0,0.3,0.0,0.0],
@@ -36,7 +34,7 @@ _EXAMPLE_TREES = """nodes_treeids=[0,0,0,0,0,1,1,1], nodes_nodeids=[0,1,2,3,4,0,
 
 TREE_ENSEMBLE = Rule(
     "tree-ensemble",
-    on=in_domain(_ML, "TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble"),
+    on=in_domain("ai.onnx.ml", "TreeEnsembleClassifier TreeEnsembleRegressor TreeEnsemble"),
     summary="The model is a forest or a boosted ensemble of decision trees",
     why="Aidge has no operator for trees.",
     example=[
@@ -55,147 +53,95 @@ TREE_ENSEMBLE = Rule(
 )
 
 
-@TREE_ENSEMBLE.treatment("older-form", on=in_domain(_ML, "TreeEnsemble"), exact=False)
-def as_regressor(n: Node, g: Builder) -> Tensor:
-    """Restates the operator of ai.onnx.ml 5, whose leaves are listed apart, and treats that."""
-    modes = n.attr("nodes_modes").numpy().tolist()
-    if max(modes) >= len(_MODES):
-        raise Declined("a split tests membership of a set")
-    splits, leaves = len(modes), len(n.attr("leaf_targetids"))
-
-    def children(side: str) -> list[int]:
-        pairs = zip(n.attr(f"nodes_{side}nodeids"), n.attr(f"nodes_{side}leafs"), strict=True)
-        return [node + splits * is_leaf for node, is_leaf in pairs] + [0] * leaves
-
-    branches = children("true")[:splits] + children("false")[:splits]
-    if len(set(branches)) < len(branches) or not n.attr("aggregate_function", 1) <= 1:
-        raise Declined("its trees share nodes, or it takes their minimum or maximum")
-    trees = 1 if n.attr("aggregate_function", 1) else len(n.attr("tree_roots"))
-    attributes = {
-        "nodes_treeids": [0] * (splits + leaves),
-        "nodes_nodeids": list(range(splits + leaves)),
-        "nodes_modes": [_MODES[mode] for mode in modes] + ["LEAF"] * leaves,
-        "nodes_featureids": n.attr("nodes_featureids"),
-        "nodes_values_as_tensor": n.attr("nodes_splits"),
-        "nodes_missing_value_tracks_true": n.attr("nodes_missing_value_tracks_true")
-        or [0] * splits,
-        "nodes_truenodeids": children("true"),
-        "nodes_falsenodeids": children("false"),
-        "target_treeids": [0] * leaves,
-        "target_nodeids": list(range(splits, splits + leaves)),
-        "target_ids": n.attr("leaf_targetids"),
-        "target_weights": (n.attr("leaf_weights").numpy() / trees).tolist(),
-        "n_targets": n.attr("n_targets", 1),
-        "post_transform": _TRANSFORMS[n.attr("post_transform", 0)],
-    }
-    listed = ir.convenience.convert_attributes(attributes)
-    older = Node(ir.Node(n.raw.domain, "TreeEnsembleRegressor", [], listed), g)
-    return transformed(older, _scores(older, n.x))
+@TREE_ENSEMBLE.treatment("tables", exact=False)
+def as_tables(n: Node, g: Builder) -> list[Tensor | None]:
+    """For a small forest: evaluates all splits at once, and sums the leaves that are reached."""
+    is_large = len(n.attr("nodes_featureids", ())) > 2 * _MOST_SPLITS_IN_TABLES
+    if g.target.takes_own_kernels and (g.keeps_bytes or is_large):
+        raise Declined("a kernel is faster")
+    if _setting(n, "aggregate_function", _AGGREGATES, "SUM") in ("MIN", "MAX"):
+        raise Declined("it takes the minimum or maximum of its trees")
+    return _results(n, sum_by_tables)
 
 
-@TREE_ENSEMBLE.treatment(
-    "tables", on=in_domain(_ML, "TreeEnsembleClassifier TreeEnsembleRegressor"), exact=False
-)
-def as_tables(n: Node, g: Builder) -> Tensor | list[Tensor | None]:
-    """Evaluates all splits at once, and sums the leaves that are reached."""
-    scores = _scores(n, n.x)
-    if n.op.endswith("Regressor"):
-        return transformed(n, scores)
-    if not _is_binary(n):
-        return [label(n, scores), transformed(n, scores)]
-    is_probability = bool(np.all(_numbers(n, "class_weights") >= 0))
-    both = g.concat([1 - scores if is_probability else -scores, scores], 1)
-    if n.attr("post_transform") == "LOGISTIC":
-        return [label(n, both), g.Sigmoid(g.concat([-scores, scores], 1))]
-    return [label(n, both), transformed(n, both)]
+@TREE_ENSEMBLE.treatment("walk", exact=False)
+def as_a_walk(n: Node, g: Builder) -> list[Tensor | None]:
+    """Follows one path through each tree, in a kernel that an unmodified Aidge does not have."""
+    return _results(n, sum_by_walking)
 
 
-def _classes(n: Node) -> int:
-    return len(n.attr("classlabels_int64s") or n.attr("classlabels_strings") or ())
+def _setting(n: Node, name: str, by_number: list[str], default: str) -> str:
+    value = n.attr(name, default)
+    return value if isinstance(value, str) else by_number[value]
 
 
-def _is_binary(n: Node) -> bool:
-    """Two classes, with a score for the second alone."""
-    return _classes(n) == 2 and len(set(n.attr("class_ids"))) == 1
+def _results(n: Node, total: _Sum) -> list[Tensor | None]:
+    x, how = rows_of(n), _setting(n, "post_transform", _TRANSFORMS, "NONE")
+    if n.kind != "TreeEnsembleClassifier":
+        forest = read_forest(n, x.dim(1), n.attr("n_targets", 1))
+        return [transformed(_regression(n, forest, x, total), how)]
+    forest = read_forest(n, x.dim(1), len(classes_of(n)))
+    return (_of_many_classes if forest.targets > 2 else _of_two_classes)(n, forest, x, total, how)
 
 
-def _scores(n: Node, x: Tensor) -> Tensor:
-    leaves, reached = _reached_leaves(n, x.to_float().with_rank(2))
-    weights = _leaf_weights(n, leaves, _classes(n) or n.attr("n_targets", 1))
-    base = _numbers(n, "base_values")
-    if _is_binary(n):
-        weights, base = weights.sum(1, keepdims=True), base[-1:]
-    if (how := n.attr("aggregate_function", "SUM")) not in ("SUM", "AVERAGE"):
-        raise Declined(f"it takes the {how} of its trees")
-    trees = len(set(n.attr("nodes_treeids"))) if how == "AVERAGE" else 1
-    if _classes(n) and n.uses_output(0):
-        total = count_votes(reached, weights, [tree for tree, _ in leaves])
+def _regression(n: Node, forest: Forest, x: Tensor, total: _Sum) -> Tensor:
+    kind, base = _setting(n, "aggregate_function", _AGGREGATES, "SUM"), numbers(n, "base_values")
+    if kind in ("MIN", "MAX"):
+        scores = extreme_by_walking(forest, x, kind.title())
     else:
-        total = n.g.MatMul(reached, weights)
-    return total / trees + (base if base.size else 0)
+        scores = total(forest, x, False) / (len(forest.roots) if kind == "AVERAGE" else 1)
+    return scores + base if base.size == forest.targets else scores
 
 
-def _numbers(n: Node, name: str, dtype: type = np.float32) -> Array:
-    tensor = n.attr(f"{name}_as_tensor")
-    return np.asarray(n.attr(name, []) if tensor is None else tensor.numpy(), dtype)
+def _of_many_classes(
+    n: Node, forest: Forest, x: Tensor, total: _Sum, how: str
+) -> list[Tensor | None]:
+    scores, base = total(forest, x, n.uses_output(0)), numbers(n, "base_values")
+    if base.size:
+        scores += np.pad(base, (0, forest.targets - base.size))
+    ranked, has_base = scores, np.arange(forest.targets) < base.size
+    if not (_always_scored(forest) | has_base).all():  # a class that no leaf names cannot win
+        named = replace(forest, votes=(*forest.votes[:2], np.ones_like(forest.votes[2])))
+        ranked = scores.where((total(named, x, False) + has_base).compare("Greater", 0), -np.inf)
+    return [label_at(n, best_of(ranked)), transformed(scores, how)]
 
 
-def _holds(comparison: str, features: Tensor, thresholds: Array) -> Tensor:
-    """1.0 or 0.0. A threshold that is a double becomes the float that splits the floats alike."""
-    nearest = thresholds.astype(np.float32)
-    below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
-    above = np.where(nearest < thresholds, np.nextafter(nearest, np.inf), nearest)
-    if comparison == "Differs":
-        sides = features.compare("Less", above), features.compare("Greater", below)
-        return features.g.Or(*sides).to_float()
-    limits = {"Less": above, "GreaterOrEqual": above, "Equal": nearest}.get(comparison, below)
-    return features.compare(comparison, limits).to_float()
+def _always_scored(forest: Forest) -> Array:
+    """For each class, whether there is a tree all of whose leaves name it."""
+    leaves, trees = forest.reachable_leaves()
+    names = np.zeros((forest.leaves, forest.targets), bool)
+    names[forest.votes[:2]] = True
+    whole = np.ones((len(forest.roots), forest.targets), bool)
+    np.logical_and.at(whole, trees, names[leaves])
+    return np.asarray(whole.any(0))
 
 
-def _reached_leaves(n: Node, x: Tensor) -> tuple[list[_Key], Tensor]:
-    """All leaves, and for each sample a row that is 1 at those it reaches."""
-    keys = list(zip(n.attr("nodes_treeids"), n.attr("nodes_nodeids"), strict=True))
-    modes, thresholds = n.attr("nodes_modes"), _numbers(n, "nodes_values", np.float64)
-    features = np.asarray(n.attr("nodes_featureids"))
-    children = n.attr("nodes_truenodeids"), n.attr("nodes_falsenodeids")
-    missing_is_true = n.attr("nodes_missing_value_tracks_true") or [0] * len(modes)
-    splits = defaultdict(list)
-    for index, mode in enumerate(modes):
-        if mode != "LEAF":
-            splits[_TESTS[mode][bool(missing_is_true[index])]].append(index)
-    # Column 0 always passes. It fills the paths that are shorter than the longest.
-    first_feature = x.take([0], 1)
-    columns = [1 - (first_feature > first_feature)]
-    parents: dict[_Key, tuple[_Key, int]] = {}
-    for (comparison, true_result), indices in splits.items():
-        holds = _holds(comparison, x.take(features[indices], 1), thresholds[None, indices])
-        first = sum(column.dim(1) for column in columns)
-        columns += [holds, 1 - holds]
-        for place, index in enumerate(indices):
-            for takes_true_branch, nodes in zip((True, False), children, strict=True):
-                column = first + place + (takes_true_branch != true_result) * len(indices)
-                parents[keys[index][0], nodes[index]] = keys[index], column
-    leaves = [key for key, mode in zip(keys, modes, strict=True) if mode == "LEAF"]
-    tests, frontier = n.g.concat(columns, 1), leaves
-    levels: list[list[int]] = []
-    while not levels or any(key in parents for key in frontier):
-        check_table(len(levels) * len(leaves))
-        if len(levels) > len(keys):
-            raise Declined("a tree has a cycle")
-        steps = [parents.get(key, (key, 0)) for key in frontier]
-        levels.append([column for _, column in steps])
-        frontier = [parent for parent, _ in steps]
-    reached = tests.take(levels[0], 1)
-    for level in levels[1:]:
-        reached *= tests.take(level, 1)
-    return leaves, reached
-
-
-def _leaf_weights(n: Node, leaves: list[_Key], outputs: int) -> Array:
-    prefix = "class" if n.op.endswith("Classifier") else "target"
-    check_table(len(leaves) * outputs)
-    rows, weights = {key: row for row, key in enumerate(leaves)}, np.zeros((len(leaves), outputs))
-    listed = (n.attr(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
-    for tree, node, output, weight in zip(*listed, _numbers(n, f"{prefix}_weights"), strict=True):
-        weights[rows[tree, node], output] += weight
-    return weights
+def _of_two_classes(
+    n: Node, forest: Forest, x: Tensor, total: _Sum, how: str
+) -> list[Tensor | None]:
+    voted, base = set(forest.votes[1].tolist()), numbers(n, "base_values")
+    if forest.targets < 2 or not _always_scored(forest)[list(voted)].all():
+        raise Declined("it has one class, or leaves that name neither or only one of its two")
+    is_probability = bool((forest.votes[2] >= 0).all())
+    if voted == {0}:
+        score = total(replace(forest, targets=1), x, n.uses_output(0) and is_probability)
+        score += float(base[0]) if base.size else 0
+        label = label_at(n, place_above(score, 0.5 * is_probability))
+        if base.size < 2:
+            return [label, both_classes(score, how, is_probability)]
+        return [label, transformed(n.g.Pad(score, [0, 0, 0, 1]), how)]
+    first, second = total(forest, x, False).chunks(2, 1)
+    if base.size == 2:
+        second = first + float(base[1])
+        first = -second * (0 in voted)
+    elif base.size == 1 and 0 in voted:
+        first += float(base[0])
+    scores = transformed(n.g.concat([first, second], 1), how)
+    if len(voted) == 1:
+        return [label_at(n, place_above(second, 0.5 * is_probability)), scores]
+    if n.uses_output(0) and classes_of(n) != [0, 1]:
+        n.g.note(
+            f"A classifier lists the classes {classes_of(n)}, but ONNX Runtime gives 0 or 1 as its "
+            "label, as it does for CatBoost's models. So does the program."
+        )
+    return [place_above(second, 0), scores]

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.graph.builder import check_table
+from doctor.rules.graph.builder import Builder, check_table
 from doctor.rules.graph.evaluation import run_in_onnx_runtime
 from doctor.rules.graph.intervals import EXACT_IN_FLOAT
 from doctor.rules.graph.views import Array, Tensor
@@ -24,12 +24,7 @@ def count_votes(reached: Tensor, weights: Array, trees: Sequence[int]) -> Tensor
         leaves[tree].append(leaf)
     if _sums_exactly(weights, len(leaves)):
         return g.MatMul(reached, weights)
-    shares = np.array_split(list(leaves), _runtime_shares(len(leaves), rows))
-    if len(shares) > 1:
-        g.note(
-            "Which class wins a tied vote depends on ONNX Runtime's number of threads. The program "
-            f"counts the votes as it does here, with {len(shares)}."
-        )
+    shares = _shares(g, len(leaves), rows)
     steps, widest = len(shares[0]), max(map(len, leaves.values()))
     check_table(steps * len(shares) * widest * classes)
     places = np.full((steps, len(shares), widest), -1)
@@ -42,6 +37,35 @@ def count_votes(reached: Tensor, weights: Array, trees: Sequence[int]) -> Tensor
     votes = g.MatMul(by_tree.transpose(1, 0, 2), weights[table] * (table >= 0)[..., None])
     g.depends_on_order = True
     return _sum_in_order(_sum_in_order(votes, steps), len(shares)).reshape(rows, classes)
+
+
+def add_up_votes(votes: Tensor, weights: Array) -> Tensor:
+    """`votes` is [rows, trees, classes], and each of them is a row of `weights`."""
+    g, (rows, trees, classes) = votes.g, votes.shape
+    if _sums_exactly(weights, trees):
+        return votes.reduce("Sum", [1], keepdims=False)
+    shares = _shares(g, trees, rows)
+    subtotals = [_last_of_running_sum(part) for part in votes.split(list(map(len, shares)), 1)]
+    return _last_of_running_sum(g.concat(subtotals, 1)).reshape(rows, classes)
+
+
+def _last_of_running_sum(x: Tensor) -> Tensor:
+    """Unlike a reduction, it keeps its order."""
+    if x.dim(1) == 1:
+        return x
+    sums = x.g.CumSum(x, np.int64(1))
+    x.g.run_in_own_kernel(x.g.pending[-1])
+    return x.g.Slice(sums, [x.dim(1) - 1], [x.dim(1)], [1])
+
+
+def _shares(g: Builder, trees: int, rows: int) -> list[Array]:
+    shares = np.array_split(range(trees), _runtime_shares(trees, rows))
+    if len(shares) > 1:
+        g.note(
+            "Which class wins a tied vote depends on ONNX Runtime's number of threads. The program "
+            f"counts the votes as it does here, with {len(shares)}."
+        )
+    return shares
 
 
 def _sums_exactly(weights: Array, trees: int) -> bool:
