@@ -17,6 +17,7 @@ from doctor.verification.reference import BeyondLimits, Oracle
 from doctor.verification.runtime import ModelRefused, RuntimeRefused
 from doctor.verification.samples import Sample, generate, shifted
 from doctor.verification.tensors import Port, Tensors, is_float, padded_alike
+from doctor.verification.typical import with_typical_rows
 
 TOLERANCES_TO_MOVE = 5
 _LARGEST_MOVE_ASKED = 0.5  # so that a very loose --tolerance does not make everything inconclusive
@@ -253,7 +254,8 @@ def _strengthen(evidence: Evidence, candidates: Iterator[Sample]) -> Evidence:
 def _candidates(oracle: Oracle, ports: Sequence[Port], given: Sequence[Sample]) -> Iterator[Sample]:
     yield from shifted(given, 4)
     integers = [port.name for port in ports if not is_float(port.dtype)]
-    yield from generate(ports, set(filter(oracle.dataflow.is_used_as_index, integers)))
+    drawn = generate(ports, set(filter(oracle.dataflow.is_used_as_index, integers)))
+    yield from with_typical_rows(drawn, oracle.model, ports)
 
 
 def _answer(oracle: Oracle, sample: Sample, origin: Origin = Origin.ORDINARY) -> Case:
