@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+EVAL_MODE = "export the model again in eval mode (in PyTorch, call model.eval() first)"
+"""The advice for a layer that was left in training mode."""
+
 
 class RulesError(Exception):
     """Base of all errors that reach the user."""

@@ -28,6 +28,11 @@ _TRANSPARENT = {
     *("Concat", "Not", "Neg", "Add", "Sub", "Mul", "Div", "DequantizeLinear", "Dropout"),
     *("ZipMap", "Normalizer", "ArrayFeatureExtractor"),
 }
+_OPERANDS_OF_LATER_RESULTS: dict[str, dict[int, Iterable[int]]] = {
+    "Attention": {1: (1, 4), 2: (2, 5)},
+    "LinearAttention": {1: range(1, 6)},
+}
+"""A cache does not depend on the query."""
 _LONGEST_LAST_LAYER = 8
 
 
@@ -56,6 +61,17 @@ def with_more_outputs(model: onnx.ModelProto, names: Iterable[str]) -> onnx.Mode
     exposed = deepcopy(model)
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in more)
     return exposed
+
+
+def _results_of(node: onnx.NodeProto, operand: str) -> list[str]:
+    """Those that depend on this operand."""
+    limits = {} if node.domain else _OPERANDS_OF_LATER_RESULTS.get(node.op_type, {})
+    slots = {slot for slot, name in enumerate(node.input) if name == operand}
+    return [
+        name
+        for position, name in enumerate(node.output)
+        if name and (position not in limits or slots.intersection(limits[position]))
+    ]
 
 
 def _handles_nan(node: onnx.NodeProto) -> bool:
@@ -137,5 +153,7 @@ class Dataflow:
             name = pending.pop()
             if name not in reached:
                 reached.add(name)
-                pending += [out for node in self._consumers[name] for out in node.output if out]
+                pending += [
+                    out for node in self._consumers[name] for out in _results_of(node, name)
+                ]
         return reached

@@ -57,6 +57,11 @@ def _padded(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
     return padded
 
 
+def _repeated_rows(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
+    """As when a detector finds one box many times."""
+    return np.broadcast_to(usual[(0,) * (usual.ndim - 1)], port.shape)
+
+
 def _large_negative(random: Random, port: Port, usual: np.ndarray) -> np.ndarray:
     return np.asarray(random.uniform(-130, 10, port.shape))
 
@@ -96,6 +101,7 @@ _FIRST = (
 _NOT_FINITE = (
     _Kind("some NaN", "f", _sprinkled(np.nan, share=0.1)),
     _Kind("some infinities and NaN", "f", _sprinkled(np.inf, -np.inf, np.nan)),
+    _Kind("some negative infinities", "f", _sprinkled(-np.inf)),
 )
 _LATER = (
     _Kind("time stamps", "iu", _close_to(_TIME_STAMP)),
@@ -112,6 +118,7 @@ _LATER = (
     _Kind("a flat negative frame", "f", _flat(-2.5)),
     _Kind("a flat bright frame", "f", _flat(200)),
     _Kind("some masked with -10,000", "f", _sprinkled(-1e4)),
+    _Kind("one row repeated", "fiu", _repeated_rows),
 )
 
 

@@ -1,6 +1,5 @@
 """Restates the nodes that ONNX Runtime gets wrong or dies of, in forms that mean the same."""
 
-from collections.abc import Callable
 from copy import deepcopy
 
 import numpy as np
@@ -8,8 +7,10 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
-from doctor.rules.graph.protos import all_nodes, subgraphs_of
+from doctor.rules.graph.protos import all_nodes
 from doctor.verification.dataflow import operator
+from doctor.verification.newer_operators import without_newer_operators
+from doctor.verification.node_writer import Writer, with_restated
 from doctor.verification.tensors import element_types
 
 # Where each has its two operands, and their zero points.
@@ -25,8 +26,6 @@ _FLOAT_PRODUCTS = ("Conv", "Gemm", "MatMul")
 _MOVES = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 _SIGNED = (TensorProto.INT32, TensorProto.INT64)
 _Types = dict[str, int]
-_Restater = Callable[[onnx.NodeProto], list[onnx.NodeProto]]
-"""Gives no nodes for one that can stay."""
 
 
 def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -35,12 +34,13 @@ def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
     On AVX2 without VNNI, sums of uint8 x int8 saturate, and those of uint8 x uint8 do not. And
     dividing the lowest integer by -1 kills the process.
     """
+    model = without_newer_operators(model)
     if not any(operator(node) in _AT_RISK for node in all_nodes(model)):
         return model
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
     types = element_types(model)
-    return _with_restated(model, lambda node: _restated(node, types))
+    return with_restated(model, lambda node: _restated(node, types))
 
 
 def safe_for_fusing(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -60,46 +60,7 @@ def safe_for_fusing(model: onnx.ModelProto) -> onnx.ModelProto:
     mixed = (node for node in products if dequantizer(node.input[0], TensorProto.UINT8))
     signed = (dequantizer(node.input[1], TensorProto.INT8) for node in mixed)
     names = {node.output[0] for node in signed if node}
-    return _with_restated(model, lambda n: _unsigned_weights(n) if n.output[0] in names else [])
-
-
-def _with_restated(model: onnx.ModelProto, restated: _Restater) -> onnx.ModelProto:
-    if not any(map(restated, all_nodes(model))):
-        return model
-    copy = deepcopy(model)
-    _restate(copy.graph, restated)
-    return copy
-
-
-def _restate(graph: onnx.GraphProto, restated: _Restater) -> None:
-    nodes = []
-    for node in graph.node:
-        for inner in subgraphs_of(node):
-            _restate(inner, restated)
-        nodes += restated(node) or [node]
-    changed = helper.make_graph(nodes, "", [], [])
-    graph.ClearField("node")
-    graph.node.extend(changed.node)
-
-
-class _Writer:
-    def __init__(self, stem: str) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self._stem = stem
-
-    def add(self, op: str, *inputs: str | np.ndarray, **settings: object) -> str:
-        names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
-        name = f"{self._stem}/restated_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, names, [name], **settings))  # type: ignore[arg-type]
-        return name
-
-    def constant(self, value: np.ndarray) -> str:
-        return self.add("Constant", value=numpy_helper.from_array(value))
-
-    def unsigned(self, signed: str) -> str:
-        wide = self.add("Cast", signed, to=TensorProto.INT32)
-        shifted = self.add("Add", wide, np.array(128, np.int32))
-        return self.add("Cast", shifted, to=TensorProto.UINT8)
+    return with_restated(model, lambda n: _unsigned_weights(n) if n.output[0] in names else [])
 
 
 def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
@@ -126,7 +87,7 @@ def _operand_type(node: onnx.NodeProto, types: _Types, operand: int, zero: int |
 
 def _with_unsigned(node: onnx.NodeProto, *operands: tuple[int, int | None]) -> list[onnx.NodeProto]:
     """Each operand is given as its place and that of its zero point."""
-    writer, changed = _Writer(node.output[0]), deepcopy(node)
+    writer, changed = Writer(node.output[0]), deepcopy(node)
     inputs = changed.input
     for operand, zero in operands:
         assert zero is not None
@@ -141,7 +102,7 @@ def _with_unsigned(node: onnx.NodeProto, *operands: tuple[int, int | None]) -> l
 
 def _unsigned_weights(dequantizer: onnx.NodeProto) -> list[onnx.NodeProto]:
     """Its zero point has the shape of its scale, so a missing one is made from that."""
-    writer, node = _Writer(f"{dequantizer.output[0]}/zero"), deepcopy(dequantizer)
+    writer, node = Writer(f"{dequantizer.output[0]}/zero"), deepcopy(dequantizer)
     if not any(node.input[2:]):
         zero = numpy_helper.from_array(np.zeros(1, np.int8))
         shape = writer.add("Shape", node.input[1])
@@ -151,7 +112,7 @@ def _unsigned_weights(dequantizer: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 def _without_minus_one(node: onnx.NodeProto, kind: int) -> list[onnx.NodeProto]:
     """Divides by 1 there, and negates the result."""
-    writer, (a, b) = _Writer(node.output[0]), node.input
+    writer, (a, b) = Writer(node.output[0]), node.input
     one = np.array(1, helper.tensor_dtype_to_np_dtype(kind))
     found = writer.add("Cast", writer.add("Equal", b, np.asarray(-one)), to=kind)
     sign = writer.add("Sub", one, writer.add("Add", found, found))

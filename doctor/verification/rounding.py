@@ -30,7 +30,7 @@ _COPIES = """Identity Reshape Flatten Squeeze Unsqueeze Transpose Concat Split S
     ArgMax ArgMin Hardmax Relu Clip ThresholdedRelu Abs Neg Sign Floor Ceil Round Equal Greater
     GreaterOrEqual Less LessOrEqual IsNaN IsInf Shape Size Scatter ScatterElements ScatterND ZipMap
     Binarizer ArrayFeatureExtractor FeatureVectorizer OneHotEncoder SplitToSequence SequenceAt
-    SequenceConstruct SequenceInsert ConcatFromSequence Unique""".split()
+    SequenceConstruct SequenceInsert ConcatFromSequence Unique BitCast TensorScatter""".split()
 _CORRECTLY_ROUNDED = """Add Sub Mul Div Reciprocal Sqrt Mod Cast CastLike LeakyRelu PRelu Shrink
     Softsign Scaler QuantizeLinear DequantizeLinear NonZero NonMaxSuppression""".split()
 _FUNCTIONS = """Exp Log Pow Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Sigmoid

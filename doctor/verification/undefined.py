@@ -16,6 +16,7 @@ _SUMMED_IN_DOUBLE = "ReduceSum ReduceMean ReduceProd ReduceL1 ReduceL2 ReduceSum
 _BLENDING = (
     *("Conv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "LRN", "Resize", "Upsample"),
     *("GridSample", "DFT", "STFT", "Linear", "Normaliz", "Attention", "Prod", "LpPool", "Quantize"),
+    *("RoiAlign", "Det", "CDist"),
 )
 _LARGEST_SQUARED = 1e18
 _EXACT_IN_DOUBLE = 2.0**53

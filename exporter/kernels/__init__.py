@@ -8,9 +8,11 @@ from doctor.exporter.kernels import (
     elementwise,
     grid_sample,
     indexing,
+    matrices,
     moves,
     recurrent,
     reductions,
+    regions,
     selections,
     windows,
 )
@@ -29,6 +31,8 @@ _KERNELS = {
         ("selections.hpp", selections),
         ("classical.hpp", classical),
         ("grid_sample.hpp", grid_sample),
+        ("regions.hpp", regions),
+        ("matrices.hpp", matrices),
         ("windows.hpp", windows),
         ("recurrent.hpp", recurrent),
     )

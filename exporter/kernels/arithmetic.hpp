@@ -1,6 +1,8 @@
 // Arithmetic on one element that is defined for every value. Integers wrap round, and never trap.
 #pragma once
 
+#include <cstring>
+
 #include "common.hpp"
 
 namespace {
@@ -59,6 +61,16 @@ template <typename T> T shifted_right(T a, T bits)
     if (shifts_all_out(bits))
         return a < 0 ? T(-1) : 0;
     return a >> bits;
+}
+
+template <typename To, typename From> To same_bits(From value)
+{
+    static_assert(sizeof(To) == sizeof(From));
+    if constexpr (std::is_same_v<To, bool>)
+        return value != 0;
+    To result;
+    std::memcpy(&result, &value, sizeof result);
+    return result;
 }
 
 // Towards zero, and to the nearest end of the type's range if it lies beyond.

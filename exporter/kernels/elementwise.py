@@ -67,6 +67,10 @@ def _mod(node: KernelNode) -> str:
     return _each(node, "own::remainder(a, b)" if node.number("fmod") else "own::modulo(a, b)")
 
 
+def _bit_cast(node: KernelNode) -> str:
+    return _each(node, f"own::same_bits<{C_TYPES[node.output.dtype]}>(a)")
+
+
 def _shift(node: KernelNode) -> str:
     return _each(node, f"own::shifted_{node.choice('direction', ('LEFT', 'RIGHT')).lower()}(a, b)")
 
@@ -77,5 +81,6 @@ KERNELS: dict[str, Describe] = {
     "Min": _extreme,
     "Clip": _clip,
     "Mod": _mod,
+    "BitCast": _bit_cast,
     "BitShift": _shift,
 }

@@ -1,4 +1,4 @@
-// GridSample on NCHW images.
+// GridSample on images and volumes, with their channels first.
 #pragma once
 
 #include "common.hpp"
@@ -53,22 +53,35 @@ inline Taps taps_at(float unit, Size length, Sampling sampling, Outside outside,
     return taps;
 }
 
-inline void grid_sample(Shape image, Size points, Sampling sampling, Outside outside,
+inline float blend(const Taps &rows, const Taps &columns, Size width, const float *plane)
+{
+    float sum = 0;
+    for (int i = 0; i < rows.count; ++i)
+        for (int j = 0; j < columns.count; ++j)
+            if (rows.index[i] >= 0 && columns.index[j] >= 0)
+                sum += rows.weight[i] * columns.weight[j] * plane[rows.index[i] * width + columns.index[j]];
+    return sum;
+}
+
+inline void grid_sample(Shape input, Size points, Sampling sampling, Outside outside,
                         bool align_corners, const float *x, const float *grid, float *y)
 {
-    const Size channels = image.dims[1], height = image.dims[2], width = image.dims[3];
-    for (Size point = 0; point < image.dims[0] * points; ++point) {
-        const Taps columns = taps_at(grid[2 * point], width, sampling, outside, align_corners);
-        const Taps rows = taps_at(grid[2 * point + 1], height, sampling, outside, align_corners);
+    const Size channels = input.dims[1], axes = input.rank - 2;
+    const Size width = input.dims[input.rank - 1], area = input.size(input.rank - 2);
+    for (Size point = 0; point < input.dims[0] * points; ++point) {
+        auto taps = [&](int from_last) {
+            const Size length = input.dims[input.rank - 1 - from_last];
+            return taps_at(grid[axes * point + from_last], length, sampling, outside, align_corners);
+        };
+        const Taps columns = taps(0), rows = taps(1), layers = axes == 3 ? taps(2) : Taps{1, {0}, {1}};
         for (Size channel = 0; channel < channels; ++channel) {
-            const Size plane = point / points * channels + channel;
+            const Size item = point / points * channels + channel;
+            const float *volume = x + item * input.size(2);
             float sum = 0;
-            for (int i = 0; i < rows.count; ++i)
-                for (int j = 0; j < columns.count; ++j)
-                    if (rows.index[i] >= 0 && columns.index[j] >= 0)
-                        sum += rows.weight[i] * columns.weight[j] *
-                               x[(plane * height + rows.index[i]) * width + columns.index[j]];
-            y[plane * points + point % points] = sum;
+            for (int i = 0; i < layers.count; ++i)
+                if (layers.index[i] >= 0)
+                    sum += layers.weight[i] * blend(rows, columns, width, volume + layers.index[i] * area);
+            y[item * points + point % points] = sum;
         }
     }
 }

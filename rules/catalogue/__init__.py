@@ -6,7 +6,8 @@ On a node, the first rule that matches is applied. Within a file that is the ord
 ORDER = {
     "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
     "text seams suspects layout.rule",
-    "normalise": "constants casts opsets control_flow lengths sequences vendor_operators "
+    "normalise": "attributes constants casts opsets new_opsets runtime_readings control_flow "
+    "lengths sequences vendor_operators "
     "sklearn_linear sklearn_categories sklearn_svm sklearn_trees "
     "quantized block_weights attention",
     "shapes": "computed_shapes constants known_counts doubles",
@@ -16,6 +17,7 @@ ORDER = {
         "splits repeated_constants index_bounds integers scalars "
         "convolutions transposed_convolutions pools resizing padding movement indexing reductions "
         "norms activations arithmetic comparisons non_finite matrices recurrent signals "
+        "patches ngrams "
         # These are for a node that its own family has nothing more to say about.
         "image_layers explicit_defaults unsupported"
     ),

@@ -19,6 +19,8 @@ from doctor.rules.targets.target import Target
 OLDEST_OPSET = 7
 WORKING_OPSET = 18
 """Older models are upgraded to it, so that rules know one spelling of each operator."""
+NEWEST_WORKING_OPSET = 28
+"""Newer ones are brought down to it, so that ONNX Runtime can run the result."""
 
 
 def open_workspace(
@@ -140,7 +142,7 @@ def set_versions(model: ir.Model) -> None:
     for node in model.graph.all_nodes():
         node.version = given.get(node.domain, opset if node.domain == "" else 1)
     imports.pop("ai.onnx", None)
-    imports[""] = max(opset, WORKING_OPSET)
+    imports[""] = min(max(opset, WORKING_OPSET), NEWEST_WORKING_OPSET)
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", imports[""])], True)
     model.ir_version = max(needed, min(model.ir_version, 10))
 

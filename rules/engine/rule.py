@@ -107,7 +107,7 @@ class Rule:
 
     def __post_init__(self) -> None:
         self.consequence = Consequence(self.consequence)
-        self.why = " ".join(self.why.split())
+        self.why, self.advice = " ".join(self.why.split()), " ".join(self.advice.split())
 
     @property
     def ops(self) -> tuple[str, ...]:

@@ -139,7 +139,7 @@ class Sweeper:
         cause = str(error) if is_conflict else f"{type(error).__name__}: {str(error)[:200]}"
         is_users = self.space.traces[n.raw].as_given or n.raw not in self.space.g.made
         is_outside = rule in self.space.options.rules
-        if is_users and not is_outside and is_refused_by_onnx_runtime(n):
+        if is_users and not is_outside and is_refused_by_onnx_runtime(n.raw, n.opset):
             return self._broken(n, cause)
         name, kind = self.space.origins(n.raw)[0], OptionError if is_outside else RuleFault
         return kind(f"the rule {rule.name} failed on node {name!r} ({n.op}): {cause}")
@@ -187,6 +187,8 @@ class Sweeper:
             match = self.detect(rule, n)
             if match and (added := self.treat(rule, n, match)) is not None:
                 return added
+            if match and not rule.treatments and n.raw in self.refusals:
+                break  # such a rule is there to stop the others
         return None
 
     def treat(self, rule: Rule, n: Node, match: Match) -> list[ir.Node] | None:

@@ -12,12 +12,13 @@ import onnx
 import onnx_ir as ir
 
 from doctor.rules.errors import InvalidModelError
-from doctor.rules.graph.views import Array, Node, is_static, subgraphs
+from doctor.rules.graph.views import Array, is_static, subgraphs
 
 Evaluator = Callable[[Sequence[Array | None]], list[Array]]
 _UNKNOWN_TO_THE_RUNTIME = re.compile(
     r"NOT_IMPLEMENTED|No Op registered|not a registered|till opset"
 )
+_ALWAYS_RUN_OPSET = 18
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -58,6 +59,12 @@ def _dequantize(
     return (x.astype(np.float32) - (0 if zero is None else spread(zero))) * spread(scale)
 
 
+def _whole_range(start: Array, stop: Array, step: Array) -> Array:
+    if start.dtype.kind == "f":
+        raise TypeError("the runtime has its own way to round these")
+    return np.arange(start.item(), stop.item(), step.item(), dtype=start.dtype)
+
+
 def _fill(shape: Array, value: Any = None) -> Array:
     return np.full(shape, np.float32(0) if value is None else value.numpy().ravel()[0])
 
@@ -84,7 +91,7 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "DequantizeLinear": _dequantize,
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),
-    "Range": lambda start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
+    "Range": _whole_range,
     "Reshape": _reshape,
     "Slice": _slice,
     "Split": lambda x, sizes, axis=0: np.split(x, np.cumsum(sizes)[:-1], axis),
@@ -117,23 +124,33 @@ def evaluator(node: ir.Node, opset: int) -> Evaluator:
     return compute
 
 
-def is_refused_by_onnx_runtime(n: Node) -> bool:
+def is_refused_by_onnx_runtime(node: ir.Node, opset: int) -> bool:
     """False too when that cannot be told: for an operator that it lacks, or one with a subgraph."""
-    attributes = list(n.raw.attributes.values())
-    if subgraphs(n.raw) or not all(is_static(tensor.value) for tensor in n.inputs):
-        return False
-    for fill in (np.zeros, np.ones):  # one is a safe index, the other a safe divisor
-        arrays = [
-            None if t is None else t.array if t.is_constant else fill(t.shape, t.type.numpy())
-            for t in n.slots
-        ]
+    outcome = trial_run(node, opset)
+    return isinstance(outcome, Exception) and not _UNKNOWN_TO_THE_RUNTIME.search(str(outcome))
+
+
+def trial_run(node: ir.Node, opset: int) -> list[Array] | Exception | None:
+    """What ONNX Runtime makes of plain inputs. None if their shapes are not all known."""
+    if subgraphs(node) or not all(value is None or is_static(value) for value in node.inputs):
+        return None
+    attributes, outputs = list(node.attributes.values()), len(node.outputs)
+    for filling in (0, 1):  # one is a safe index, the other a safe divisor
+        arrays = [None if value is None else _plain(value, filling) for value in node.inputs]
         try:
-            run_in_onnx_runtime(n.kind, attributes, len(n.outputs), arrays, n.opset, n.raw.domain)
+            return run_in_onnx_runtime(
+                node.op_type, attributes, outputs, arrays, opset, node.domain
+            )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
-            if not _UNKNOWN_TO_THE_RUNTIME.search(str(error)):
-                continue
-        return False
-    return True
+            failure = error
+    return failure
+
+
+def _plain(value: ir.Value, filling: int) -> Array:
+    if value.const_value is not None:
+        return value.const_value.numpy()
+    assert value.shape is not None and value.dtype is not None
+    return np.full(value.shape.numpy(), filling, value.dtype.numpy())
 
 
 def run_in_onnx_runtime(
@@ -146,6 +163,8 @@ def run_in_onnx_runtime(
 ) -> list[Array]:
     import onnxruntime
 
+    if not domain and onnx.defs.has(op, opset):  # the runtime may not know the model's own opset
+        opset = max(onnx.defs.get_schema(op, opset).since_version, min(opset, _ALWAYS_RUN_OPSET))
     feeds = {f"x{i}": np.asarray(a, order="C") for i, a in enumerate(arrays) if a is not None}
     names = [f"x{i}" if a is not None else "" for i, a in enumerate(arrays)]
     node = onnx.helper.make_node(op, names, [f"y{i}" for i in range(outputs)], domain=domain)

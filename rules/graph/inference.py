@@ -6,13 +6,16 @@ also follows the values of shape tensors as sympy expressions, and is imported o
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
+from doctor.rules.graph.evaluation import trial_run
 from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.graph.views import Array, is_static, subgraphs
 
@@ -93,8 +96,17 @@ class Inference:
                 schema, proto, types, data, None, imports
             )
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as e:
-            raise ShapeConflict(str(e).split("] ")[-1].splitlines()[0].strip()) from None
+            return self._ask_the_runtime(node, str(e).split("] ")[-1].splitlines()[0].strip())
+        if node.op_type == "Range" and len(data) == len(names):
+            return (_range_type(*map(onnx.numpy_helper.to_array, data.values())),)
         return tuple(_static_type(found.get(name)) for name in outputs)
+
+    def _ask_the_runtime(self, node: ir.Node, objection: str) -> _Result:
+        """It takes some forms that ONNX's own inference does not."""
+        results = trial_run(node, self._version(node))
+        if not isinstance(results, list) or not all(isinstance(r, np.ndarray) for r in results):
+            raise ShapeConflict(objection) from None
+        return tuple((ir.DataType.from_numpy(result.dtype), result.shape) for result in results)
 
     @cached_property
     def _context(self) -> Any:
@@ -153,6 +165,15 @@ def _as_onnx_reads_it(node: ir.Node, index: int, parameter: Array) -> Array:
     if node.op_type == "Range" and parameter.size == 1:
         return parameter.reshape(())
     return parameter.astype("int64") if (node.op_type, index) == ("Pad", 3) else parameter
+
+
+def _range_type(start: Array, stop: Array, step: Array) -> tuple[int, tuple[int, ...]]:
+    """ONNX Runtime divides in double, which can give one more element than ONNX infers."""
+    span = stop.item() - start.item()
+    if not step or not math.isfinite(span / step.item()):
+        raise ShapeConflict("it never reaches its limit")
+    count = -(-span // step.item()) if isinstance(span, int) else math.ceil(span / step.item())
+    return ir.DataType.from_numpy(start.dtype), (max(count, 0),)
 
 
 def _signature(node: ir.Node, index: int) -> Any:

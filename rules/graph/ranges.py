@@ -317,6 +317,7 @@ _RESULTS: dict[str, Callable[[Node], Interval]] = {
     **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor"], _bitwise),
     "BitwiseNot": lambda n: Interval(-1, -1) - n.x.range,
     "BitShift": _shift,
+    "BitCast": lambda n: Interval(infinite=Risk.MODEL, nan=Risk.MODEL),
 }
 _ROUNDED = frozenset(
     """Add Sum Sub Mul Div Reciprocal Pow Sqrt Exp Cast ReduceSum CumSum ReduceL1 ReduceSumSquare

@@ -18,6 +18,7 @@ SELECTIONS = MOVES | set(
 INDEXING = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
 _DECISIONS = {
     *COMPARISONS,
+    "BitCast",
     *"Floor Ceil Round Sign Mod ArgMax ArgMin TopK Hardmax OneHot ThresholdedRelu Shrink".split(),
 }
 
@@ -81,7 +82,7 @@ def _step(n: Node, slot: int) -> Effect:
 
 def _sign_of_zero(n: Node, slot: int) -> Effect:
     is_power = (n.op, slot) == ("Pow", 0) and not (n[1].is_constant and n[1].array.min() >= 0)
-    if is_power or n.op == "Reciprocal" or (n.op, slot) == ("Div", 1):
+    if is_power or n.op in ("Reciprocal", "BitCast") or (n.op, slot) == ("Div", 1):
         return Effect.SHOWS
     is_lost = n.op in (*WEIGHTED_LAYERS, *COMPARISONS, "Abs", "Exp", "QuantizeLinear")
     return Effect.HIDES if is_lost else Effect.PASSES

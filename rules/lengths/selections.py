@@ -126,7 +126,8 @@ def arithmetic_range(n: Node) -> Tensor:
         span = (sizes_in(limit)[0] - sizes_in(start)[0]) * (1 if stride > 0 else -1)
         length = counts.quotient(span + abs(stride) - 1, abs(stride))
     else:
-        steps = g.Ceil((limit - start).to_float() / step.to_float())
+        first, end, stride = (g.Cast(x, to=int(ir.DataType.DOUBLE)) for x in (start, limit, step))
+        steps = g.Ceil((end - first) / stride)  # ONNX Runtime counts in double
         length = sizes_in(steps.clamp(0, 2.0**31).cast(_INT64))[0]
     length = counts.as_length(length)
     (room,) = room_for(g, [length])

@@ -17,10 +17,25 @@ def exp(x: Tensor) -> Tensor:
 
 
 def softplus(x: Tensor) -> Tensor:
-    return x.g.Relu(x) + _log_of_one_plus(exp(-x.g.Abs(x)))
+    return x.g.Relu(x) + _log_of_one_plus_small(exp(-x.g.Abs(x)))
 
 
-def _log_of_one_plus(small: Tensor) -> Tensor:
+def log_of_one_plus(x: Tensor) -> Tensor:
+    is_small = x.g.Abs(x).compare("Less", 0.5)
+    return _log_of_one_plus_small(x).where(is_small, x.g.Log(x + 1))
+
+
+def exp_minus_one(x: Tensor) -> Tensor:
+    return exp_minus_one_of_small(x).where(x.compare("Less", 1), exp(x) - 1)
+
+
+def exp_minus_one_of_small(x: Tensor) -> Tensor:
+    """With t = tanh(x / 2) it is 2t / (1 - t), which loses no digits unless x is far above 0."""
+    t = x.g.Tanh(x * 0.5)
+    return t / (t - 1) * -2
+
+
+def _log_of_one_plus_small(small: Tensor) -> Tensor:
     """Adds back what rounding the sum lost, which below 1e-7 is everything."""
     total = small + 1
     return small.g.Log(total) + (small - (total - 1)) / total
@@ -70,6 +85,13 @@ def normalised(x: Tensor, axes: Iterable[int], epsilon: float, centred: bool = T
     axes = list(axes)
     deviation = x - x.reduce("Mean", axes) if centred else x
     return deviation / x.g.Sqrt((deviation * deviation).reduce("Mean", axes) + epsilon)
+
+
+def standardised(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
+    """Here the epsilon is added to the standard deviation, and not to its square."""
+    axes = list(axes)
+    deviation = x - x.reduce("Mean", axes)
+    return deviation / (x.g.Sqrt((deviation * deviation).reduce("Mean", axes)) + epsilon)
 
 
 def is_positive(x: Tensor) -> Tensor:

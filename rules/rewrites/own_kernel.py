@@ -16,6 +16,6 @@ def use_own_kernel(n: Node, g: Builder) -> Keep:
         raise Declined("doctor's kernel is for floats")
     if n.loses_shape:
         raise Declined("the size of its result depends on the data")
-    if n.op == "GridSample" and n.x.rank != 4:
-        raise Declined("doctor's kernel is for 2D only")
+    if n.op == "GridSample" and n.x.rank not in (4, 5):
+        raise Declined("doctor's kernel is for 2D and 3D only")
     return Keep.OWN_KERNEL

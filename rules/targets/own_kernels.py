@@ -1,12 +1,13 @@
 """The kernels that doctor can add to an export, by operator and type. `exporter/` has their C++."""
 
-_FOR_FLOAT = "Conv MaxPool AveragePool GlobalAveragePool Softmax GridSample LSTM GRU RNN"
-_FOR_ANY_TYPE = """Abs Acos Acosh Add ArgMax ArgMin Asinh Atan Atanh BitShift BitwiseAnd
-    BitwiseNot BitwiseOr BitwiseXor Cast Ceil Clip Concat Cos Cosh CumProd CumSum Div Equal Erf
-    Exp Expand Flatten Floor Gather GatherElements GatherND Greater GreaterOrEqual Identity Less
+_FOR_FLOAT = """Conv MaxPool AveragePool GlobalAveragePool Softmax GridSample RoiAlign Det
+    LSTM GRU RNN"""
+_FOR_ANY_TYPE = """Abs Acos Acosh Add ArgMax ArgMin Asinh Atan Atanh BitCast BitShift BitwiseAnd
+    BitwiseNot BitwiseOr BitwiseXor Cast Ceil Clip Concat Cos Cosh CumProd CumSum Div Equal Erf Exp
+    Expand Flatten Floor Gather GatherElements GatherND Greater GreaterOrEqual Identity Less
     LessOrEqual Log MatMul Max Min Mod Mul Neg PRelu Pow ReduceL1 ReduceL2 ReduceMax ReduceMean
-    ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round ScatterElements ScatterND
-    Sign Sin Sinh Slice Split Sqrt Squeeze Sub Tan Tile TopK Transpose Unsqueeze Where"""
+    ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round ScatterElements ScatterND Sign
+    Sin Sinh Slice Split Sqrt Squeeze Sub Tan Tile TopK Transpose Unsqueeze Where"""
 
 OWN_KERNELS = {
     **dict.fromkeys(_FOR_FLOAT.split(), ("float",)),

@@ -4,10 +4,11 @@ import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.engine.rule import WRONG
+from doctor.rules.errors import EVAL_MODE
 from doctor.rules.graph.intervals import LARGEST_FLOAT
 from doctor.rules.graph.ranges import WEIGHTED_LAYERS
 from doctor.rules.graph.readers import is_decided_on
-from doctor.rules.rewrites.formulas import HUGE, exp, gelu, softplus
+from doctor.rules.rewrites.formulas import HUGE, exp, exp_minus_one_of_small, gelu, softplus
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 CLIP_BOUNDS_IGNORED = Rule(
@@ -99,7 +100,9 @@ def by_formula(n: Node, g: Builder) -> Tensor:
             gamma = n.attr("gamma", 1.0507009873554805)
             return _elu(x, n.attr("alpha", 1.6732632423543772)) * gamma
         case "Celu":
-            return g.Relu(x) + _exp_minus_one(x.clamp(None, 0) / alpha, alpha > 0) * alpha
+            power = x.clamp(None, 0) / alpha
+            less_one = exp_minus_one_of_small(power) if alpha > 0 else exp(power) - 1
+            return g.Relu(x) + less_one * alpha
         case "Softplus":
             return softplus(x)
         case "Softsign":
@@ -125,15 +128,7 @@ def by_formula(n: Node, g: Builder) -> Tensor:
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:
-    return x.g.Relu(x) + _exp_minus_one(x.clamp(None, 0), is_negative=True) * alpha
-
-
-def _exp_minus_one(x: Tensor, is_negative: bool) -> Tensor:
-    """With t = tanh(x / 2) it is 2t / (1 - t), which loses no digits unless x is large."""
-    if not is_negative:
-        return exp(x) - 1
-    t = x.g.Tanh(x * 0.5)
-    return t / (t - 1) * -2
+    return x.g.Relu(x) + exp_minus_one_of_small(x.clamp(None, 0)) * alpha
 
 
 MISSING_DROPOUT_KERNEL = Rule(
@@ -143,7 +138,6 @@ MISSING_DROPOUT_KERNEL = Rule(
     why="Outside training it does nothing, but Aidge neither removes nor exports it.",
     example="float[3,8] x -> d = Dropout(x) y = Relu(d)",
     lacks_kernel=True,
-    advice="export the model in evaluation mode",
 )
 
 
@@ -152,6 +146,6 @@ def remove_dropout(n: Node, g: Builder) -> list[Tensor | None]:
     """Uses the input instead."""
     is_training, ratio = n.optional(2), n.optional(1)
     if is_training and is_training.array.any() and (ratio is None or ratio.array.any()):
-        raise Declined("it is in training mode, so its result is random")
+        raise Declined("it is in training mode, so its result is random", EVAL_MODE)
     mask = np.ones(n.x.shape, n.outputs[1].type.numpy()) if n.uses_output(1) else None
     return [n.x, None if mask is None else g.constant(mask)]

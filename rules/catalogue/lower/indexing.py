@@ -1,5 +1,7 @@
 """Gathers and scatters."""
 
+import math
+
 import numpy as np
 import onnx_ir as ir
 
@@ -69,7 +71,8 @@ def gather_by_product(n: Node, g: Builder) -> Tensor:
 
 MISSING_INDEXING_KERNEL = Rule(
     "missing-indexing-kernel",
-    on="GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress OneHot",
+    on="GatherElements GatherND ScatterElements ScatterND ReverseSequence Compress OneHot "
+    "TensorScatter",
     summary="Aidge has no kernel for this way of indexing",
     why="""With constant indices, where each result comes from is known beforehand, and one Gather
         does the work. PyTorch writes `x[..., 0:2] = y` as such a ScatterND.""",
@@ -96,6 +99,20 @@ def one_hot_by_comparison(n: Node, g: Builder) -> Tensor:
     if n[2].is_constant and n[2].array.tolist() == [0, 1]:
         return is_hot.to_float().as_whole(n.y.type)
     return on.where(is_hot, off)
+
+
+@MISSING_INDEXING_KERNEL.treatment("scatter", on="TensorScatter")
+def write_into_cache(n: Node, g: Builder) -> Tensor:
+    """Works out the row that each update goes to, for a ScatterND."""
+    axis = n.axis(-2)
+    batch, length, rows = n.x.dim(0), n.x.dim(axis), math.prod(n.x.shape[:axis])
+    starts = n.optional(2) or g.constant(np.zeros(batch, np.int64))
+    places = starts.reshape(batch, 1, 1) + np.arange(n[1].dim(axis))
+    if n.attr("mode") == "circular":
+        places = g.Mod(places, np.int64(length))
+    places = places.clamp(0, length - 1) + np.arange(rows).reshape(batch, -1, 1) * length
+    cache, updates = n.x.reshape(rows * length, -1), n[1].reshape(places.size, -1)
+    return g.ScatterND(cache, places.reshape(-1, 1), updates).reshape(*n.y.shape)
 
 
 _LARGEST_TABLE = 1 << 14

@@ -6,8 +6,9 @@ import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.engine.rule import FAILS, UNKNOWN, Match
+from doctor.rules.errors import EVAL_MODE
 from doctor.rules.graph.builder import check_table
-from doctor.rules.rewrites.formulas import normalised, one_if_zero
+from doctor.rules.rewrites.formulas import normalised, one_if_zero, standardised
 
 _LARGE_MAP = 1 << 14
 """Over more cells the order of a float32 sum shows in the result, so ONNX Runtime's is kept."""
@@ -105,7 +106,7 @@ def other_norm(n: Node, g: Builder) -> Tensor:
         case "LpNormalization":
             return x / one_if_zero(x.reduce(f"L{n.attr('p', 2)}", [n.axis(-1)]))
         case "MeanVarianceNormalization":
-            return normalised(x, n.attr("axes", [0, 2, 3]), 1e-18)
+            return standardised(x, n.attr("axes", [0, 2, 3]) or range(x.rank), 1e-9)
         case "GroupNormalization":
             groups = normalised(x.reshape(x.dim(0), n.attr("num_groups"), -1), [2], epsilon)
             if n[1].size != x.dim(1):  # opset 18 scales each group
@@ -158,6 +159,6 @@ def layer_norm(n: Node, g: Builder) -> list[Tensor]:
 def batch_norm(n: Node, g: Builder) -> Tensor:
     """Computes it with plain operators."""
     if n.attr("training_mode") or any(map(n.uses_output, range(1, 5))):
-        raise Declined("it is in training mode")
+        raise Declined("it is in training mode", EVAL_MODE)
     scale = n[1] / g.Sqrt(n[4] + n.attr("epsilon", 1e-5))
     return n.x * scale.along(1, n.x.rank) + (n[2] - n[3] * scale).along(1, n.x.rank)

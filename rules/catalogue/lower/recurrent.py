@@ -118,11 +118,20 @@ def _activations(n: Node, directions: int) -> Iterator[_Activation]:
     for name in n.attr("activations") or _DEFAULT_ACTIVATIONS[n.op] * directions:
         op = _OPERATORS[name.lower()]
         count = _PARAMETERS.get(op, 0)
-        given = {
-            "alpha": next(alphas, None) if count else None,
-            "beta": next(betas, None) if count > 1 else None,
-        }
-        yield partial(n.g.op, op, **given)
+        alpha, beta = (
+            next(alphas, None) if count else None,
+            next(betas, None) if count > 1 else None,
+        )
+        yield partial(_activate, op, alpha=alpha, beta=beta)
+
+
+def _activate(op: str, x: Tensor, alpha: float | None, beta: float | None) -> Tensor:
+    """Where the specification names no default, or another, these are ONNX Runtime's."""
+    if op == "Affine":
+        return x * (alpha or 0.0) + (beta or 0.0)
+    if op == "ScaledTanh":
+        return x.g.Tanh(x * (beta or 0.0)) * (alpha or 0.0)
+    return x.g.op(op, x, alpha=(alpha or 0.0) if op == "ThresholdedRelu" else alpha, beta=beta)
 
 
 def _steps(n: Node) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules import Builder, Node, Rule, Tensor
 from doctor.rules.graph.builder import check_table
 
 MISSING_FOURIER_KERNEL = Rule(
@@ -33,12 +33,21 @@ def transform_frames(n: Node, g: Builder) -> Tensor:
 @MISSING_FOURIER_KERNEL.treatment("matrix-product", on="DFT", exact=False)
 def transform_an_axis(n: Node, g: Builder) -> Tensor:
     """Multiplies each frame by a table of sines and cosines."""
-    if n.attr("inverse") and n.attr("onesided"):
-        raise Declined("it is the inverse of a one-sided transform")
     axis = (n[2].ints[0] if n.optional(2) else n.attr("axis", 1 if n.opset < 20 else -2)) % n.x.rank
+    if n.attr("inverse") and n.attr("onesided"):
+        return _real_signal(n.x.move_axis(axis, -2), n.y.dim(axis)).move_axis(-2, axis)
     length = n[1].ints[0] if n.optional(1) else n.x.dim(axis)
     result = _transform(n.x.move_axis(axis, -2), length, n.y.dim(axis), n.attr("inverse", 0))
     return result.move_axis(-2, axis)
+
+
+def _real_signal(spectrum: Tensor, length: int) -> Tensor:
+    """From the lower half of its spectrum."""
+    *outer, bins, parts = spectrum.shape
+    check_table(bins * parts * length)
+    units = np.eye(bins)[:, None] * np.array([1, 1j])[:parts, None]
+    matrix = np.fft.irfft(units.reshape(-1, bins), length)
+    return spectrum.g.MatMul(spectrum.reshape(-1, bins * parts), matrix).reshape(*outer, length, 1)
 
 
 def _transform(x: Tensor, length: int, bins: int, inverse: bool = False) -> Tensor:

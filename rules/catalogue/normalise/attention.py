@@ -36,44 +36,72 @@ def _is_rare(n: Node) -> bool:
 @MISSING_ATTENTION_KERNEL.treatment("decompose", exact=False)
 def decompose(n: Node, g: Builder) -> Tensor:
     """Uses MatMul and Softmax."""
-    *operands, mask = _runtime_operands(n) if n.raw.domain else (n[0], n[1], n[2], n.optional(3))
+    operands = _runtime_operands(n) if n.raw.domain else n.inputs[:3]
     heads = [n.attr(f"{kind}_num_heads") or n.attr("num_heads") for kind in ("q", "kv", "kv")]
-    q, k, v = (_by_head(x, count) for x, count in zip(operands, heads, strict=True) if x)
+    q, k, v = (_by_head(x, count) for x, count in zip(operands, heads, strict=True))
     k, v = (x.take(np.arange(q.dim(1)) // (q.dim(1) // x.dim(1)), 1) for x in (k, v))
     scores = g.MatMul(q * (n.attr("scale") or q.dim(3) ** -0.5), k.move_axis(3, 2))
+    weights = _runtime_weights(n, scores) if n.raw.domain else _standard_weights(n, scores)
+    result = g.MatMul(weights, v)
+    return result if n.x.rank == 4 else result.move_axis(1, 2).reshape(*n.x.shape[:2], -1)
+
+
+def _standard_weights(n: Node, scores: Tensor) -> Tensor:
+    g, mask = n.g, n.optional(3)
     if cap := n.attr("softcap"):
         scores = g.Tanh(scores / cap) * cap
     # A float mask may hold anything, so only the lowest float is sure to be below it.
     lowest = -LARGEST_FLOAT if mask is not None and mask.is_float else -HUGE
     if mask is not None:
         scores += mask if mask.is_float else (mask.to_float() - 1) * HUGE
-    if n.attr("is_causal") or n.attr("unidirectional"):
+    if n.attr("is_causal"):
         scores += np.triu(np.full(scores.shape[2:], lowest), 1)
-    result = g.MatMul(g.Softmax(scores, axis=3), v)
-    if mask is not None:  # a row that is wholly masked gives zeros
-        limit = lowest if mask.is_float else lowest / 2
-        result = result.where(scores.reduce("Max", [3]).compare("Greater", limit), 0)
-    return result if n.x.rank == 4 else result.move_axis(1, 2).reshape(*n.x.shape[:2], -1)
+    weights = g.Softmax(scores, axis=3)
+    if mask is None:
+        return weights
+    limit = lowest if mask.is_float else lowest / 2  # a row that is wholly masked gives zeros
+    return weights.where(scores.reduce("Max", [3]).compare("Greater", limit), 0)
+
+
+def _runtime_weights(n: Node, scores: Tensor) -> Tensor:
+    mask, bias = n.optional(3 if n.kind == "Attention" else 4), n.optional(5)
+    if mask is not None:
+        scores += _masked_keys(mask, scores) * n.attr("mask_filter_value", -10000.0)
+    if n.attr("unidirectional"):
+        later = np.triu(np.full(scores.shape[2:], -HUGE), 1)
+        later[-1] = 0  # the runtime lets the last query see every key, however many there are
+        scores += later
+    return n.g.Softmax(scores + (bias or 0), axis=3)
+
+
+def _masked_keys(mask: Tensor, scores: Tensor) -> Tensor:
+    """1.0 for each key that is left out. The mask has either lengths or a 0 for each."""
+    batch, _, _, keys = scores.shape
+    if mask.shape == (batch,):
+        return mask.to_float().reshape(batch, 1, 1, 1) < mask.g.constant(np.arange(keys) + 0.5)
+    if mask.rank not in (2, 3) or mask.dim(-1) != keys:
+        raise Declined("its mask is of a rare kind")
+    return mask.to_float().reshape(mask.dim(0), 1, -1, keys) < 0.5
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
     return x if x.rank == 4 else x.reshape(*x.shape[:2], heads, -1).move_axis(2, 1)
 
 
-def _runtime_operands(n: Node) -> tuple[Tensor, Tensor, Tensor, None]:
+def _runtime_operands(n: Node) -> list[Tensor]:
     is_packed = n.kind == "Attention"
-    if (
-        any(n.slots[3 if is_packed else 4 :])
-        or any(map(n.uses_output, (1, 2)))
-        or n.attr("do_rotary")
-    ):
-        raise Declined("it has a mask, a cache or rotary embeddings")
+    has_cache = any(n.slots[6:]) or (is_packed and n.optional(4))
+    if has_cache or any(map(n.uses_output, (1, 2, 3))) or n.attr("do_rotary"):
+        raise Declined("it has a cache or rotary embeddings")
     if is_packed:
         packed = n.g.MatMul(n.x, n[1]) + (n.optional(2) or 0)
-        q, k, v = packed.split(n.attr("qkv_hidden_sizes") or [packed.dim(2) // 3] * 3, 2)
-        return q, k, v, None
-    q, k, v = n[0], n[1], n[2]
-    if bias := n.optional(3):
-        a, b, c = bias.split([x.dim(2) for x in (q, k, v)], 0)
-        return q + a, k + b, v + c, None
-    return q, k, v, None
+        return packed.split(n.attr("qkv_hidden_sizes") or [packed.dim(2) // 3] * 3, 2)
+    operands = [tensor for tensor in n.slots[:3] if tensor]
+    if [x.rank for x in operands] not in ([3, 3, 3], [3, 4, 4]):
+        raise Declined("its queries, keys and values are packed together")
+    if (bias := n.optional(3)) is None:
+        return operands
+    if n[1].rank == 4:
+        raise Declined("it has a bias, and keys that are already split into heads")
+    parts = bias.split([x.dim(2) for x in operands], 0)
+    return [x + part for x, part in zip(operands, parts, strict=True)]

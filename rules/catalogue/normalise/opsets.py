@@ -57,6 +57,28 @@ def pads_as_integers(n: Node, g: Builder) -> list[Tensor]:
     return g.restate(n, n.x, n[1].cast(ir.DataType.INT64))
 
 
+UNUSED_BIAS = Rule(
+    "unused-bias",
+    UNKNOWN,
+    on="Gemm",
+    summary="A Gemm has a bias and a beta of zero",
+    why="The bias then counts for nothing, even where it is NaN.",
+    example="float[3,8] x, float[8,3] W -> m = MatMul(x, W) l = Log(m) y = Gemm<beta=0.0>(x, W, l)",
+    silent=True,
+)
+
+
+@UNUSED_BIAS.detects
+def has_unused_bias(n: Node) -> bool:
+    return n.attr("beta") == 0 and n.optional(2) is not None and n.x.rank == 2
+
+
+@UNUSED_BIAS.treatment("drop")
+def drop_bias(n: Node, g: Builder) -> list[Tensor]:
+    """Leaves it out."""
+    return g.restate(n, n.x, n[1], None, beta=None)
+
+
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare".split()
 _CHANGED_IN = {
     **{f"Reduce{kind}": 18 for kind in _REDUCTIONS},

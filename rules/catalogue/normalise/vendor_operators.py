@@ -1,12 +1,17 @@
 """Operators outside the standard: ONNX Runtime's fused ones, and those that ONNX retired."""
 
+import math
+
 import numpy as np
+import onnx_ir as ir
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
+from doctor.rules.catalogue.normalise.attributes import known_attributes
 from doctor.rules.engine.rule import in_domain
-from doctor.rules.rewrites.formulas import gelu, normalised
+from doctor.rules.rewrites.formulas import gelu, normalised, squared_distances
 
 _ADOPTED = "LayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu GatherND".split()
+_STANDARD_SINCE = {"ThresholdedRelu": 10, "MeanVarianceNormalization": 9}
 
 RUNTIME_OPERATOR = Rule(
     "runtime-operator",
@@ -15,7 +20,7 @@ RUNTIME_OPERATOR = Rule(
         "com.microsoft",
         """FusedConv FusedGemm FusedMatMul TransposeMatMul Gelu BiasGelu FastGelu QuickGelu
         SkipLayerNormalization SkipSimplifiedLayerNormalization QuantizeLinear DequantizeLinear
-        GridSample Trilu GatherND""",
+        GridSample Trilu GatherND EmbedLayerNormalization CDist""",
     ),
     summary="The model was saved after ONNX Runtime had optimised it",
     why="ONNX Runtime fuses nodes into operators of its own, which no other tool knows.",
@@ -29,7 +34,7 @@ RUNTIME_OPERATOR = Rule(
         """float[1,3,8] x, float[8] G, float[8] B -> t = Tanh(x)
             y = com.microsoft.SkipLayerNormalization<epsilon=0.001>(x, t, G, B)""",
     ],
-    symptom=r"\[(Fused\w+|\w+Gelu|(Skip|Simplified)\w+|TransposeMatMul)\]",
+    symptom=r"\[(Fused\w+|\w+Gelu|(Skip|Simplified)\w+|TransposeMatMul|EmbedLayer\w+|CDist)\]",
     advice="use the model as it was before ONNX Runtime optimised it",
 )
 
@@ -46,9 +51,10 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
     match n.kind:
         case "FusedConv":
             result = g.Conv(*n.slots[:3], **attributes)
-            return [_activate(n, result + (n.optional(3) or 0), n.attr("activation_params", []))]
+            given = dict(zip(("alpha", "beta"), n.attr("activation_params", []), strict=False))
+            return [_activate(n, result + (n.optional(3) or 0), given)]
         case "FusedGemm":
-            given = [n.attr(f"activation_{name}") for name in ("alpha", "beta")]
+            given = {name: n.attr(f"activation_{name}") for name in ("alpha", "beta", "gamma")}
             return [_activate(n, g.Gemm(*n.slots, **attributes), given)]
         case "FusedMatMul" | "TransposeMatMul":
             return [g.MatMul(_operand(n, 0, "A"), _operand(n, 1, "B")) * n.attr("alpha", 1.0)]
@@ -62,16 +68,27 @@ def unfuse(n: Node, g: Builder) -> list[Tensor | None]:
             return [n.x / spread * n[1], *([1 / spread] if n.outputs[1:] else [])]
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
             return _skip_norm(n)
+        case "EmbedLayerNormalization":
+            return _embed(n)
+        case "CDist":
+            squares = squared_distances(n.x, n[1])
+            return [g.Sqrt(squares) if n.attr("metric") == "euclidean" else squares]
         case kind if kind in _ADOPTED:
             return list(g.restate(n))
     raise n.unhandled()
 
 
-def _activate(n: Node, x: Tensor, parameters: list[float]) -> Tensor:
-    name = n.attr("activation")
+def _activate(n: Node, x: Tensor, parameters: dict[str, float]) -> Tensor:
+    if not (name := n.attr("activation")):
+        return x
     if name == "Clip":
-        return n.g.Clip(x, *map(np.float32, parameters))
-    return n.g.op(name, x, **dict(zip(("alpha", "beta"), parameters, strict=False))) if name else x
+        return n.g.Clip(x, *map(np.float32, parameters.values()))
+    if name == "ScaledTanh":
+        return n.g.Tanh(x * parameters["beta"]) * parameters["alpha"]
+    if name == "ParametricSoftplus":
+        return n.g.Softplus(x * parameters["beta"]) * parameters["alpha"]
+    taken = known_attributes("", name, n.g.opset) or ()
+    return n.g.op(name, x, **{key: value for key, value in parameters.items() if key in taken})
 
 
 def _operand(n: Node, index: int, letter: str) -> Tensor:
@@ -88,9 +105,24 @@ def _skip_norm(n: Node) -> list[Tensor | None]:
     return [result + ((centred and n.optional(3)) or 0), None, None, total]
 
 
+def _embed(n: Node) -> list[Tensor | None]:
+    """BERT's first layer. Its second result is how many tokens the mask lets through."""
+    g, mask = n.g, n.optional(7)
+    places = n.optional(8) or np.arange(n.x.dim(1))
+    total = g.Gather(n[2], n.x) + g.Gather(n[3], places)
+    if n.optional(1) and n.optional(4):
+        total += g.Gather(n[4], n[1])
+    lengths = g.constant(np.zeros(n.x.dim(0), np.int32))
+    if mask is not None:
+        ones = mask.compare("Equal", 1).to_float()
+        lengths = ones.reduce("Sum", [1], keepdims=False).as_whole(ir.DataType.INT32)
+    return [normalised(total, [-1], n.attr("epsilon", 1e-12)) * n[5] + n[6], lengths, total]
+
+
 RETIRED_OPERATOR = Rule(
     "retired-operator",
-    on="ImageScaler Affine Scale Crop ScaledTanh ParametricSoftplus DynamicSlice ThresholdedRelu",
+    on="ImageScaler Affine Scale Crop ScaledTanh ParametricSoftplus DynamicSlice ThresholdedRelu "
+    "MeanVarianceNormalization",
     summary="The model uses an experimental operator that ONNX has dropped",
     why="Models converted from Core ML and Caffe2 around 2018 have them.",
     example="""opset 8: float[1,3,6,7] x -> s = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0]>(x)
@@ -102,7 +134,7 @@ RETIRED_OPERATOR = Rule(
 
 @RETIRED_OPERATOR.detects
 def is_retired(n: Node) -> bool:
-    return n.op != "ThresholdedRelu" or n.opset < 10
+    return n.opset < _STANDARD_SINCE.get(n.op, math.inf)
 
 
 @RETIRED_OPERATOR.treatment("standard", exact=False)
@@ -123,6 +155,11 @@ def as_standard(n: Node, g: Builder) -> Tensor:
             return g.Softplus(x * beta) * alpha
         case "ThresholdedRelu":
             return g.ThresholdedRelu(x, alpha=alpha)
+        case "MeanVarianceNormalization":
+            axes = range(1 if n.attr("across_channels") else 2, x.rank)
+            if not n.attr("normalize_variance", 1):
+                return x - x.reduce("Mean", [0, *axes])
+            return g.MeanVarianceNormalization(x, axes=[0, *axes])
         case "DynamicSlice":
             return g.Slice(*n.slots)
         case "Crop":

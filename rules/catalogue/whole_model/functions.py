@@ -35,6 +35,7 @@ def inline(space: Workspace) -> None:
     calls = tuple(space.origins(node)[0] for node in graph if node.op_identifier() in inlined)
     for node in graph:  # the pass copies a call's metadata to the nodes that replace it
         node.metadata_props[_ORIGIN] = space.origins(node)[0]
+    _align_opsets(model)
     try:
         InlinePass(is_inlined)(model)
     except (ValueError, ir.passes.PassError) as error:
@@ -46,3 +47,10 @@ def inline(space: Workspace) -> None:
     if calls:
         space.report(LOCAL_FUNCTION, calls)
         space.record(LOCAL_FUNCTION, "inline", "Functions are inlined", calls)
+
+
+def _align_opsets(model: ir.Model) -> None:
+    """A function may name another opset than the model, if its nodes mean the same in both."""
+    for function in model.functions.values():
+        for domain in function.opset_imports.keys() & model.opset_imports.keys():
+            function.opset_imports[domain] = model.opset_imports[domain]

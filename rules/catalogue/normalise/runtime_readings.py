@@ -1,0 +1,53 @@
+"""Forms that ONNX Runtime reads otherwise than the specification. The user tested the runtime."""
+
+from doctor.rules import Builder, Node, Rule, Tensor
+from doctor.rules.engine.rule import WRONG
+
+SAME_POOL_PADDING = Rule(
+    "same-pool-padding",
+    WRONG,
+    on="MaxPool AveragePool LpPool",
+    summary="ONNX Runtime pads a pool with auto_pad otherwise than ONNX says",
+    why="""It works out the padding as if there were no dilation, and where the stride is longer
+        than the window, it skips cells at the start. doctor follows the runtime.""",
+    example=[
+        """float[1,2,7,8] x ->
+            y = MaxPool<kernel_shape=[2,3], dilations=[2,2], auto_pad="SAME_UPPER">(x)""",
+        """float[1,2,8,8] x ->
+            y = AveragePool<kernel_shape=[1,2], strides=[4,4], auto_pad="SAME_UPPER">(x)""",
+    ],
+)
+
+
+def _runtime_pads(n: Node) -> tuple[list[int], list[int]]:
+    """Before and after each spatial axis. They may be negative."""
+    kernel, before, after = n.attr("kernel_shape"), [], []
+    for axis, stride in enumerate(n.attr("strides") or [1] * len(kernel)):
+        total = kernel[axis] - 1 - (n.x.dim(axis + 2) - 1) % stride
+        before.append(int((total + (n.attr("auto_pad") == "SAME_LOWER")) / 2))
+        after.append(total - before[-1])
+    return before, after
+
+
+@SAME_POOL_PADDING.detects
+def is_padded_otherwise(n: Node) -> bool:
+    if not n.attr("auto_pad", "").startswith("SAME"):
+        return False
+    skips = n.op != "MaxPool" and min(_runtime_pads(n)[0]) < 0  # it refuses such a MaxPool
+    return skips or max(n.attr("dilations") or [1]) > 1
+
+
+@SAME_POOL_PADDING.treatment("explicit-pads")
+def pad_as_the_runtime_does(n: Node, g: Builder) -> list[Tensor]:
+    """Writes out the runtime's padding."""
+    before, after = _runtime_pads(n)
+    x = n.x
+    if min(before + after) < 0:
+        starts = [max(-amount, 0) for amount in before]
+        ends = [size + min(amount, 0) for size, amount in zip(x.shape[2:], after, strict=True)]
+        x = g.Slice(x, starts, ends, range(2, x.rank))
+    g.note(
+        f"ONNX Runtime pads the {n.op} with auto_pad otherwise than the ONNX specification says. "
+        "The program follows ONNX Runtime."
+    )
+    return g.restate(n, x, auto_pad=None, pads=[max(amount, 0) for amount in before + after])
