@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 EVAL_MODE = "export the model again in eval mode (in PyTorch, call model.eval() first)"
 """The advice for a layer that was left in training mode."""
+_BEYOND_ANY_RUNTIME = 4
 
 
 class RulesError(Exception):
@@ -20,7 +21,22 @@ class InvalidModelError(RulesError):
 
 
 class LimitError(RulesError):
-    """The model is past one of the limits in `limits.py`."""
+    """The model is far past one of the limits in `limits.py`."""
+
+
+class CannotExport(RulesError):
+    """The model is valid, and doctor cannot take it. A repair turns this into a blocker."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason)
+        self.advice = advice
+
+
+def past_a_limit(reason: str, times_the_limit: float) -> RulesError:
+    """A runtime may well run a model that is a little too large for doctor."""
+    if times_the_limit > _BEYOND_ANY_RUNTIME:
+        return LimitError(reason)
+    return CannotExport(reason, "use smaller inputs, or cut the model with --outputs")
 
 
 class RuleFault(RulesError):

@@ -1,5 +1,6 @@
 """The steps of a repair, in order: a pure function of a model, a target, options and a plan."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from doctor.rules.catalogue.whole_model import (
     constant_inputs,
     dead_nodes,
     dimensions,
+    empty_ports,
     functions,
     inputs,
     layout,
@@ -29,7 +31,7 @@ from doctor.rules.engine import loading
 from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import OptionError, RulesError
+from doctor.rules.errors import CannotExport, OptionError, RulesError
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.integer_forms.search import keep_bytes
@@ -55,6 +57,9 @@ class _Draft:
     had_open_dimensions: bool
 
 
+_Normalise = Callable[..., _Draft]
+
+
 def repair(
     model: onnx.ModelProto,
     target: Target,
@@ -68,17 +73,19 @@ def repair(
         if find_rule(name, options.rules).is_required:
             raise OptionError(f"--ignore {name}: nothing can be exported without this rule")
     target = with_tuned_kernels(target) if options.for_tuning else target
-    normalise = partial(_normalise, model, target, plan, base_dir)
+    try:
+        return _repair(partial(_normalise, model, target, plan, base_dir), options, plan)
+    except CannotExport as obstacle:
+        space = loading.empty_workspace(model, target, options)
+        space.block(blockers.UNSUPPORTED_MODEL, (), str(obstacle), obstacle.advice)
+        return Repair(Sweeper(space, [], plan), OutputNames([], [], {}), {}, [])
+
+
+def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:
     try:
         draft = normalise(options)
     except BrokenNode as broken:
-        if not options.shapes and not options.dims:
-            raise
-        causes = [f"the sizes given do not fit: {broken}"]
-        with suppress(RulesError):
-            free = normalise(replace(options, shapes={}, dims={}, keep_dynamic=False))
-            causes += dimensions.size_hints(free.sweeper.space, free.still_open)
-        raise OptionError("; ".join(causes)) from None
+        return _blame_the_sizes(normalise, options, broken)
     space = expressions = draft.sweeper.space
     if draft.chains and draft.had_open_dimensions and not options.keep_dynamic:
         with suppress(RulesError):  # the expressions only make a finding clearer
@@ -94,9 +101,31 @@ def repair(
     return Repair(draft.sweeper, draft.output_names, draft.constants, extents)
 
 
+def _blame_the_sizes(normalise: _Normalise, options: Options, broken: BrokenNode) -> Repair:
+    """Raises, unless the sizes that do not fit are doctor's own guess."""
+    try:
+        unsized = replace(options, shapes={}, dims={}, keep_dynamic=False)
+        free = normalise(unsized, guessing=bool(options.shapes or options.dims))
+    except RulesError:
+        free = None
+    if options.shapes or options.dims:
+        hints = dimensions.size_hints(free.sweeper.space, free.still_open) if free else []
+        raise OptionError("; ".join([f"the sizes given do not fit: {broken}", *hints])) from None
+    if free is None or not free.still_open:
+        raise broken
+    dimensions.block(free.sweeper.space, free.still_open, f"with a guess, {broken}")
+    return Repair(free.sweeper, free.output_names, free.constants, [])
+
+
 def _normalise(
-    model: onnx.ModelProto, target: Target, plan: Plan, base_dir: Path | None, options: Options
+    model: onnx.ModelProto,
+    target: Target,
+    plan: Plan,
+    base_dir: Path | None,
+    options: Options,
+    guessing: bool = True,
 ) -> _Draft:
+    """`guessing` pins the batch to 1, and takes a size of 0 at its word."""
     space = loading.open_workspace(model, target, options, base_dir)
     functions.inline(space)
     loading.sort_nodes(space.graph)
@@ -105,9 +134,12 @@ def _normalise(
     loading.forget_annotations(space)
     output_names = [space.originals.get(value) or "" for value in space.graph.outputs]
     constants = constant_inputs.bind_constants(space)
+    guessing = guessing and not options.keep_dynamic
+    if guessing:
+        constants |= empty_ports.leave_out_inputs(space)
     inputs.narrow_floats(space)
     unknown = dimensions.apply_given_sizes(space)
-    still_open = unknown if options.keep_dynamic else dimensions.pin_batch(space, unknown)
+    still_open = dimensions.pin_batch(space, unknown) if guessing else unknown
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     space.g.has_open_dimensions = bool(still_open)
     dead_nodes.remove(space)
@@ -144,6 +176,8 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         raise sweeper.loop_error()
     if blockers.report(sweeper, is_static):
         return False
+    if is_static:
+        empty_ports.give_outputs_a_count(space, draft.output_names.given)
     draft.output_names = varying_outputs.unwrap(space, draft.output_names.given)
     outputs.separate(space, draft.output_names.computed, is_static)
     if not is_static:

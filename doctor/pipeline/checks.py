@@ -103,7 +103,7 @@ class Checks:
         if trial.failure:
             return
         if not stream.has_enough_samples or Response.STUCK in stream.stable.weak_outputs().values():
-            trial.gap = f"the comparison {span} is inconclusive"
+            trial.gap = f"the comparison {span} is inconclusive; give real inputs with --inputs"
             return
         worst = max((output.error or 0 for output in stream.outputs), default=0)
         other = "the same frames run one by one" if self._verifier.checkpoints else "the original"

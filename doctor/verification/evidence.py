@@ -234,7 +234,7 @@ def _with_first(evidence: Evidence, candidates: Iterable[Sample]) -> Evidence:
         if len(cases) == wanted:
             break
     if not cases and not with_nan:
-        raise NoReference(f"for every input tried, {cause}")
+        raise NoReference(f"for every input tried, {cause}; give real inputs with --inputs")
     edges = [replace(case, origin=Origin.EDGE) for case in with_nan[:_MOST_WITH_NAN]]
     return replace(evidence, cases=[*cases, *edges] if cases else with_nan)
 

@@ -24,9 +24,11 @@ def reference_model(
     """
     model, _ = with_dense_inputs(model)
     float_pads, notes = _float_pads(model), []
-    if not float_pads and not options.outputs and not labels:
+    if not (float_pads or options.outputs or labels or _sizes_of_zero(model.graph)):
         return model, []
     copy = deepcopy(model)
+    for dim in _sizes_of_zero(copy.graph):
+        dim.ClearField("dim_value")
     if float_pads:
         _cast_pads(copy.graph, float_pads)
         notes.append(
@@ -37,6 +39,13 @@ def reference_model(
         _cut(copy.graph, options.outputs)
     with_indices(copy, labels or {})
     return copy, notes
+
+
+def _sizes_of_zero(graph: onnx.GraphProto) -> list[onnx.TensorShapeProto.Dimension]:
+    """They may stand for any size, and ONNX Runtime would then refuse every input."""
+    values = (*graph.input, *graph.value_info, *graph.output)
+    dims = (dim for value in values for dim in value.type.tensor_type.shape.dim)
+    return [dim for dim in dims if dim.HasField("dim_value") and dim.dim_value == 0]
 
 
 def _is_pad(node: onnx.NodeProto) -> bool:

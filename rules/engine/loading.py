@@ -9,10 +9,11 @@ import onnx_ir as ir
 from doctor.rules import limits
 from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.engine.workspace import Trace, Workspace
-from doctor.rules.errors import InvalidModelError, LimitError, unknown_name
+from doctor.rules.errors import InvalidModelError, LimitError, past_a_limit, unknown_name
 from doctor.rules.graph.folding import constant_value
 from doctor.rules.graph.maps import with_dense_inputs, without_zip_types
 from doctor.rules.graph.protos import nodes_within, subgraphs_of
+from doctor.rules.graph.sparse import with_dense_weights
 from doctor.rules.options import Options
 from doctor.rules.targets.target import Target
 
@@ -29,7 +30,7 @@ def open_workspace(
     """The graph as given, cut at `--outputs`. The steps below make it ready for a sweep."""
     _check_size(proto)
     users = user_nodes(proto.graph)
-    proto, keys = with_dense_inputs(proto)
+    proto, keys = with_dense_inputs(with_dense_weights(proto))
     space = Workspace(_deserialise(proto, base_dir), users, target, options)
     space.keys = {name: listed for name, listed in keys.items() if listed}
     for name in keys:
@@ -41,6 +42,12 @@ def open_workspace(
         space.traces.setdefault(node, Trace((node.name or node.op_type,)))
     _cut(space.graph, options.outputs)
     return space
+
+
+def empty_workspace(proto: onnx.ModelProto, target: Target, options: Options) -> Workspace:
+    """To hold the finding about a model that cannot be opened."""
+    graph = ir.Graph([], [], nodes=[], opset_imports={"": WORKING_OPSET})
+    return Workspace(ir.Model(graph, ir_version=10), user_nodes(proto.graph), target, options)
 
 
 def not_valid(error: BaseException) -> InvalidModelError:
@@ -64,11 +71,10 @@ def _check_size(proto: onnx.ModelProto) -> None:
         return total
 
     if (total := count(proto.graph.node, 0)) > limits.NODES:
-        raise LimitError(f"the model has {total:,} nodes; the limit is {limits.NODES:,}")
+        reason = f"the model has {total:,} nodes; the limit is {limits.NODES:,}"
+        raise past_a_limit(reason, total / limits.NODES)
     if not proto.graph.output:
         raise InvalidModelError("the model has no outputs")
-    if proto.graph.sparse_initializer:
-        raise InvalidModelError("the model has sparse weights, which doctor cannot read")
 
 
 def _deserialise(proto: onnx.ModelProto, base_dir: Path | None) -> ir.Model:

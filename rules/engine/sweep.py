@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import onnx_ir as ir
 
@@ -14,11 +16,11 @@ from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import (
     Declined,
     InvalidModelError,
-    LimitError,
     NotStatic,
     OptionError,
     RuleFault,
     RulesError,
+    past_a_limit,
 )
 from doctor.rules.graph.evaluation import is_refused_by_onnx_runtime
 from doctor.rules.graph.folding import byte_size
@@ -41,6 +43,14 @@ class Refusal:
     match: Match
     reason: str
     advice: str = ""
+    is_a_fault: bool = False
+    """The rule broke. The model is blocked there, so that the user can still cut it."""
+
+
+def _bug(fault: RuleFault) -> str:
+    error = fault.__cause__ or fault
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{fault}. This is a bug in doctor, at {Path(frame.filename).name}:{frame.lineno}"
 
 
 class BrokenNode(InvalidModelError):
@@ -93,7 +103,11 @@ class Sweeper:
         """Reports what the rules of these phases detect, and changes nothing."""
         for n in self.space.nodes():
             for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
-                if match := self.detect(rule, n):
+                try:
+                    match = self.detect(rule, n)
+                except RuleFault:
+                    continue  # the sweep meets it again
+                if match:
                     self.space.report_if_given(rule, n.raw, match)
                     if rule in self.space.options.rules:
                         break  # a user's rule comes first, and takes the node from the others
@@ -126,7 +140,8 @@ class Sweeper:
             self._infer(n)
             if n.loses_shape:  # its lowering may give the shapes that later nodes need
                 phases = (Phase.LOWER,)
-        if n.raw in self.refusals and self.refusals[n.raw].rule.phase is Phase.NORMALISE:
+        refusal = self.refusals.get(n.raw)
+        if refusal and (refusal.rule.phase is Phase.NORMALISE or refusal.is_a_fault):
             return None
         for phase in (Phase.SHAPES, *phases):
             if (added := self._try_phase(phase, n)) is not None:
@@ -174,19 +189,25 @@ class Sweeper:
                 raise self._broken(n, str(error)[:200]) from None
         for value in n.raw.outputs:
             if is_static(value) and byte_size(value) > limits.TENSOR_BYTES:
-                raise LimitError(
+                raise past_a_limit(
                     f"node {self.space.origins(n.raw)[0]!r} makes a tensor of "
                     f"{byte_size(value) / limits.GIB:,.1f} GiB; the limit is "
-                    f"{limits.TENSOR_BYTES // limits.GIB} GiB"
+                    f"{limits.TENSOR_BYTES // limits.GIB} GiB",
+                    byte_size(value) / limits.TENSOR_BYTES,
                 )
 
     def _try_phase(self, phase: Phase, n: Node) -> list[ir.Node] | None:
         if phase is Phase.FUSE and n.is_pinned:
             return None
         for rule in self._rules_for(phase, n.op):
-            match = self.detect(rule, n)
-            if match and (added := self.treat(rule, n, match)) is not None:
-                return added
+            try:
+                match = self.detect(rule, n)
+                if match and (added := self.treat(rule, n, match)) is not None:
+                    return added
+            except RuleFault as fault:
+                self.space.g.discard()
+                self.refusals[n.raw] = Refusal(rule, Match(), _bug(fault), is_a_fault=True)
+                break
             if match and not rule.treatments and n.raw in self.refusals:
                 break  # such a rule is there to stop the others
         return None

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from doctor.rules import limits
 from doctor.rules.engine.provenance import UserNode
 from doctor.rules.engine.rule import Match, Rule
-from doctor.rules.errors import LimitError
+from doctor.rules.errors import CannotExport
 from doctor.rules.graph.builder import Builder, detach
 from doctor.rules.graph.primitives import WITHIN, is_primitive
 from doctor.rules.graph.views import PIN, Node, Tensor
@@ -162,7 +162,7 @@ class Workspace:
         else:
             (graph.insert_before if before else graph.insert_after)(anchor, added)
         if len(self.graph) > limits.NODES:
-            raise LimitError(f"the repaired model would have more than {limits.NODES:,} nodes")
+            raise CannotExport(f"the repaired model would have more than {limits.NODES:,} nodes")
         return list(added)
 
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:

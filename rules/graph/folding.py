@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import limits
-from doctor.rules.errors import LimitError
+from doctor.rules.errors import past_a_limit
 from doctor.rules.graph import stored_forms
 from doctor.rules.graph.evaluation import Evaluator, evaluator
 from doctor.rules.graph.views import PIN, Array, is_static
@@ -121,8 +121,9 @@ class Folder:
         if node.op_type not in ("Cast", "DequantizeLinear"):
             self._growth += max(growth, 0)
         if self._growth > limits.FOLDING_GROWTH_BYTES:
-            raise LimitError(
+            raise past_a_limit(
                 f"computing the constant of node {node.name or node.op_type!r} would add "
                 f"{self._growth / limits.GIB:,.1f} GiB of weights; the limit is "
-                f"{limits.FOLDING_GROWTH_BYTES // limits.GIB} GiB"
+                f"{limits.FOLDING_GROWTH_BYTES // limits.GIB} GiB",
+                self._growth / limits.FOLDING_GROWTH_BYTES,
             )

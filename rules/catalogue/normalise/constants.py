@@ -24,5 +24,5 @@ def hoist(n: Node, g: Builder) -> Tensor:
     if name == "value":
         return Tensor(constant_value(attribute.as_tensor()), g)
     if name == "sparse_value":
-        raise Declined("it is sparse")
+        raise Declined("it is sparse, and inside a subgraph")
     return g.constant(np.asarray(attribute.value, np.int64 if "int" in name else None))

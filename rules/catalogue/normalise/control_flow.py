@@ -99,10 +99,23 @@ def unroll_loop(n: Node, g: Builder) -> list[Tensor]:
 def unroll_scan(n: Node, g: Builder) -> list[Tensor]:
     """Repeats the body once for each trip."""
     if n.opset < 9:
-        raise Declined("it is the batched Scan of opset 8")
-    count = n.attr("num_scan_inputs")
-    state, scanned = n.inputs[:-count], n.inputs[-count:]
-    axes, backwards = (n.attr(f"scan_input_{name}", [0] * count) for name in ("axes", "directions"))
+        return _unroll_for_each_item(n)
+    return _unroll_scan(n, n.inputs, n.attr("scan_input_directions"))
+
+
+def _unroll_for_each_item(n: Node) -> list[Tensor]:
+    """In opset 8, every operand starts with an axis for the batch."""
+    if n.optional(0):
+        raise Declined("it has sequence lengths")
+    items = ([n.g.Gather(x, np.int64(i)) for x in n.inputs] for i in range(n.inputs[0].dim(0)))
+    results = [_unroll_scan(n, item, n.attr("directions")) for item in items]
+    return [_stack(n.g, each, 0) for each in zip(*results, strict=True)]
+
+
+def _unroll_scan(n: Node, operands: list[Tensor], directions: list[int] | None) -> list[Tensor]:
+    g, count = n.g, n.attr("num_scan_inputs")
+    state, scanned = operands[:-count], operands[-count:]
+    axes, backwards = n.attr("scan_input_axes", [0] * count), directions or [0] * count
     trips, collected = _checked(scanned[0].dim(axes[0])), []
     for trip in range(trips):
         items = [

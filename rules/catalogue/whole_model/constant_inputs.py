@@ -1,6 +1,8 @@
 """Inputs that `--const` gives a value."""
 
 import json
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,19 +29,40 @@ CONSTANT_INPUT = Rule(
 
 def bind_constants(space: Workspace) -> dict[str, Array]:
     by_name = {value.name or "": value for value in space.graph.inputs}
-    bound = {}
+    bound, sizes = {}, _named_sizes(space)
     for name, given in space.options.constants.items():
         if name not in by_name:
             raise unknown_name("input", name, by_name)
         value = by_name[name]
-        bound[name] = _parse_constant(value, given)
+        bound[name] = _parse_constant(value, given, sizes)
         value.replace_all_uses_with(constant_value(bound[name]), replace_graph_outputs=True)
         space.graph.inputs.remove(value)
         space.record(CONSTANT_INPUT, "freeze", f"{name} is now a constant", (name,))
     return bound
 
 
-def _parse_constant(value: ir.Value, given: Any) -> Array:
+def _named_sizes(space: Workspace) -> dict[str, int]:
+    """Those that the options give to dynamic dimensions."""
+    sizes = dict(space.options.dims)
+    for value in space.graph.inputs:
+        given = zip(
+            declared_dims(value), space.options.shapes.get(value.name or "", ()), strict=False
+        )
+        sizes |= {dim: size for dim, size in given if dim and isinstance(dim, str)}
+    return sizes
+
+
+def _shape_for(dims: list[int | str], values: Array, sizes: Mapping[str, int]) -> list[int]:
+    """A dimension that no option fixes is as long as the values need, and otherwise 1."""
+    shape = [dim if isinstance(dim, int) else sizes.get(dim, 0) for dim in dims]
+    if shape.count(0) == 1 and values.ndim <= 1:
+        length = values.size // math.prod(filter(None, shape))
+        return [size or max(length, 1) for size in shape]
+    given = (1,) * (len(dims) - values.ndim) + values.shape
+    return [size or length for size, length in zip(shape, given, strict=True)]
+
+
+def _parse_constant(value: ir.Value, given: Any, sizes: Mapping[str, int]) -> Array:
     try:
         if isinstance(given, str):
             text = given.lower()
@@ -50,11 +73,13 @@ def _parse_constant(value: ir.Value, given: Any) -> Array:
         if array.dtype.kind in "iub" and not np.array_equal(array, given):
             raise ValueError
         dims = declared_dims(value)
-        if value.shape is None or not all(isinstance(dim, int) for dim in dims):
-            return array.reshape((1,) * (len(dims) - array.ndim) + array.shape)
-        shape = [int(dim) for dim in dims]
+        if value.shape is None:
+            return array
+        shape = _shape_for(dims, array, sizes)
         check_input_size(value)
-        return np.full(shape, array.ravel()[0]) if array.size == 1 else array.reshape(shape)
+        if array.size == math.prod(shape):
+            return array.reshape(shape)
+        return np.broadcast_to(array.squeeze() if array.size == 1 else array, shape).copy()
     except (ValueError, TypeError, OverflowError, IndexError):
         raise OptionError(
             f"--const {value.name}: {given!r} does not fit an input of type "

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from doctor.rules import Rule, limits
 from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import InvalidModelError, LimitError, OptionError, unknown_name
+from doctor.rules.errors import CannotExport, OptionError, past_a_limit, unknown_name
 from doctor.rules.graph.constraints import requirements
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import is_static
@@ -67,9 +67,14 @@ def apply_given_sizes(space: Workspace) -> list[OpenDimension]:
     inputs = {value.name or "": value for value in space.graph.inputs}
     for name, value in inputs.items():
         if not isinstance(value.type, ir.TensorType):
-            raise InvalidModelError(f"the input {name!r} is not a tensor, so C++ cannot take it")
+            advice = "export the model again with plain tensors as its inputs"
+            raise CannotExport(f"the input {name!r} is not a tensor, so C++ cannot take it", advice)
+        if value.type.dtype.numpy().kind == "c":
+            advice = "export the model again with the real and imaginary parts as floats"
+            raise CannotExport(f"the input {name!r} holds complex numbers", advice)
         if value.shape is None and name not in space.options.shapes:
-            raise OptionError(f"the input {name!r} has no shape; add --shape {name}=D0,D1,...")
+            advice = f"add --shape {shlex.quote(name)}=N,N,... with its sizes"
+            raise CannotExport(f"the input {name!r} has no shape", advice)
     sizes = _sizes_by_name(inputs, space.options)
     still_open = []
     for name, value in inputs.items():
@@ -164,9 +169,10 @@ def _record_pin(space: Workspace, name: str, how: str, before: list[Any], after:
 
 def check_input_size(value: ir.Value) -> None:
     if is_static(value) and byte_size(value) > limits.TENSOR_BYTES:
-        raise LimitError(
+        raise past_a_limit(
             f"the input {value.name!r} takes {byte_size(value) / limits.GIB:,.1f} GiB; "
-            f"the limit is {limits.TENSOR_BYTES // limits.GIB} GiB"
+            f"the limit is {limits.TENSOR_BYTES // limits.GIB} GiB",
+            byte_size(value) / limits.TENSOR_BYTES,
         )
 
 
@@ -174,11 +180,12 @@ def _listed(dims: Any) -> str:
     return ",".join(str(dim) if dim != "" else "?" for dim in dims)
 
 
-def block(space: Workspace, dimensions: Sequence[OpenDimension]) -> None:
+def block(space: Workspace, dimensions: Sequence[OpenDimension], cause: str = "") -> None:
     """A size other than the batch is never guessed: the user is told which option to add."""
     names = tuple(dict.fromkeys(dimension.input for dimension in dimensions))
     keys = ", ".join(dict.fromkeys(dimension.key for dimension in dimensions))
-    detail = "; ".join([f"no size is given for {keys}", *size_hints(space, dimensions)])
+    causes = [f"no size is given for {keys}", cause, *size_hints(space, dimensions)]
+    detail = "; ".join(filter(None, causes))
     flags = [shlex.quote(f"{d.name}=N") for d in dimensions]
     advice = " ".join(f"--dim {flag}" for flag in dict.fromkeys(flags))
     if not all(dimension.name for dimension in dimensions):

@@ -5,7 +5,7 @@ import onnx_ir as ir
 from doctor.rules import Rule, Tensor
 from doctor.rules.engine.rule import UNKNOWN, WRONG, Match
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import InvalidModelError
+from doctor.rules.errors import CannotExport
 from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.records import Fix
 from doctor.rules.rewrites.formulas import computed_zero
@@ -78,10 +78,13 @@ def _copy(tensor: Tensor) -> Tensor:
 
 def _computed(space: Workspace, constant: Tensor, is_static: bool) -> Tensor:
     """The constant, made to depend on an input so that the exporter schedules it."""
-    if not is_static or not space.graph.inputs:
-        return constant
-    if constant.type == ir.DataType.STRING or not constant.size:
-        raise InvalidModelError("an output is text or has no elements, so C++ cannot return it")
+    if not is_static:
+        return space.g.unfolded("Identity", constant)
+    if constant.type == ir.DataType.STRING:
+        raise CannotExport("an output is text", "name the other outputs with --outputs")
+    if not space.graph.inputs:
+        space.not_portable["it has no input"] = None
+        return space.g.unfolded("Identity", constant)
     if not constant.is_float and not constant.range.is_exact_in_float:
         space.not_portable["a constant output has integers that a float cannot hold"] = None
         return space.g.unfolded("Identity", constant)
