@@ -31,7 +31,7 @@ from doctor.rules.engine import loading
 from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import CannotExport, OptionError, RulesError
+from doctor.rules.errors import CannotExport, InvalidModelError, OptionError, RulesError
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.integer_forms.search import keep_bytes
@@ -84,7 +84,7 @@ def repair(
 def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:
     try:
         draft = normalise(options)
-    except BrokenNode as broken:
+    except InvalidModelError as broken:
         return _blame_the_sizes(normalise, options, broken)
     space = expressions = draft.sweeper.space
     if draft.chains and draft.had_open_dimensions and not options.keep_dynamic:
@@ -101,17 +101,19 @@ def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:
     return Repair(draft.sweeper, draft.output_names, draft.constants, extents)
 
 
-def _blame_the_sizes(normalise: _Normalise, options: Options, broken: BrokenNode) -> Repair:
+def _blame_the_sizes(normalise: _Normalise, options: Options, broken: InvalidModelError) -> Repair:
     """Raises, unless the sizes that do not fit are doctor's own guess."""
+    are_given = bool(options.shapes or options.dims)
     try:
-        unsized = replace(options, shapes={}, dims={}, keep_dynamic=False)
-        free = normalise(unsized, guessing=bool(options.shapes or options.dims))
+        free = normalise(
+            replace(options, shapes={}, dims={}, keep_dynamic=False), guessing=are_given
+        )
     except RulesError:
         free = None
-    if options.shapes or options.dims:
+    if are_given and isinstance(broken, BrokenNode):
         hints = dimensions.size_hints(free.sweeper.space, free.still_open) if free else []
         raise OptionError("; ".join([f"the sizes given do not fit: {broken}", *hints])) from None
-    if free is None or not free.still_open:
+    if are_given or free is None or not free.still_open:
         raise broken
     dimensions.block(free.sweeper.space, free.still_open, f"with a guess, {broken}")
     return Repair(free.sweeper, free.output_names, free.constants, [])

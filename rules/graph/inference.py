@@ -41,6 +41,8 @@ class Inference:
         carries_sizes = any(v.const_value is None and self.symbolic_value(v) for v in inputs)
         if not all(map(is_static, inputs)) or not self._infer_static(node) or carries_sizes:
             self._infer_symbolic(node)
+        if node.op_type == "Reshape" and not node.domain:
+            _check_number_of_elements(inputs[0], node.outputs[0])
         is_pool = node.domain == "" and node.op_type.endswith("Pool")
         if is_pool and node.attributes.get_int("ceil_mode"):
             _drop_window_in_padding(node)
@@ -192,6 +194,13 @@ def _static_type(proto: onnx.TypeProto | None) -> tuple[int, tuple[int, ...]] | 
     if any(dim.dim_value < 0 for dim in dims):
         raise ShapeConflict("its input is too small")
     return proto.tensor_type.elem_type, tuple(dim.dim_value for dim in dims)
+
+
+def _check_number_of_elements(source: ir.Value, result: ir.Value) -> None:
+    if source.shape is None or result.shape is None or not all(map(is_static, (source, result))):
+        return
+    if math.prod(source.shape.numpy()) != math.prod(result.shape.numpy()):
+        raise ShapeConflict(f"its result, {result.shape}, has another number of elements")
 
 
 def _drop_window_in_padding(node: ir.Node) -> None:

@@ -22,7 +22,7 @@ def holds_fixed_sizes(n: Node) -> list[int] | None:
     followed = n.g.counts.entries if n.g.counts else ()
     if len(n.outputs) > 1 or not any(tensor.value in followed for tensor in n.inputs):
         return None
-    if not could_be_a_shape(n.y):
+    if n.is_pinned or not could_be_a_shape(n.y):
         return None
     return sizes if all(map(is_fixed, sizes := sizes_in(n.y))) else None
 
