@@ -90,7 +90,18 @@ def _regression(n: Node, forest: Forest, x: Tensor, total: _Sum) -> Tensor:
         scores = extreme_by_walking(forest, x, kind.title())
     else:
         scores = total(forest, x, False) / (len(forest.roots) if kind == "AVERAGE" else 1)
-    return scores + base if base.size == forest.targets else scores
+    if base.size != forest.targets:
+        return scores
+    if kind != "SUM" and forest.targets > 1 and not _always_scored(forest).all():
+        return (scores + base).where(_leaves_naming(forest, x, total).compare("Greater", 0), 0)
+    return scores + base
+
+
+def _leaves_naming(forest: Forest, x: Tensor, total: _Sum) -> Tensor:
+    """How many of those reached name each target. ONNX Runtime sets apart one that none does."""
+    return total(
+        replace(forest, votes=(*forest.votes[:2], np.ones_like(forest.votes[2]))), x, False
+    )
 
 
 def _of_many_classes(
@@ -101,8 +112,8 @@ def _of_many_classes(
         scores += np.pad(base, (0, forest.targets - base.size))
     ranked, has_base = scores, np.arange(forest.targets) < base.size
     if not (_always_scored(forest) | has_base).all():  # a class that no leaf names cannot win
-        named = replace(forest, votes=(*forest.votes[:2], np.ones_like(forest.votes[2])))
-        ranked = scores.where((total(named, x, False) + has_base).compare("Greater", 0), -np.inf)
+        is_named = (_leaves_naming(forest, x, total) + has_base).compare("Greater", 0)
+        ranked = scores.where(is_named, -np.inf)
     return [label_at(n, best_of(ranked)), transformed(scores, how)]
 
 

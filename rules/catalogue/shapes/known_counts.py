@@ -24,6 +24,8 @@ def holds_fixed_sizes(n: Node) -> list[int] | None:
         return None
     if n.is_pinned or not could_be_a_shape(n.y):
         return None
+    if any(user.raw in n.g.own_kernels for user in n.y.consumers):
+        return None  # with only constant inputs, Aidge would try to compute that node itself
     return sizes if all(map(is_fixed, sizes := sizes_in(n.y))) else None
 
 

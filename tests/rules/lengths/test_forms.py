@@ -35,3 +35,8 @@ def test_form_gives_the_same_rows(name, for_tuning):
         for right, actual in zip(expected, rewritten.run(feeds), strict=True):
             np.testing.assert_allclose(actual, right, rtol=1e-4, atol=1e-5, strict=True)
     assert compared >= 8
+
+
+def test_a_result_of_varying_length_may_be_a_constant():
+    fixed = harness.proto(harness.repaired("int64[1] x -> y1, y2, y3, y4 = Unique(x)"))
+    assert [y.tolist() for y in Session(fixed).run({"x": [7]})] == [[7], [0], [0], [1]]
