@@ -4,7 +4,8 @@ python -m benchmarks.failure_logs MODELS LOGS [--only NAME...]
 
 Each model in the folder MODELS goes through the scripts of naive_exports.py, unless LOGS has its
 log already. `explain` then reads each failure's log alone. It is right if it names one rule, and
-`doctor lint` reports that rule as an error in the model.
+`doctor lint` reports that rule in the model: as an error, or as a doubt about a node of the
+operator at which the export stopped.
 """
 
 import argparse
@@ -22,6 +23,8 @@ import doctor
 from benchmarks.coverage import UNLISTED
 from benchmarks.naive_exports import SCRIPTS
 from benchmarks.public_models import read_list
+from doctor.rules.engine.provenance import user_nodes
+from doctor.rules.records import Consequence
 from doctor.verification.tensors import input_ports
 
 _SECONDS = 60
@@ -61,13 +64,23 @@ def write_log(script: str, path: Path, log: Path) -> None:
             print(signal.strsignal(-status), file=file)  # as a shell would
 
 
-def judge(log: Path, errors: set[str]) -> tuple[str, str]:
+def causes_in(path: Path) -> tuple[set[str], set[tuple[str, str | None]]]:
+    """Lint's errors, and its doubts with the operator of each."""
+    findings = doctor.lint(path, shapes=read_list().get(path.stem, UNLISTED).shapes).findings
+    graph = onnx.load(path).graph
+    operators = {user.id: n.op_type for user, n in zip(user_nodes(graph), graph.node, strict=True)}
+    doubts = (finding for finding in findings if finding.consequence is Consequence.UNKNOWN)
+    errors = {finding.rule for finding in findings if finding.consequence.is_error}
+    return errors, {(each.rule, operators.get(node)) for each in doubts for node in each.nodes}
+
+
+def judge(log: Path, errors: set[str], doubts: set[tuple[str, str | None]]) -> tuple[str, str]:
     """The outcome, and what `explain` said."""
     explanation = doctor.explain(log)
     if not explanation.recognised:
         return "not recognised", explanation.sentence
     cause = explanation.findings[0]
-    if cause.rule in errors:
+    if cause.rule in errors or (cause.rule, explanation.operator) in doubts:
         return "right", explanation.sentence
     if errors.intersection(cause.candidates):
         return "among several", f"{explanation.sentence} {cause.candidates}"
@@ -93,11 +106,9 @@ def main() -> None:
             write_log(script, path, log)
     tally: Counter[str] = Counter()
     for path in paths:
-        listed = read_list().get(path.stem, UNLISTED)
-        findings = doctor.lint(path, shapes=listed.shapes).findings
-        errors = {finding.rule for finding in findings if finding.consequence.is_error}
+        errors, doubts = causes_in(path)
         for log in (logs[path, each] for each in SCRIPTS if logs[path, each].stat().st_size):
-            outcome, said = judge(log, errors)
+            outcome, said = judge(log, errors, doubts)
             tally[outcome] += 1
             print(
                 f"{log.stem}: {outcome}: {said}" + f" Lint: {sorted(errors)}" * (outcome != "right")

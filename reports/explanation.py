@@ -1,8 +1,11 @@
 """The result of reading a log, as plain data."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from doctor.rules.records import Consequence
+
+Blame = Literal["model", "script", "machine"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class LogFinding:
     """Empty for what only the model shows."""
     fatal: bool = False
     candidates: tuple[str, ...] = ()
-    """When the log cannot decide, the rules that leave this trace."""
+    """When the log cannot decide, the rules that leave this trace, apart from `rule`."""
     advice: str = ""
 
 
@@ -56,3 +59,7 @@ class Explanation:
     noise: tuple[Noise, ...]
     notes: tuple[str, ...]
     next_command: str | None
+    operator: str | None = None
+    """That of the node at which the export stopped, if the log shows it."""
+    blame: Blame | None = None
+    """Where the cause lies. None if the failure was not recognised."""

@@ -63,6 +63,8 @@ def _heading(explanation: Explanation) -> list[str]:
         "board": explanation.board,
         "Aidge": explanation.aidge_version,
         "stage reached:": explanation.stage,
+        "operator": explanation.operator,
+        "a fault of the": None if explanation.blame == "model" else explanation.blame,
     }
     known = [f"{label} {one_line(value, 200)}" for label, value in facts.items() if value]
     title = "standard input" if explanation.log == "-" else one_line(explanation.log)
@@ -78,7 +80,8 @@ def _finding(finding: LogFinding, label: str) -> Iterator[str]:
     if finding.detail:
         yield from _wrap("   = ", finding.detail)
     if finding.candidates:
-        yield from _wrap("   = ", f"Known causes: {', '.join(finding.candidates)}.")
+        label = "Other causes with this trace" if finding.rule else "Known causes"
+        yield from _wrap("   = ", f"{label}: {', '.join(finding.candidates)}.")
     if finding.advice:
         yield from _wrap("   = fix: ", finding.advice)
 

@@ -31,7 +31,7 @@ from doctor.rules.engine import loading
 from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import CannotExport, InvalidModelError, OptionError, RulesError
+from doctor.rules.errors import CannotExport, InvalidModelError, OptionError, RuleFault, RulesError
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.integer_forms.search import keep_bytes
@@ -76,9 +76,12 @@ def repair(
     try:
         return _repair(partial(_normalise, model, target, plan, base_dir), options, plan)
     except CannotExport as obstacle:
-        space = loading.empty_workspace(model, target, options)
-        space.block(blockers.UNSUPPORTED_MODEL, (), str(obstacle), obstacle.advice)
-        return Repair(Sweeper(space, [], plan), OutputNames([], [], {}), {}, [])
+        detail, advice = str(obstacle), obstacle.advice
+    except RuleFault as fault:
+        detail, advice = f"{fault}. This is a bug in doctor", "cut the model with --outputs"
+    space = loading.empty_workspace(model, target, options)
+    space.block(blockers.UNSUPPORTED_MODEL, (), detail, advice)
+    return Repair(Sweeper(space, [], plan), OutputNames([], [], {}), {}, [])
 
 
 def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:

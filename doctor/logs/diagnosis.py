@@ -9,10 +9,11 @@ from pathlib import Path
 from doctor.logs.causes.attribution import Attribution
 from doctor.logs.causes.clues import Clue, missing_operators, stops, with_listed_names
 from doctor.logs.causes.noise import set_aside
-from doctor.logs.causes.overview import Overview, read_overview, stage_reached
+from doctor.logs.causes.overview import FIRST_STAGE, Overview, read_overview, stage_reached
 from doctor.logs.causes.root_causes import shape_chain, trace_back
 from doctor.logs.causes.user_model import UserModel
 from doctor.logs.causes.waiting import waiting_findings
+from doctor.logs.causes.whereabouts import operator_at
 from doctor.logs.text import sampling
 from doctor.logs.text.messages import Kind, Message, read_messages
 from doctor.reports.explanation import Explanation, LogFinding, Quote
@@ -56,7 +57,7 @@ def diagnose(
     findings = waiting_findings(fatal, missing, messages, overview, known)
     if fatal:
         rules = known.rules_for(fatal)
-        if model and not fatal.machine_advice:
+        if model and not fatal.outside_advice:
             rules, fatal = model.narrow(rules, fatal), replace(fatal, is_vague=False)
         findings.insert(0, known.to_finding(fatal, rules, fatal=True))
     if model:
@@ -80,7 +81,9 @@ def diagnose(
         excerpt=_excerpt(fatal, endings, messages),
         noise=set_aside(messages, cited, failed=bool(fatal or endings)),
         notes=tuple(notes),
-        next_command=_next_command(findings, name, subject, target_name, model is not None),
+        next_command=_next_command(fatal, findings, name, subject, target_name, model is not None),
+        operator=_operator(fatal, endings, messages),
+        blame=fatal.blame if fatal else None,
     )
 
 
@@ -138,7 +141,17 @@ def _stage(fatal: Clue | None, messages: Sequence[Message]) -> str | None:
         return "import"
     # A traceback's frames lie between Aidge's FATAL line and the exception that repeats it.
     rest = [m for m in messages if m.line > last.line and m.kind is Kind.FRAME][:20]
-    return stage_reached([m for m in messages if m.line <= last.line] + rest)
+    stage = stage_reached([m for m in messages if m.line <= last.line] + rest)
+    return stage or (FIRST_STAGE if fatal.blame == "script" else None)
+
+
+def _operator(
+    fatal: Clue | None, endings: Sequence[Clue], messages: Sequence[Message]
+) -> str | None:
+    last = fatal or next(iter(endings), None)
+    if last is None or last.blame == "machine":
+        return None
+    return last.op or operator_at(last.quoted[-1], messages)
 
 
 def _sentence(fatal: LogFinding) -> str:
@@ -190,13 +203,18 @@ def _sounds_wrong(message: Message) -> bool:
 
 
 def _next_command(
-    findings: Sequence[LogFinding], log: str, model: str | None, target: str | None, tied: bool
+    fatal: Clue | None,
+    findings: Sequence[LogFinding],
+    log: str,
+    model: str | None,
+    target: str | None,
+    tied: bool,
 ) -> str | None:
-    fatal = findings[0] if findings and findings[0].fatal else None
-    if fatal and fatal.rule is None and fatal.advice:
+    """`doctor fix` also gets round a faulty script, as it drives Aidge itself."""
+    if fatal and fatal.blame == "machine":
         return None
     path = _argument(model) if model else "MODEL.onnx"
-    if not (fatal and fatal.rule) and not tied:
+    if not (fatal and (findings[0].rule or fatal.outside_advice)) and not tied:
         return f"doctor explain {log if log == '-' else _argument(log)} --model {path}"
     return f"doctor fix {path}" + (f" --target {target}" if target else "")
 

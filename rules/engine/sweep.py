@@ -25,6 +25,7 @@ from doctor.rules.errors import (
 from doctor.rules.graph.evaluation import is_refused_by_onnx_runtime
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.inference import ShapeConflict
+from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.graph.views import Node, Tensor, is_static
 from doctor.rules.options import Plan
 from doctor.rules.records import Fix
@@ -143,6 +144,8 @@ class Sweeper:
         refusal = self.refusals.get(n.raw)
         if refusal and (refusal.rule.phase is Phase.NORMALISE or refusal.is_a_fault):
             return None
+        if any(is_trimmed(tensor.value) for tensor in n.inputs):
+            return None  # it follows a blocker, or it would have been moved before the Trim
         for phase in (Phase.SHAPES, *phases):
             if (added := self._try_phase(phase, n)) is not None:
                 return added

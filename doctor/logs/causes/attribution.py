@@ -22,7 +22,7 @@ class Attribution:
 
     def rules_for(self, clue: Clue) -> list[str]:
         """The rules that leave this trace. More than one means that the log cannot decide."""
-        if clue.machine_advice:
+        if clue.outside_advice:
             return []
         if clue.rule:
             return [clue.rule]
@@ -49,17 +49,24 @@ class Attribution:
         rules = (rule for rule in all_rules(self.outside) if rule.lacks_kernel and rule.names(op))
         return [rule.name for rule in rules if target is None or rule.holds_for(target, op)]
 
+    def _about(self, op: str | None) -> list[str]:
+        """The known ways in which this operator fails, for a message that no rule knows."""
+        rules = (rule for rule in all_rules(self.outside) if rule.names(op) and rule.symptom)
+        return [rule.name for rule in rules if rule.holds_for(self.target, op)]
+
     def to_finding(self, clue: Clue, rules: Sequence[str], fatal: bool) -> LogFinding:
-        if clue.machine_advice:
+        if clue.outside_advice:
             return LogFinding(
                 rule=None,
                 consequence=Consequence.FAILS,
                 summary=clue.words,
                 lines=clue.lines,
                 fatal=fatal,
-                advice=clue.machine_advice,
+                advice=clue.outside_advice,
             )
-        rule = find_rule(rules[0], self.outside) if len(rules) == 1 and not clue.is_vague else None
+        is_decided = len(rules) == 1 and not clue.is_vague
+        name = rules[0] if is_decided else clue.likeliest if clue.likeliest in rules else None
+        rule = find_rule(name, self.outside) if name else None
         return LogFinding(
             rule=rule.name if rule else None,
             consequence=Consequence.FAILS,
@@ -68,6 +75,6 @@ class Attribution:
             nodes=clue.nodes,
             lines=clue.lines,
             fatal=fatal,
-            candidates=() if rule else tuple(rules),
+            candidates=tuple(other for other in rules or self._about(clue.op) if other != name),
             advice=clue.script_advice,
         )

@@ -5,15 +5,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from doctor.logs.causes.aidge_names import onnx_type, type_in_generated_name
+from doctor.logs.causes.outside_phrases import MACHINE_PHRASES, SCRIPT_PHRASES
 from doctor.logs.causes.overview import Overview
-from doctor.logs.causes.phrases import MACHINE_PHRASES, MODEL_PHRASES, SIGNAL_WORDS
+from doctor.logs.causes.phrases import MODEL_PHRASES, SIGNAL_WORDS, Phrase
+from doctor.logs.causes.whereabouts import operator_in
 from doctor.logs.text.messages import Kind, Message, signal_name
+from doctor.reports.explanation import Blame
 
 _MOST_STOPS = 200
 _GENERIC = re.compile(r"Loaded node \[(.*)\] of type \[(\w+)\] as a GenericOperator")
 _UNADAPTED = re.compile(r"Unable to adapt node (\S*) \(of type (\w+)\)")
 _IMPORT_REFUSAL = re.compile(r"GenericOperator|not supported for operator")
 _NO_IMPORTER = "no native operator for"
+_PHRASES: dict[Blame, Sequence[Phrase]] = {
+    "machine": MACHINE_PHRASES,
+    "script": SCRIPT_PHRASES,
+    "model": MODEL_PHRASES,
+}
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,13 @@ class Clue:
     at_import: bool = False
     rule: str | None = None
     """Set where it took more than a pattern to tell the cause."""
-    machine_advice: str = ""
+    outside_advice: str = ""
     """Set when no model causes this."""
     script_advice: str = ""
-    """Set when the script that drives Aidge is the cause."""
+    """Set when the script that drives Aidge is, or may be, the cause."""
+    blame: Blame = "model"
+    likeliest: str | None = None
+    """Of several rules that leave this trace, the one to name if there is no model to ask."""
     is_vague: bool = False
     """Anything can end in a signal, so the rules that are known to are only suspects."""
     also_lines: tuple[int, ...] = ()
@@ -52,8 +63,16 @@ def stops(messages: Sequence[Message]) -> Iterator[Clue]:
         elif message.ends_the_run or _NO_IMPORTER in message.text:
             if message.text not in seen and len(seen) < _MOST_STOPS:
                 seen.add(message.text)
-                yield _describe(message, frames[-1:] if message.kind is Kind.EXCEPTION else [])
+                yield describe(message, frames[-1:] if message.kind is Kind.EXCEPTION else [])
             frames = []
+    if not seen and (assertion := _last_word(messages)):
+        yield describe(assertion, [])
+
+
+def _last_word(messages: Sequence[Message]) -> Message | None:
+    """A failed assertion with nothing from Aidge after it: the rest of the log was not saved."""
+    own = [m for m in messages if m.kind in (Kind.NOTICE, Kind.ERROR, Kind.PROGRESS)]
+    return own[-1] if own and own[-1].kind is Kind.ERROR and "Assertion" in own[-1].text else None
 
 
 def missing_operators(messages: Sequence[Message]) -> list[Clue]:
@@ -105,14 +124,16 @@ def with_listed_names(clue: Clue, overview: Overview) -> Clue:
     return replace(clue, nodes=tuple(overview.nodes_of(clue.op)) or clue.nodes)
 
 
-def _describe(message: Message, frames: list[str]) -> Clue:
+def describe(message: Message, frames: list[str]) -> Clue:
     signal = signal_name(message.text) if message.kind is Kind.SIGNAL else None
     said = f"{signal}: {message.text}" if signal else message.text
     clue = Clue("\n".join([*frames, said]), (message,))
-    for phrase in (*MACHINE_PHRASES, *MODEL_PHRASES):
-        if match := phrase.search(clue.text):
+    for blame, phrases in _PHRASES.items():
+        for phrase, match in ((phrase, phrase.search(clue.text)) for phrase in phrases):
+            if match is None:
+                continue
             fields = match.groupdict()
-            op = onnx_type(fields["type"]) if "type" in fields else None
+            op = onnx_type(fields["type"]) if "type" in fields else operator_in(clue.text)
             return replace(
                 clue,
                 words=phrase.words.format(op=op, **fields),
@@ -120,7 +141,8 @@ def _describe(message: Message, frames: list[str]) -> Clue:
                 nodes=(fields["node"],) if fields.get("node") else (),
                 missing_kernel=phrase.means_missing_kernel,
                 at_import=_NO_IMPORTER in said,
-                machine_advice=phrase.advice,
+                outside_advice=phrase.advice,
+                blame=blame,
             )
     if signal in SIGNAL_WORDS:
         words = f"The process died of {SIGNAL_WORDS[signal]} ({signal})."

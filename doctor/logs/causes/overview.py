@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 from doctor.logs.causes.aidge_names import is_fused, onnx_type
 from doctor.logs.text.messages import Kind, Message
 
+FIRST_STAGE = "set-up"
 STAGES = {
+    FIRST_STAGE: r"\baidge_(?:core|onnx|backend|export)|/aidge/|Aidge::|registrar key",
     "import": r"Loading ONNX|Loaded node|aidge_onnx[/\\]|Aidge Graph",
+    "trial run": r"\.forward\(|forward\(\) not implemented|registrar key: \"\[",
     "adaptation": r"adapt_graph|adapt_to_backend|Unable to (?:adapt|forward)|forward_dims"
-    r"|set_backend|Graph manipulation|export_utils[/\\]export\.py|Assertion failed",
-    "memory planning": r"mem_info\.py|Cannot generate memory|Preparing the export for",
+    r"|set_backend|Graph manipulation|export_utils[/\\]export\.py"
+    r"|Assertion (?!.*(?:Registrar|SequentialScheduler|Operator\.cpp))",
+    "memory planning": r"mem_info\.py|Cannot generate memory|Preparing the export for"
+    r"|SequentialScheduler\.cpp",
     "code generation": r"Generated memory management|Processing node:|exported \d+/\d+ nodes"
-    r"|exportable backend|Could not find export node|generate_main",
+    r"|exportable backend|Could not find export node|generate_main|aidge_export_cpp[/\\]operators",
     "compile": r"In file included from|Building CXX object|^\S*(?:g|clang)\+\+ .*\.cpp",
 }
 _STAGE_MARKS = [(stage, re.compile(pattern)) for stage, pattern in STAGES.items()]

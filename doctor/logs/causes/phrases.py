@@ -1,5 +1,5 @@
 """Aidge's and the compiler's errors in plain words. Which rule each belongs to is the rule's own
-`symptom`; only troubles that no model causes are given their advice here."""
+`symptom`."""
 
 import re
 from dataclasses import dataclass
@@ -24,9 +24,7 @@ _NO_KERNEL = "Aidge has no C++ kernel for {op}."
 MODEL_PHRASES = (
     Phrase(rf"No implementation found for node {_NODE}", _NO_KERNEL, True),
     Phrase(rf"Operator {_NODE} doesn't have an (?:exportable backend|impl)", _NO_KERNEL, True),
-    Phrase(r'key: "export_cpp" for registrable object N5Aidge\d+(?P<type>\w+?)_Op',
-           _NO_KERNEL, True),
-    Phrase(r'key: "export_cpp" for registrable object class Aidge::(?P<type>\w+?)_Op',
+    Phrase(r'key: "export_cpp" for registrable object (?:class )?Aidge::(?P<type>\w+?)_Op',
            _NO_KERNEL, True),
     Phrase(r"not implemented yet for operator of type (?P<type>\w+)", _NO_KERNEL, True),
     Phrase(r"\bno native operator for (?P<type>\w+)", "Aidge could not import {op}.", True),
@@ -62,40 +60,47 @@ MODEL_PHRASES = (
     Phrase(r"(?P<type>Slice): Step \((?P<step>-\d+)\)", "Aidge refuses a Slice with step {step}."),
     Phrase(r"Reflect padding requires", "Aidge refuses the sizes of a reflecting Pad."),
     Phrase(r"export concat: axis_size", "The inputs of a Concat arrive in different layouts."),
+    Phrase(rf"Incompatible Tensor shape for (?P<type>\w+) Operation: (?P<left>{_DIMS}).*?"
+           rf"(?P<right>{_DIMS})",
+           "The operands of a {op} have shapes that do not fit, {left} and {right}."),
+    Phrase(r"(?P<type>Resize)\.py.*\n.*should have the same",
+           "Aidge's Resize changes only height and width, and this one changes another axis."),
+    Phrase(r"(?P<type>Where)\.py.*\n.*should have the same shape",
+           "Aidge's Where takes only operands of one shape."),
+    Phrase(r"(?i)(?:Cannot \w+ (?:\w+ with )?inputs|inputs) (?:with|of|should have|must have) "
+           r"(?:two different|the same) data ?type|DataType should be the same|Wrong data type"
+           r"|must have the same data ?type|must be Boolean|Expected boolean data type",
+           "The operands of a node do not have the types that Aidge needs there."),
+    Phrase(r"Dimension mismatch for input|Cannot squeeze dimension|Reshape requires matching size"
+           r"|Wrong (?:number of dimensions|weight Tensor dimension|grid size|bias size|input)"
+           r"|Cannot set DataFormat|Every input must have the same DataFormat|Permutation vector"
+           r"|(?i:axis .*out of bounds)|attribute axis .* should be|'Axis' attribute not",
+           "A tensor reaches a node with other axes than that node expects."),
+    Phrase(r"without a known input rank|[Dd]ims must (?:be|have been) forwarded|not forwarded yet"
+           r"|No input associated|Missing input#|dims\(\)\.empty\(\)|No memory plane found",
+           "Aidge could not work out the size of a tensor."),
+    Phrase(r"Overflow when unpacking", "Aidge's importer cannot read a large integer in a weight."),
+    Phrase(r"Unsupported python type passed to Tensor|Unsupported (?:NumPy dtype|ONNX TensorProto)"
+           r"|has no Aidge equivalent",
+           "Aidge's importer cannot read the type of a weight, such as int4 or text."),
+    Phrase(r"Unsupported .*aidge datatype",
+           "A tensor has a type that Aidge's C++ export does not have."),
+    Phrase(r"Unsupported (?:padding|interpolation|coordinate transformation) mode",
+           "Aidge's kernel does not have the mode that this node asks for."),
+    Phrase(r"(?P<type>Conv) with input of dim (?P<rank>\d+) is not supported",
+           "Aidge has no Conv kernel for {rank} axes."),
+    Phrase(r"Error when creating config file for \S*?\[(?P<type>\w+)\]",
+           "Aidge could not write the settings of a {op} node."),
+    Phrase(r"Assertion failed: nbInputFeatures == inChannels",
+           "A dense layer is given another number of values than its weights are for."),
     Phrase(r"error: redefinition of '(?:[^']* )?(?P<name>[A-Za-z_]\w+)",
            "The generated C++ defines {name} twice."),
     Phrase(r"error: no matching function for call to '(?P<name>\w+)_forward",
            "The generated call to Aidge's {name} kernel does not compile."),
-)  # fmt: skip
-
-MACHINE_PHRASES = (
-    Phrase(r"No module named '(?P<name>aidge_\w+)", "this Python cannot import {name}",
-           advice="install Aidge in the environment that runs the script: pip install "
-           "aidge-core aidge-onnx aidge-export-cpp aidge-backend-cpu"),
-    Phrase(r'registrar key: "cpu"', "Aidge's CPU backend is not loaded, or lacks an operator",
-           advice="add `import aidge_backend_cpu` to the script; if it is there, use `doctor fix`"),
-    Phrase(r"Killed signal terminated program cc1plus|cc1plus: out of memory",
-           "the compiler was killed, most often for lack of memory",
-           advice="Aidge writes weights as C++ text; `doctor fix` stores them as raw files"),
-    Phrase(r"MemoryError|std::bad_alloc", "the process ran out of memory",
-           advice="free some memory, or export on a larger machine"),
-    Phrase(r"^SIGKILL", "the process was killed from outside, most often for lack of memory",
-           advice="check `dmesg`, and the job's memory and time limits"),
-    Phrase(r"^SIGILL", "the program uses instructions that this processor lacks",
-           advice="Aidge builds with -march=native: build on the board, or drop that flag"),
-    Phrase(r"error: .*(?:'native'.*-march|-march=native)",
-           "a cross compiler was given -march=native",
-           advice="remove that flag from the generated CMakeLists.txt"),
-    Phrase(r"(?P<name>[\w-]{1,40}\+\+): (?:command not found|not found|No such file)",
-           "the compiler {name} is not installed", advice="install it, then build again"),
-    Phrase(r"multiple definition of .model_forward", "two exports are linked into one program",
-           advice="every export defines model_forward; `doctor fix --name` gives each its own"),
-    Phrase(r"No space left on device", "the disk is full", advice="free some space and run again"),
-    Phrase(r"DecodeError: .*(?:parsing|[Ww]ire|Truncated)", "the file is not a whole ONNX model",
-           advice="copy or download it again; it may be cut short, or a Git LFS pointer"),
-    Phrase(r"No such file or directory: '(?P<name>[^']*\.onnx)'", "{name} does not exist",
-           advice="check the path, which is relative to the folder that the script runs in"),
-    Phrase(r"(?m)^KeyboardInterrupt", "the run was interrupted", advice="run it again"),
+    Phrase(r"(?:export|dnn)\S*:\d+:\d+: error: (?P<what>.{1,120})",
+           "The generated C++ does not compile: {what}"),
+    Phrase(r"Assertion (?:failed: )?[`']?(?P<check>.{1,160}?)'?(?: in \S+\.[ch]pp:\d+| failed)",
+           "One of Aidge's own checks failed: {check}."),
 )  # fmt: skip
 
 SIGNAL_WORDS = {

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from doctor.logs.causes.aidge_names import onnx_type
-from doctor.logs.causes.clues import Clue
+from doctor.logs.causes.clues import Clue, describe
+from doctor.logs.causes.kernel_keys import with_types_read
+from doctor.logs.causes.outside_phrases import SET_A_BACKEND
 from doctor.logs.causes.overview import Overview
-from doctor.logs.text.messages import Message
+from doctor.logs.text.messages import Kind, Message
 
 _WRONG_SIZE = re.compile(
     r"Wrong input size \(\[(?P<dims>\d{1,9}(?:, \d{1,9})+)\]\) for (?P<type>\w+) operator\. "
@@ -17,7 +19,17 @@ _SIZE_IS_AN_INPUT = re.compile(r"(\w+)_Op: unable to forwardDims\(\) because .* 
 _UNSIZED_NODE = re.compile(r'"([^" ]+) \((\w+)\)"')
 _PADDED_CONV_UNSIZED = re.compile(r"token-based .* node _PadConv")
 _SHAPE_ARITHMETIC = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Concat", "Reshape")
-_SIZE_ERRORS = ("token-based", "Wrong number of input features", "does not match input size")
+_LOST_SIZE = ("token-based", "known input rank", "be forwarded", "No input associated")
+_SIZE_ERRORS = (
+    *_LOST_SIZE,
+    *("Wrong number of input features", "does not match input size", "Incompatible"),
+    *("Permutation vector", "Not applicable on scalars", "'NoneType' object", "Dimension mismatch"),
+)
+_DENSE_MISMATCH = re.compile(r"Wrong number of input features|nbInputFeatures == inChannels")
+_UNFUSED_AND_UNSIZED = re.compile(r"token-based .* \(of type (?:Conv[12]D|FC|ReLU)\)")
+_QUANTIZER = re.compile(r"(?i)quantize(?:linear|r)\b")
+_IN_A_QUANTIZER = re.compile(r"Select input out of range|Not applicable on scalars")
+_CHECK_THE_INPUT = "first check that the script gives its input the shape that the model declares"
 _IMPORT_ERRORS = ("mandatory input", "No available specs")
 _MISPADS = (
     "keeps channels first, Aidge moves them last for its kernel, and the padding then goes on the"
@@ -33,20 +45,84 @@ _OWN_SCRIPT_ADVICE = "give forward_dims() shapes for the model's own inputs only
 def trace_back(
     stop: Clue, messages: Sequence[Message], missing: Sequence[Clue], overview: Overview
 ) -> Clue:
-    if stop.machine_advice:
+    if stop.is_vague:
+        stop = _before_a_signal(stop, messages)
+    stop = with_types_read(stop)
+    if stop.outside_advice == SET_A_BACKEND:
+        return next((_because_of(each, stop) for each in missing if _names(stop, each)), stop)
+    if stop.outside_advice or stop.rule:
         return stop
     if "(pads) must be of type Int64" in stop.text:
         return _float_pads(stop, overview)
-    if "token-based" in stop.text and (wrong_size := _wrong_size(stop, messages, overview)):
+    lacks_a_size = any(words in stop.text for words in _LOST_SIZE) or stop.is_vague
+    if lacks_a_size and (wrong_size := _wrong_size(stop, messages, overview)):
         return wrong_size
     for operator in missing:
         if _follows_from(stop, operator):
-            return replace(operator, quoted=(*operator.quoted, *stop.quoted))
+            return _because_of(operator, stop)
     if overview.hosted_service and _PADDED_CONV_UNSIZED.search(stop.text):
         # Only the log's tail: the line with the wrong size is cut off.
         how = f"The service's script {_MISPADS}"
         words = f"Aidge could not work out a padded convolution's size. {how}"
         return replace(stop, rule="layout-mismatch", words=words, script_advice=_SERVICE_ADVICE)
+    if lacks_a_size and (computed := _computed_size(stop, messages)):
+        return computed
+    return _with_the_script_in_mind(stop, messages)
+
+
+def _because_of(operator: Clue, stop: Clue) -> Clue:
+    return replace(operator, quoted=(*operator.quoted, *stop.quoted))
+
+
+def _names(stop: Clue, operator: Clue) -> bool:
+    """An operator that was not imported has no implementation, whatever the script does."""
+    return operator.at_import and f" {operator.op}" in stop.text
+
+
+def _before_a_signal(stop: Clue, messages: Sequence[Message]) -> Clue:
+    """Aidge goes on after some of its errors, and then crashes."""
+    last = stop.quoted[-1]
+    errors = [m for m in messages if m.kind is Kind.ERROR and m.line < last.line]
+    earlier = describe(errors[0], []) if errors else None
+    if earlier and earlier.outside_advice:
+        return replace(earlier, quoted=(errors[0], last))
+    is_in_the_export = any("adapt_graph" in message.text for message in messages)
+    return replace(stop, likeliest="layout-mismatch") if is_in_the_export else stop
+
+
+def _computed_size(stop: Clue, messages: Sequence[Message]) -> Clue | None:
+    """A size that a node computes is zero to Aidge, which says so for a Slice."""
+    empty = [m for m in messages if "empty slice detected" in m.text]
+    if not (signs := empty or sizes_given_as_inputs(messages, stop.op or "")):
+        return None
+    words = f"{stop.words} The model computes a size while it runs, which Aidge takes to be zero."
+    return replace(
+        stop,
+        text=f"{signs[0].text}\n{stop.text}",
+        words=words.strip(),
+        quoted=(signs[0], *stop.quoted),
+        likeliest="data-dependent-shape",
+    )
+
+
+def _with_the_script_in_mind(stop: Clue, messages: Sequence[Message]) -> Clue:
+    if "mandatory input" in stop.text:
+        return replace(stop, likeliest="several-inputs")
+    if _DENSE_MISMATCH.search(stop.text):
+        return replace(stop, op="Gemm", script_advice=_CHECK_THE_INPUT)
+    misfits = (m for m in messages if m.kind is Kind.ERROR and m.text.startswith("Wrong "))
+    if (misfit := next(misfits, None)) and _is_before_the_export(misfit, messages):
+        return replace(stop, script_advice=_CHECK_THE_INPUT, quoted=(misfit, *stop.quoted))
+    if _UNFUSED_AND_UNSIZED.search(stop.text) and not any(m.kind is Kind.NOTICE for m in messages):
+        words = "the script plans memory before the sizes of the tensors are known"
+        advice = "call graph.forward_dims() with the shape of each input first"
+        return replace(stop, words=words, outside_advice=advice, blame="script")
+    if any(map(_QUANTIZER.search, (m.text for m in messages))) and _IN_A_QUANTIZER.search(
+        stop.text
+    ):
+        return replace(stop, rule="quantized-operator")
+    if "Select input out of range" in stop.text:  # Aidge's quantizers are what has a Select
+        return replace(stop, likeliest="quantized-operator")
     return stop
 
 
@@ -91,6 +167,7 @@ def _wrong_size(stop: Clue, messages: Sequence[Message], overview: Overview) -> 
     traced = replace(
         stop,
         op="Conv",
+        is_vague=False,
         quoted=(first, *stop.quoted),
         also_lines=tuple(message.line for message, _ in errors),
     )
@@ -101,6 +178,10 @@ def _wrong_size(stop: Clue, messages: Sequence[Message], overview: Overview) -> 
     if multiplies and not (channels_moved and overview.version == "0.9"):
         words = f"{seen}: Aidge took a depthwise Conv's output channels for its input's."
         return replace(traced, rule="grouped-convolution", words=words)
+    if overview.version == "0.10" and _is_before_the_export(first, messages) and dims[-1] == wanted:
+        words = "the script's input has its channels last, and the model takes them first"
+        advice = f"give an input of shape {[dims[0], wanted, *dims[1:-1]]}"
+        return replace(traced, words=words, outside_advice=advice, blame="script")
     words = f"{seen}: the channels are on the wrong axis."
     if overview.version == "0.9":
         keeper = "The service's script" if overview.hosted_service else "The script"
@@ -108,6 +189,10 @@ def _wrong_size(stop: Clue, messages: Sequence[Message], overview: Overview) -> 
     words += " No later size can be worked out, hence the memory error."
     advice = _SERVICE_ADVICE if overview.hosted_service else ""
     return replace(traced, rule="layout-mismatch", words=words, script_advice=advice)
+
+
+def _is_before_the_export(error: Message, messages: Sequence[Message]) -> bool:
+    return any(m.line > error.line and "Using adapt_graph" in m.text for m in messages)
 
 
 def _float_pads(stop: Clue, overview: Overview) -> Clue:
@@ -136,4 +221,4 @@ def _float_pads(stop: Clue, overview: Overview) -> Clue:
         f"(operator count at line {census.line}). {how}"
     )
     advice = _SERVICE_ADVICE if overview.hosted_service else _OWN_SCRIPT_ADVICE
-    return replace(stop, words=words, script_advice=advice)
+    return replace(stop, words=words, script_advice=advice, blame="script")

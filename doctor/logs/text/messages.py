@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from doctor.logs.text.cpp_names import with_readable_names
 from doctor.logs.text.lines import Line, clean_lines
 
 _LONGEST = 6000
@@ -18,6 +19,7 @@ _COMPILER = re.compile(
     r"|(?:cc1plus|[gc]\+\+|clang\S*|ld): (?:fatal )?error: |: (?:fatal )?error C\d{4}"
     r"|\+\+: (?:command not found|not found|No such file)"
 )
+_ASSERTION = re.compile(r"\bAssertion failed: .*\.[ch]pp:\d|\.[ch]pp:\d+: .*Assertion .* failed")
 _SIGNAL_WORDS = {
     "Segmentation fault": "SIGSEGV",
     "Floating point exception": "SIGFPE",
@@ -71,6 +73,13 @@ class Message:
 
 
 def read_messages(text: str) -> list[Message]:
+    messages = _grouped(text)
+    for message in messages:
+        message.text = with_readable_names(message.text)
+    return messages
+
+
+def _grouped(text: str) -> list[Message]:
     messages: list[Message] = []
     # Aidge wraps its messages, and the other stream can cut in between the pieces.
     latest: dict[str, Message] = {}
@@ -123,4 +132,8 @@ def _plain_message(line: Line) -> Message:
     raised = _EXCEPTION.search(text)
     if raised and not text.startswith(("raise ", "except ", "+ ")):
         return Message(line.number, Kind.EXCEPTION, text[raised.start() :])
+    if _ASSERTION.search(text):
+        return Message(line.number, Kind.ERROR, text)
+    if "missing or invalid registrar key" in text:  # as quoted in a report, without its exception
+        return Message(line.number, Kind.FATAL, text)
     return Message(line.number, Kind.AFTERMATH if _AFTERMATH.search(text) else Kind.OTHER, text)

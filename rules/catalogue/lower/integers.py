@@ -32,7 +32,9 @@ INTEGER_TENSOR = Rule(
         """int64[8] x, int64[2] s = {2,4}, int64[4] p = {0,1,0,2} -> r = Reshape(x, s)
             y = Pad(r, p)""",
     ],
-    symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]",
+    symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]"
+    r"|Overflow when unpacking|Unsupported .*aidge datatype|must be Boolean|Expected boolean"
+    r"|(?i:(two different|the same) data ?type|DataType should be the same|Wrong data type)",
 )
 
 

@@ -14,7 +14,8 @@ MISSING_FLATTEN_KERNEL = Rule(
     summary="Aidge has no kernel for Flatten",
     why="It removes a Flatten that a Gemm follows, and can export no other.",
     example="float[1,3,5,7] x -> r = Relu(x) y = Flatten(r)",
-    symptom=r"Incompatible matrices sizes: \[\d+(, \d+){3}\] vs \[1, 1, ",
+    symptom=r"Incompatible matrices sizes: \[\d+(, \d+){3}\] vs \[1, 1, "
+    r"|Wrong number of input features|nbInputFeatures == inChannels",
     lacks_kernel=True,
 )
 

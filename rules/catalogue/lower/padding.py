@@ -17,7 +17,7 @@ PAD_FORM = Rule(
         """float[1,3,5,7] x, int64[2] p = {1,2}, float v = {1.5}, int64[1] a = {1} ->
             y = Pad(x, p, v, a)""",
     ],
-    symptom=r"export node for \S*\[Pad\]|Reflect padding requires",
+    symptom=r"export node for \S*\[Pad\]|Reflect padding requires|Unsupported padding mode",
 )
 
 

@@ -31,7 +31,8 @@ RESIZE_MISCOMPUTED = Rule(
         """float[1,3,9,12] x, int64[2] s = {4,3} ->
             y = Resize<mode="cubic", antialias=1, axes=[2,3]>(x, , , s)""",
     ],
-    symptom=r"\[Resize\]|Permutation vector \(\[0, 1, 3, 2",
+    symptom=r"\[Resize\]|Permutation vector \(\[0, 1, 3, 2|Resize\.py.*\n.*should have the same"
+    r"|Unsupported (interpolation|coordinate transformation) mode",
 )
 
 

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
 from doctor.rules.catalogue.normalise.constants import hoist
 from doctor.rules.graph.views import is_static
+from doctor.rules.rewrites.all_trips import scan_all_at_once
 
 _COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
     GreaterOrEqual""".split()
@@ -76,6 +77,9 @@ LOOP = Rule(
             scan_input_directions=[1], scan_output_axes=[1],
             body = b (float[3] sum, float[3] item) => (float[3] total, float[3] each) {
                 total = Add(sum, item) each = Tanh(total) }>""",
+        """float[2,3] x, float[2000,3] W, int64[1] a = {1} -> same, y = Scan(x, W) <
+            num_scan_inputs=1, body = b (float[2,3] v, float[3] row) => (float[2,3] w, float[2] d) {
+                w = Identity(v) apart = Sub(v, row) d = ReduceSumSquare<keepdims=0>(apart, a) }>""",
     ],
     symptom=r"\[(Loop|Scan)\]",
 )
@@ -93,6 +97,9 @@ def unroll_loop(n: Node, g: Builder) -> list[Tensor]:
     if not collected and len(n.outputs) > len(state):
         raise Declined("it never runs, so what it collects is empty")
     return [*state, *(_stack(g, items, 0) for items in zip(*collected, strict=True))]
+
+
+LOOP.treatment("all-at-once", on="Scan", exact=False)(scan_all_at_once)
 
 
 @LOOP.treatment("unroll", on="Scan")

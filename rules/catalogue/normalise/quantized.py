@@ -48,7 +48,8 @@ QUANTIZED_OPERATOR = Rule(
         """float[3,8] x, int8[8,4] W -> q, s, z = DynamicQuantizeLinear(x)
             m = MatMulInteger(q, W, z) f = Cast<to=1>(m) y = Mul(f, s)""",
     ],
-    symptom=r"\[(Quantize\w+|QLinear\w+|\w+Integer)\]|Select input out of range",
+    symptom=r"\[(\w*Quantize[A-Z]\w+|QLinear\w+|QGemm|\w+Integer\w*|NhwcMaxPool)\]"
+    r"|Select input out of range",
 )
 
 

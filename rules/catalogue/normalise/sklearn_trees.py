@@ -92,7 +92,7 @@ def _regression(n: Node, forest: Forest, x: Tensor, total: _Sum) -> Tensor:
         scores = total(forest, x, False) / (len(forest.roots) if kind == "AVERAGE" else 1)
     if base.size != forest.targets:
         return scores
-    if kind != "SUM" and forest.targets > 1 and not _always_scored(forest).all():
+    if forest.targets > 1 and not _always_scored(forest).all():
         return (scores + base).where(_leaves_naming(forest, x, total).compare("Greater", 0), 0)
     return scores + base
 

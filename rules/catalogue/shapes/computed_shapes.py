@@ -23,7 +23,7 @@ DATA_DEPENDENT_SHAPE = Rule(
         s = Shape(x) b = Gather(s, i) u = Unsqueeze(b, a) c = Concat<axis=0>(u, rest)
         y = Reshape(x, c)""",
     symptom=r"\[Shape\]|(given new shape is|Expand: Incompatible .* vs) \[0(, 0)*\]"
-    r"|token-based.*of type (Slice|Reshape|Expand)",
+    r"|token-based.*of type (Slice|Reshape|Expand)|empty slice detected|are data dependent on",
     silent=True,  # `report` gives one finding for a whole chain
 )
 

@@ -15,7 +15,8 @@ DEQUANTIZED_WEIGHTS = Rule(
         for each channel.""",
     example="""float[1,6,5,7] x, int8[4,6,3,3] Q, float[4] PS ->
         w = DequantizeLinear<axis=0>(Q, PS) y = Conv<kernel_shape=[3,3]>(x, w)""",
-    symptom=r"\[DequantizeLinear\] as a Generic",
+    symptom=r"\[DequantizeLinear\] as a Generic|Unsupported python type passed to Tensor"
+    r"|Unsupported (NumPy dtype|ONNX TensorProto)|has no Aidge equivalent",
 )
 
 

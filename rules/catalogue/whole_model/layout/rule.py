@@ -27,7 +27,11 @@ LAYOUT_MISMATCH = Rule(
     ],
     symptom=r"Wrong input size \(.*\) for Conv\b|Not applicable on scalars|export concat: axis_size"
     r"|Permutation vector \((?!\[0, 1, 3, 2)|export node for \S*\[\w+\] with specs \[float32"
-    r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|Select input out of|^SIGFPE",
+    r"|token-based.*of type Pad\w*Conv|Expand\.py.*\nAssertionError|Select input out of|^SIGFPE"
+    r"|Incompatible Tensor shape (?!.*\[0(, 0)*\])|Incompatible matrices sizes: (?!.* vs \[1, 1, )"
+    r"|known input rank|Dimension mismatch for|Cannot squeeze dimension|the same DataFormat"
+    r"|Cannot set DataFormat|axis .*(out of bounds|should be)|'Axis' attribute not"
+    r"|Wrong number of input features|nbInputFeatures == inChannels",
     engine_treatments={
         "adapt-operands": "Gives constants the full rank, and puts the variable operand first.",
         "fence": "Changes the layout: two Reshapes leave channels-last, a Mul by one enters it.",

@@ -1,0 +1,42 @@
+"""A kernel that Aidge's CPU backend lacks for the types that it was asked for."""
+
+import math
+import re
+from dataclasses import replace
+
+from doctor.logs.causes.aidge_names import onnx_type
+from doctor.logs.causes.clues import Clue
+
+_KEY = re.compile(r'registrar key: "(?P<key>\[[^"]*)(?:.*Aidge::(?P<type>\w+?)_Op)?')
+_OPERAND = re.compile(r"(?i)\b(b?float\d+|u?int\d+|bool\w*)\b(?:, \w+, \[([^\]]*)\])?")
+_SIZE = re.compile(r"\((\d{1,9}), \d+\)")
+_LONGEST_SHAPE = 8
+_NUMPYS_DEFAULT = "NumPy makes float64 by default: give the script's input .astype(np.float32)"
+
+
+def with_types_read(stop: Clue) -> Clue:
+    """The key lists each input's type, layout and sizes, and then those of the outputs."""
+    if not (found := _KEY.search(stop.text)):
+        return stop
+    operands = _OPERAND.findall(found["key"].partition("]], [")[0] + "]]")
+    if not operands:
+        return stop
+    kinds = list(dict.fromkeys(kind.lower() for kind, _ in operands))
+    op = onnx_type(found["type"]) if found["type"] else None
+    words = f"Aidge's CPU backend has no {op or 'such'} kernel for {' with '.join(kinds)}."
+    stop = replace(stop, op=op, words=words)
+    if kinds[:2] == ["float64", "float32"]:
+        return replace(stop, outside_advice=_NUMPYS_DEFAULT, blame="script")
+    if any(kind != "float32" and "float" in kind for kind in kinds):
+        return replace(stop, rule="float-type")
+    if "int64" in kinds and all(_could_be_a_shape(sizes) for _, sizes in operands):
+        words += " The operands are a few numbers, so this is arithmetic on a shape."
+        return replace(stop, rule="data-dependent-shape", words=words)
+    if kinds == ["float32"]:
+        words += " An integer or bool tensor next to it was taken for a float."
+    return replace(stop, rule="integer-tensor", words=words)
+
+
+def _could_be_a_shape(sizes: str) -> bool:
+    dims = list(map(int, _SIZE.findall(sizes)))
+    return len(dims) <= 1 and math.prod(dims) <= _LONGEST_SHAPE
