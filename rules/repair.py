@@ -24,12 +24,11 @@ from doctor.rules.catalogue.whole_model import (
     seams,
     suspects,
     text,
-    varying_outputs,
 )
-from doctor.rules.catalogue.whole_model.varying_outputs import OutputNames
-from doctor.rules.engine import loading
+from doctor.rules.engine import loading, varying_outputs
 from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
+from doctor.rules.engine.varying_outputs import OutputNames
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import CannotExport, InvalidModelError, OptionError, RuleFault, RulesError
 from doctor.rules.graph.folding import byte_size

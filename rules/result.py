@@ -9,8 +9,8 @@ import onnx_ir as ir
 from doctor.rules.catalogue.guard.fast_math import FAST_MATH_HAZARD
 from doctor.rules.catalogue.whole_model.names import COLLIDING_NAMES, name_everything
 from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
-from doctor.rules.catalogue.whole_model.varying_outputs import OutputNames, wrap
 from doctor.rules.engine.sweep import Sweeper
+from doctor.rules.engine.varying_outputs import OutputNames, wrap
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.graph.primitives import define_primitives
 from doctor.rules.graph.stored_forms import Scales, scales_of, was_half

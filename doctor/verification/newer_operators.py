@@ -4,6 +4,7 @@ These follow the words of the specification, and share nothing with the rules.
 """
 
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,22 @@ def without_newer_operators(model: onnx.ModelProto) -> onnx.ModelProto:
     opsets = (entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
     if _OPSET not in opsets or onnx.defs.onnx_opset_version() < _OPSET:
         return model
-    defined = {schema.name for schema in onnx.defs.get_all_schemas() if _is_new_function(schema)}
-    if used := (defined - _FORMULAS.keys()) & {node.op_type for node in all_nodes(model)}:
-        model = _with_definitions(model, used)
-    older = with_restated(model, _restated)
-    new = {s.name for s in onnx.defs.get_all_schemas() if s.since_version == _OPSET}
-    is_done = (new - _FORMULAS.keys()).isdisjoint(node.op_type for node in all_nodes(older))
-    for entry in older.opset_import if older is not model and is_done else ():
-        if entry.domain in ("", "ai.onnx"):
-            entry.version = _OPSET - 1
+    new = {s.name: s for s in onnx.defs.get_all_schemas() if s.since_version == _OPSET}
+    left = new.keys() - _FORMULAS.keys()
+    defined = {node.op_type for node in all_nodes(model) if node.op_type in left}
+    inlined = _with_definitions(model, {op for op in defined if _has_definition(new[op])})
+    if not left.isdisjoint(node.op_type for node in all_nodes(inlined)):
+        return model
+    older = deepcopy(with_restated(inlined, _restated))
+    for entry in (entry for entry in older.opset_import if entry.domain in ("", "ai.onnx")):
+        entry.version = _OPSET - 1
     return older
 
 
 def _with_definitions(model: onnx.ModelProto, operators: set[str]) -> onnx.ModelProto:
     """Where a type is unknown they stay, and ONNX Runtime then says that it cannot run them."""
+    if not operators:
+        return model
     typed, chosen = onnx.shape_inference.infer_shapes(model), [("", op) for op in operators]
     typed.graph.value_info.extend(
         onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
@@ -47,9 +50,8 @@ def _with_definitions(model: onnx.ModelProto, operators: set[str]) -> onnx.Model
     return model
 
 
-def _is_new_function(schema: Any) -> bool:
-    is_new = schema.since_version == _OPSET and not schema.domain
-    return bool(is_new and (schema.has_function or schema.has_context_dependent_function))
+def _has_definition(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _restated(node: onnx.NodeProto) -> list[onnx.NodeProto]:

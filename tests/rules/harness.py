@@ -78,7 +78,8 @@ def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), target=TARGET, **op
     assert model.SerializeToString() == untouched
     onnx.checker.check_model(fixed, full_check=True)
 
-    before, after = session(reference_model(model, Options(**options))[0]), session(fixed)
+    reference, _ = reference_model(model, Options(**options), result.labels)
+    before, after = session(reference), session(fixed)
     assert [o.name for o in after.get_outputs()] == [o.name for o in before.get_outputs()]
     feeds = random_inputs(after, scale=scale)
     given = feeds | result.constants

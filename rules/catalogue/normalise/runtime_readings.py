@@ -13,7 +13,7 @@ SAME_POOL_PADDING = Rule(
     example=[
         """float[1,2,7,8] x ->
             y = MaxPool<kernel_shape=[2,3], dilations=[2,2], auto_pad="SAME_UPPER">(x)""",
-        """float[1,2,8,8] x ->
+        """opset 19: float[1,2,8,8] x ->
             y = AveragePool<kernel_shape=[1,2], strides=[4,4], auto_pad="SAME_UPPER">(x)""",
     ],
 )

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from doctor.rules import Node, Rule, Tensor
 from doctor.rules.catalogue.normalise import lengths
-from doctor.rules.catalogue.whole_model.cuts import last_tensors
+from doctor.rules.engine.cuts import last_tensors
 from doctor.rules.engine.rule import Match
 from doctor.rules.engine.sweep import Refusal, Sweeper
 from doctor.rules.graph.primitives import TRIM, is_primitive, is_trimmed
@@ -34,8 +34,9 @@ UNBOUNDED_SHAPE = Rule(
     why="""A loop that the data ends, or a list, gives a result that no fixed buffer fits. So does
         an operator that doctor cannot run on a tensor of varying length. Cut the model before it
         with --outputs and do that step yourself.""",
-    example="""float[8] x, float z = {0}, float[2] s = {1,2} -> k = Greater(x, z) c = Compress(x, k)
-        y = Einsum<equation="i,j">(c, s)""",
+    example="""float x, int64 most = {99}, bool go = {1}, float top = {9} ->
+        y = Loop(most, go, x) <body = b (int64 i, bool c, float v) => (bool d, float w) {
+            w = Add(v, v) d = Less(w, top) }>""",
     is_required=True,
 )
 

@@ -9,7 +9,13 @@ from doctor.rules.repair import repair
 from doctor.rules.targets.target import Target, load_target
 from tests.rules.catalogue.more_examples import MORE_EXAMPLES
 
-ONLY_BLOCK = ("unbounded-shape", "unsupported-type")
+ONLY_BLOCK = (
+    "random-result",
+    "unbounded-shape",
+    "unknown-attribute",
+    "unsupported-model",
+    "unsupported-type",
+)
 _QUANTIZED_TOLERANCE = 0.02
 
 

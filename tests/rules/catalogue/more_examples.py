@@ -1,5 +1,7 @@
 """Examples for the operators and treatments that the rules' own examples leave out."""
 
+from tests.rules.catalogue.rare_forms import FORMS
+
 ROWS, IMAGE = "float[3,8] x", "float[1,4,5,6] x"
 BYTES = "uint8[1,4,5,6] x, float s = {0.05}, uint8 z = {120}, float t = {0.11}"
 DENSE_BYTES = "float s = {0.05}, uint8 z = {120}, int8[8,4] W, float w = {0.01}, int8 o = {0}"
@@ -16,7 +18,7 @@ def _applied(operators, arguments):
     return _each(f"{op}{arguments}" for op in operators.split())
 
 
-MORE_EXAMPLES = {
+_EXAMPLES = {
     "softmax-old-meaning": [
         f"opset 11: {IMAGE} -> {_applied('LogSoftmax Hardmax', '<axis=1>(x)')}"
     ],
@@ -65,7 +67,8 @@ MORE_EXAMPLES = {
         f"""float[5,3] x, int64[2] i = {{2,0}} -> y1 = {ML}.Binarizer<threshold=0.2>(x)
             y2 = {ML}.ArrayFeatureExtractor(x, i) t = Tanh(x)
             y3 = {ML}.FeatureVectorizer<inputdimensions=[3,3]>(x, t)""",
-        f"int64[5,1] x -> y = {ML}.OneHotEncoder<cats_int64s=[2,0,1]>(x)",
+        f"""float[5,3] x -> r = Relu(x)
+            y = {ML}.Imputer<imputed_value_floats=[1.0,2.0,3.0], replaced_value_float=0.0>(r)""",
         f"float[2,3] x -> p = Softmax(x) y = {ML}.ZipMap<classlabels_int64s=[1,2,3]>(p)",
     ],
     "tree-ensemble": [
@@ -130,4 +133,15 @@ MORE_EXAMPLES = {
     "where-broadcast": [
         f"{ROWS}, float[8] V -> c = Greater(x, V) h = Cast<to=1>(c) y = Where(c, h, V)"
     ],
+}
+_RARE_FORMS = {
+    "same-pool-padding": ["dilated SAME AveragePool", "SAME pool that skips cells"],
+    "runtime-operator": ["BERT's embedding", "distances"],
+    "retired-operator": ["old MeanVarianceNormalization"],
+    "missing-indexing-kernel": ["a cache"],
+    "old-opset": ["regions of opset 10"],
+}
+MORE_EXAMPLES = {
+    rule: [*_EXAMPLES.get(rule, []), *(FORMS[name] for name in _RARE_FORMS.get(rule, []))]
+    for rule in {*_EXAMPLES, *_RARE_FORMS}
 }

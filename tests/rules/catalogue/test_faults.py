@@ -14,6 +14,10 @@ from tests.stock_aidge import StockAidge
 
 NOT_PUT_TO_AIDGE = {
     "float-pads": "ONNX Runtime gives no answer for the example",
+    "same-pool-padding": "it is about ONNX Runtime's reading, whatever the exporter",
+    "new-opset": "no exporter is given such an opset",
+    "text-labels": "no exporter is given text",
+    "empty-port": "no exporter is given such a tensor",
     "instance-norm-crash": "whether Aidge crashes depends on where its objects land in memory",
 }
 NO_KERNEL = r"(no native operator for|No implementation found|registrable object|Operator \w+\[).*"

@@ -37,6 +37,8 @@ OTHER_CASES = [
         if str(case) in ("integer-tensor-1", "non-finite-test-0", "infinite-constant-0")
     ),
 ]
+REWRITING = [rule for rule in all_rules() if rule.treatments]
+ONLY_DECLINED = ["BitCast"]
 
 
 def applied(result):
@@ -77,15 +79,14 @@ def test_every_treatment_is_applied_by_some_example():
 
 def test_every_operator_is_rewritten_in_some_example():
     treated = {op for _, _, op in everything_applied()}
-    assert {op for rule in all_rules() for op in rule.ops} - treated - {"*"} <= {"RoiAlign"}
+    assert {op for rule in REWRITING for op in rule.ops} - treated == {"*", *ONLY_DECLINED}
 
 
 def test_an_operator_with_a_formula_of_its_own_has_an_example_for_that_rule():
     pairs = {(rule, op) for rule, _, op in everything_applied()}
-    rules = (rule for rule in all_rules() if rule.lacks_kernel or rule.phase is Phase.NORMALISE)
-    missing = {(r.name, op) for r in rules for op in r.ops if (r, op) not in pairs}
-    # Every target has HardSwish, and none can run what RoiAlign is upgraded to.
-    assert missing == {("missing-activation-kernel", "HardSwish"), ("old-opset", "RoiAlign")}
+    rules = (rule for rule in REWRITING if rule.lacks_kernel or rule.phase is Phase.NORMALISE)
+    missing = {op for r in rules for op in r.ops if (r, op) not in pairs}
+    assert missing == {"*", "HardSwish", *ONLY_DECLINED}  # every target has HardSwish
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 from doctor.rules import limits
+from doctor.rules.catalogue.whole_model import blockers
 from doctor.rules.engine.rule import WASTE, Phase, Rule
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.errors import LimitError, OptionError, RuleFault
@@ -61,12 +62,15 @@ def test_a_rule_that_loops_is_named():
         Sweeper(space, [rule], ()).sweep(Phase.FUSE)
 
 
-def test_a_fault_inside_a_rule_is_doctors_own():
+def test_a_fault_inside_a_rule_blocks_its_node_and_is_called_a_bug():
     rule = Rule("faulty", WASTE, phase=Phase.FUSE, summary="Fails", why="It has a bug.", on="Tanh")
     rule.treatment("broken")(lambda n, g: [][0])
     space = repaired("float[3] x -> y = Tanh(x)")._space
-    with pytest.raises(RuleFault, match="faulty"):
-        Sweeper(space, [rule], ()).sweep(Phase.FUSE)
+    sweeper = Sweeper(space, [rule], ())
+    sweeper.sweep(Phase.FUSE)
+    assert blockers.report(sweeper, True)
+    (detail,) = (finding.detail for finding in space.findings.values() if finding.blocker)
+    assert "IndexError" in detail and "a bug in doctor, at test_engine.py:" in detail
 
 
 @pytest.mark.parametrize("op", ["Dropout", "Identity", "Relu", "Elu", "Cast", "Gelu", "Shape"])
@@ -106,12 +110,12 @@ def test_constant_input_decides_a_branch():
 
 
 def test_blocker_gives_the_cut_and_the_cut_works():
-    text = """float[1,6,4] x, float[1,1,6] S -> boxes = Relu(x) kept = NonMaxSuppression(boxes, S)
-        y = Cast<to=1>(kept)"""
+    text = """float[6] x, float z = {0}, float[2] s = {1,2} -> boxes = Relu(x) k = Greater(x, z)
+        c = Compress(boxes, k) y = Einsum<equation="i,j">(c, s)"""
     (blocker,) = repaired(text).blockers
-    assert (blocker.rule, blocker.nodes) == ("unbounded-shape", ("nonmaxsuppression1",))
-    assert "--outputs boxes " in blocker.advice
-    assert operators(check_rewrite(text, outputs=("boxes",))) == ["Relu"]
+    assert (blocker.rule, blocker.nodes) == ("unbounded-shape", ("einsum3",))
+    assert "--outputs c " in blocker.advice
+    assert "Einsum" not in operators(check_rewrite(text, outputs=("c",)))
 
 
 def test_loop_that_the_data_ends_is_blocked():
