@@ -66,7 +66,8 @@ def write_log(script: str, path: Path, log: Path) -> None:
 
 def causes_in(path: Path) -> tuple[set[str], set[tuple[str, str | None]]]:
     """Lint's errors, and its doubts with the operator of each."""
-    findings = doctor.lint(path, shapes=read_list().get(path.stem, UNLISTED).shapes).findings
+    listed = read_list().get(path.stem, UNLISTED)
+    findings = doctor.lint(path, shapes=listed.shapes, constants=listed.constants).findings
     graph = onnx.load(path).graph
     operators = {user.id: n.op_type for user, n in zip(user_nodes(graph), graph.node, strict=True)}
     doubts = (finding for finding in findings if finding.consequence is Consequence.UNKNOWN)

@@ -85,7 +85,7 @@ def repair(
 
 def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:
     try:
-        draft = normalise(options)
+        draft = _with_the_branches_that_fit(normalise, options)
     except InvalidModelError as broken:
         return _blame_the_sizes(normalise, options, broken)
     space = expressions = draft.sweeper.space
@@ -101,6 +101,16 @@ def _repair(normalise: _Normalise, options: Options, plan: Plan) -> Repair:
     elif _rewrite(draft, plan) and is_quantized(space):
         space.notes[_cost_of_floats(space)] = None
     return Repair(draft.sweeper, draft.output_names, draft.constants, extents)
+
+
+def _with_the_branches_that_fit(normalise: _Normalise, options: Options) -> _Draft:
+    """A branch that is never taken with these inputs need not be valid for them."""
+    try:
+        return normalise(options)
+    except InvalidModelError as broken:
+        with suppress(InvalidModelError):
+            return normalise(options, computes_both_branches=False)
+        raise broken from None
 
 
 def _blame_the_sizes(normalise: _Normalise, options: Options, broken: InvalidModelError) -> Repair:
@@ -128,6 +138,7 @@ def _normalise(
     base_dir: Path | None,
     options: Options,
     guessing: bool = True,
+    computes_both_branches: bool = True,
 ) -> _Draft:
     """`guessing` pins the batch to 1, and takes a size of 0 at its word."""
     space = loading.open_workspace(model, target, options, base_dir)
@@ -146,6 +157,7 @@ def _normalise(
     still_open = dimensions.pin_batch(space, unknown) if guessing else unknown
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     space.g.has_open_dimensions = bool(still_open)
+    space.g.computes_both_branches = computes_both_branches
     dead_nodes.remove(space)
     text.as_indices(space)
     chains = computed_shapes.find(space)

@@ -54,6 +54,8 @@ class Builder:
         self.shape_arithmetic: dict[ir.Node, str] = {}
         """Nodes that compute a shape, and the operator that the shape is for."""
         self.has_open_dimensions = False
+        self.computes_both_branches = True
+        """False once a branch of an If has turned out not to fit the inputs."""
         self.max_rows: int | None = None
         self.counts: Any = None
         """What `lengths/counts.py` knows, once a length depends on the data."""

@@ -26,6 +26,8 @@ class Attribution:
             return []
         if clue.rule:
             return [clue.rule]
+        if clue.suspects:
+            return list(clue.suspects)
         text = clue.text
         if clue.missing_kernel:  # Aidge has many ways to say so, and a symptom need know only one
             text += f"\n[{clue.op}]" + (" as a GenericOperator" if clue.at_import else "")

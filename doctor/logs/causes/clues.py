@@ -35,13 +35,15 @@ class Clue:
     nodes: tuple[str, ...] = ()
     missing_kernel: bool = False
     at_import: bool = False
-    rule: str | None = None
-    """Set where it took more than a pattern to tell the cause."""
     outside_advice: str = ""
     """Set when no model causes this."""
     script_advice: str = ""
     """Set when the script that drives Aidge is, or may be, the cause."""
     blame: Blame = "model"
+    rule: str | None = None
+    """Set where it took more than a pattern to tell the cause."""
+    suspects: tuple[str, ...] = ()
+    """Likewise, where that leaves several."""
     likeliest: str | None = None
     """Of several rules that leave this trace, the one to name if there is no model to ask."""
     is_vague: bool = False
@@ -56,17 +58,34 @@ class Clue:
 def stops(messages: Sequence[Message]) -> Iterator[Clue]:
     """Each event that can end a run, in the log's order."""
     frames: list[str] = []
+    check: Message | None = None
     seen: set[str] = set()
     for message in messages:
         if message.kind is Kind.FRAME:
             frames.append(message.text)
+        elif message.kind is Kind.ERROR and "Assertion" in message.text:
+            check = message
         elif message.ends_the_run or _NO_IMPORTER in message.text:
             if message.text not in seen and len(seen) < _MOST_STOPS:
                 seen.add(message.text)
-                yield describe(message, frames[-1:] if message.kind is Kind.EXCEPTION else [])
-            frames = []
+                clue = describe(message, frames[-1:] if message.kind is Kind.EXCEPTION else [])
+                yield _with_its_assertion(clue, check) if check and _is_aidges(message) else clue
+            frames, check = [], None
     if not seen and (assertion := _last_word(messages)):
         yield describe(assertion, [])
+
+
+def _is_aidges(message: Message) -> bool:
+    return message.kind is Kind.FATAL or message.text.startswith("RuntimeError")
+
+
+def _with_its_assertion(clue: Clue, check: Message) -> Clue:
+    """Aidge logs the check that failed, with its file, and then raises the message."""
+    failed = describe(check, [])
+    if clue.words:
+        return replace(clue, op=clue.op or failed.op)
+    text = f"{check.text}\n{clue.text}"
+    return replace(failed, text=text, quoted=(check, *clue.quoted), op=failed.op or clue.op)
 
 
 def _last_word(messages: Sequence[Message]) -> Message | None:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from doctor.logs.causes.aidge_names import onnx_type
 from doctor.logs.causes.clues import Clue
+from doctor.logs.causes.integers import SHAPE_OPERATORS, as_computed_shape
 
+_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _KEY = re.compile(r'registrar key: "(?P<key>\[[^"]*)(?:.*Aidge::(?P<type>\w+?)_Op)?')
 _OPERAND = re.compile(r"(?i)\b(b?float\d+|u?int\d+|bool\w*)\b(?:, \w+, \[([^\]]*)\])?")
 _SIZE = re.compile(r"\((\d{1,9}), \d+\)")
@@ -27,11 +29,11 @@ def with_types_read(stop: Clue) -> Clue:
     stop = replace(stop, op=op, words=words)
     if kinds[:2] == ["float64", "float32"]:
         return replace(stop, outside_advice=_NUMPYS_DEFAULT, blame="script")
-    if any(kind != "float32" and "float" in kind for kind in kinds):
-        return replace(stop, rule="float-type")
-    if "int64" in kinds and all(_could_be_a_shape(sizes) for _, sizes in operands):
-        words += " The operands are a few numbers, so this is arithmetic on a shape."
-        return replace(stop, rule="data-dependent-shape", words=words)
+    if other := re.search(r"(?i)b?float(16|64)", found["key"]):
+        return replace(stop, rule="float-type", words=f"{words} The model has {other[0].lower()}.")
+    are_few = all(_could_be_a_shape(sizes) for _, sizes in operands) and op not in _COMPARISONS
+    if "int64" in kinds and (are_few or op in SHAPE_OPERATORS):
+        return as_computed_shape(stop)
     if kinds == ["float32"]:
         words += " An integer or bool tensor next to it was taken for a float."
     return replace(stop, rule="integer-tensor", words=words)

@@ -69,12 +69,15 @@ MODEL_PHRASES = (
            "Aidge's Where takes only operands of one shape."),
     Phrase(r"(?i)(?:Cannot \w+ (?:\w+ with )?inputs|inputs) (?:with|of|should have|must have) "
            r"(?:two different|the same) data ?type|DataType should be the same|Wrong data type"
-           r"|must have the same data ?type|must be Boolean|Expected boolean data type",
+           r"|the same data ?type|dtype\(\) ==|must be Boolean|Expected boolean data type",
            "The operands of a node do not have the types that Aidge needs there."),
     Phrase(r"Dimension mismatch for input|Cannot squeeze dimension|Reshape requires matching size"
            r"|Wrong (?:number of dimensions|weight Tensor dimension|grid size|bias size|input)"
            r"|Cannot set DataFormat|Every input must have the same DataFormat|Permutation vector"
-           r"|(?i:axis .*out of bounds)|attribute axis .* should be|'Axis' attribute not",
+           r"|(?i:axis .*out of bounds)|attribute axis .* should be|'Axis' attribute not"
+           r"|Incom(?:p)?atible dimensions|Bad dimension|different number of dimensions"
+           r"|needs at least a \d dimensions|axis -?\d+ is out of range|ROI .* out of bounds"
+           r"|Assertion failed: .*\b(?:dims|nbDims)\(\)(?!\.empty).*operator[/\\](?!FC)",
            "A tensor reaches a node with other axes than that node expects."),
     Phrase(r"without a known input rank|[Dd]ims must (?:be|have been) forwarded|not forwarded yet"
            r"|No input associated|Missing input#|dims\(\)\.empty\(\)|No memory plane found",

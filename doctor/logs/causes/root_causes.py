@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from doctor.logs.causes.aidge_names import onnx_type
 from doctor.logs.causes.clues import Clue, describe
+from doctor.logs.causes.integers import with_sizes_in_mind
 from doctor.logs.causes.kernel_keys import with_types_read
 from doctor.logs.causes.outside_phrases import SET_A_BACKEND
 from doctor.logs.causes.overview import Overview
@@ -25,6 +26,7 @@ _SIZE_ERRORS = (
     *("Wrong number of input features", "does not match input size", "Incompatible"),
     *("Permutation vector", "Not applicable on scalars", "'NoneType' object", "Dimension mismatch"),
 )
+_SIZE_CONFLICT = re.compile(r"Incomp?atible (?:dimensions|Tensor shape|matrices)|Bad dimension")
 _DENSE_MISMATCH = re.compile(r"Wrong number of input features|nbInputFeatures == inChannels")
 _UNFUSED_AND_UNSIZED = re.compile(r"token-based .* \(of type (?:Conv[12]D|FC|ReLU)\)")
 _QUANTIZER = re.compile(r"(?i)quantize(?:linear|r)\b")
@@ -50,7 +52,7 @@ def trace_back(
     stop = with_types_read(stop)
     if stop.outside_advice == SET_A_BACKEND:
         return next((_because_of(each, stop) for each in missing if _names(stop, each)), stop)
-    if stop.outside_advice or stop.rule:
+    if stop.outside_advice or stop.rule or stop.suspects:
         return stop
     if "(pads) must be of type Int64" in stop.text:
         return _float_pads(stop, overview)
@@ -65,9 +67,11 @@ def trace_back(
         how = f"The service's script {_MISPADS}"
         words = f"Aidge could not work out a padded convolution's size. {how}"
         return replace(stop, rule="layout-mismatch", words=words, script_advice=_SERVICE_ADVICE)
-    if lacks_a_size and (computed := _computed_size(stop, messages)):
-        return computed
-    return _with_the_script_in_mind(stop, messages)
+    if lacks_a_size and (earlier := _computed_size(stop, messages) or _misfit(stop, messages)):
+        return earlier
+    if _is_a_size_conflict_of_the_trial_run(stop, messages):
+        return _with_zero_sizes(stop, sizes_given_as_inputs(messages, "Reshape")[0])
+    return with_sizes_in_mind(stop, messages) or _with_the_script_in_mind(stop, messages)
 
 
 def _because_of(operator: Clue, stop: Clue) -> Clue:
@@ -93,16 +97,36 @@ def _before_a_signal(stop: Clue, messages: Sequence[Message]) -> Clue:
 def _computed_size(stop: Clue, messages: Sequence[Message]) -> Clue | None:
     """A size that a node computes is zero to Aidge, which says so for a Slice."""
     empty = [m for m in messages if "empty slice detected" in m.text]
-    if not (signs := empty or sizes_given_as_inputs(messages, stop.op or "")):
-        return None
+    signs = empty or sizes_given_as_inputs(messages, stop.op or "")
+    return _with_zero_sizes(stop, signs[0]) if signs else None
+
+
+def _with_zero_sizes(stop: Clue, sign: Message) -> Clue:
     words = f"{stop.words} The model computes a size while it runs, which Aidge takes to be zero."
     return replace(
         stop,
-        text=f"{signs[0].text}\n{stop.text}",
+        text=f"{sign.text}\n{stop.text}",
         words=words.strip(),
-        quoted=(signs[0], *stop.quoted),
+        quoted=(sign, *stop.quoted),
         likeliest="data-dependent-shape",
     )
+
+
+def _is_a_size_conflict_of_the_trial_run(stop: Clue, messages: Sequence[Message]) -> bool:
+    """Layouts are not changed before the export itself, so they cannot be the cause there."""
+    is_conflict = _SIZE_CONFLICT.search(stop.text)
+    is_adapted = any("adapt_graph" in message.text for message in messages)
+    return bool(is_conflict and not is_adapted and sizes_given_as_inputs(messages, "Reshape"))
+
+
+def _misfit(stop: Clue, messages: Sequence[Message]) -> Clue | None:
+    """Aidge goes on after a node whose input does not fit, and knows no size from there on."""
+    errors = (m for m in messages if m.kind is Kind.ERROR and m.text.startswith("Wrong input"))
+    if (error := next(errors, None)) is None:
+        return None
+    earlier = describe(error, [])
+    words = f"{earlier.words} No later size can be worked out."
+    return replace(earlier, words=words, quoted=(error, *stop.quoted))
 
 
 def _with_the_script_in_mind(stop: Clue, messages: Sequence[Message]) -> Clue:
@@ -121,14 +145,16 @@ def _with_the_script_in_mind(stop: Clue, messages: Sequence[Message]) -> Clue:
         stop.text
     ):
         return replace(stop, rule="quantized-operator")
-    if "Select input out of range" in stop.text:  # Aidge's quantizers are what has a Select
-        return replace(stop, likeliest="quantized-operator")
+    if "given new shape is" in stop.text:
+        return replace(stop, likeliest="data-dependent-shape")
     return stop
 
 
 def _follows_from(stop: Clue, operator: Clue) -> bool:
+    if operator.op == stop.op:
+        return True
     if stop.missing_kernel:
-        return operator.op == stop.op
+        return False
     if operator.at_import:
         return any(error in stop.text for error in (*_SIZE_ERRORS, *_IMPORT_ERRORS))
     return operator.op == "Shape" and any(error in stop.text for error in _SIZE_ERRORS)

@@ -34,7 +34,8 @@ INTEGER_TENSOR = Rule(
     ],
     symptom=r"cannot convert .*\b(bool|int\d*_t|long int)\b|\[(And|Or|Xor|Not)\]"
     r"|Overflow when unpacking|Unsupported .*aidge datatype|must be Boolean|Expected boolean"
-    r"|(?i:(two different|the same) data ?type|DataType should be the same|Wrong data type)",
+    r"|(?i:(two different|the same) data ?type|DataType should be the same|Wrong data type)"
+    r"|dtype\(\) ==",
 )
 
 

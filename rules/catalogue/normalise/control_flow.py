@@ -46,8 +46,14 @@ def compute_both_branches(n: Node, g: Builder) -> list[Tensor]:
     pairs = zip(first.outputs, second.outputs, strict=True)
     if not all(is_static(a) and is_static(b) and a.shape == b.shape for a, b in pairs):
         raise Declined("its branches do not declare the same fixed shapes")
-    results = zip(g.inline(first, []), g.inline(second, []), strict=True)
-    return [g.Where(n.x.reshape(), a, b) for a, b in results]
+    return [g.Where(n.x.reshape(), a, b) for a, b in _both_results(n)]
+
+
+def _both_results(n: Node) -> list[tuple[Tensor, Tensor]]:
+    if not n.g.computes_both_branches:
+        raise Declined("one of its branches does not fit these inputs")
+    first, second = (n.g.inline(n.attr(name), []) for name in ("then_branch", "else_branch"))
+    return list(zip(first, second, strict=True))
 
 
 @BRANCH.treatment("select-later")
@@ -55,8 +61,7 @@ def compute_both_whatever_their_shapes(n: Node, g: Builder) -> list[Tensor]:
     """Likewise for branches that declare no shapes, or whose results differ in length."""
     if g.has_open_dimensions:
         raise Declined("its shapes are not fixed")
-    branches = (g.inline(n.attr(name), []) for name in ("then_branch", "else_branch"))
-    return [g.placeholder("Either", n.x, a, b) for a, b in zip(*branches, strict=True)]
+    return [g.placeholder("Either", n.x, a, b) for a, b in _both_results(n)]
 
 
 LOOP = Rule(

@@ -118,3 +118,12 @@ def test_an_unusual_interface_is_verified(model, tmp_path):
     model = model if isinstance(model, onnx.ModelProto) else build_example(model)
     report = doctor.fix(model, tmp_path / "out", max_attempts=1)
     assert report.verdict == "verified", report.reason
+
+
+def test_a_branch_that_does_not_fit_the_inputs_asks_for_the_value_that_avoids_it():
+    text = """float[1,6] x, int64 rate, int64 high = {16000}, int64[2] s = {2,3},
+        int64[2] t = {2,2} -> c = Equal(rate, high)
+        y = If(c) <then_branch = a () => (p) { p = Reshape(x, s) },
+            else_branch = b () => (q) { q = Reshape(x, t) }>"""
+    assert "--const rate=VALUE" in _advice(text)
+    assert not harness.repaired(text, constants={"rate": 16000}).blockers

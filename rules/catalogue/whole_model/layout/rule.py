@@ -31,7 +31,10 @@ LAYOUT_MISMATCH = Rule(
     r"|Incompatible Tensor shape (?!.*\[0(, 0)*\])|Incompatible matrices sizes: (?!.* vs \[1, 1, )"
     r"|known input rank|Dimension mismatch for|Cannot squeeze dimension|the same DataFormat"
     r"|Cannot set DataFormat|axis .*(out of bounds|should be)|'Axis' attribute not"
-    r"|Wrong number of input features|nbInputFeatures == inChannels",
+    r"|Wrong number of input features|nbInputFeatures == inChannels"
+    r"|Incom(p)?atible dimensions|Bad dimension|different number of dimensions|Wrong input channel"
+    r"|needs at least a \d dimensions|axis -?\d+ is out of range|ROI .* out of bounds"
+    r"|Assertion failed: .*\b(dims|nbDims)\(\).*operator[/\\](?!FC)",
     engine_treatments={
         "adapt-operands": "Gives constants the full rank, and puts the variable operand first.",
         "fence": "Changes the layout: two Reshapes leave channels-last, a Mul by one enters it.",
