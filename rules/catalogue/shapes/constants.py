@@ -33,7 +33,7 @@ CONSTANT_SUBGRAPH = Rule(
     why="""Aidge would compute it at every inference, if it has the kernel, and cannot take its
         result where it needs a constant.""",
     example="float[3,8] x, float[8] C -> e = Elu(C) y = Add(x, e)",
-    symptom=r"given new shape is \[0(, 0)*\]",
+    symptom=r"given new shape is \[0(, 0)*\]|LayerNorm\(\): incompatible function arguments",
 )
 
 
