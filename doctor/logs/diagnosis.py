@@ -8,9 +8,10 @@ from pathlib import Path
 
 from doctor.logs.causes.attribution import Attribution
 from doctor.logs.causes.clues import Clue, missing_operators, stops, with_listed_names
+from doctor.logs.causes.lost_sizes import shape_chain
 from doctor.logs.causes.noise import set_aside
 from doctor.logs.causes.overview import FIRST_STAGE, Overview, read_overview, stage_reached
-from doctor.logs.causes.root_causes import shape_chain, trace_back
+from doctor.logs.causes.root_causes import trace_back
 from doctor.logs.causes.user_model import UserModel
 from doctor.logs.causes.waiting import waiting_findings
 from doctor.logs.causes.whereabouts import operator_at

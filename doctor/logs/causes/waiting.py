@@ -6,8 +6,8 @@ from dataclasses import replace
 from doctor.logs.causes.aidge_names import onnx_type
 from doctor.logs.causes.attribution import Attribution
 from doctor.logs.causes.clues import Clue
+from doctor.logs.causes.lost_sizes import sizes_given_as_inputs
 from doctor.logs.causes.overview import Overview
-from doctor.logs.causes.root_causes import sizes_given_as_inputs
 from doctor.logs.text.messages import Message
 from doctor.reports.explanation import LogFinding
 from doctor.rules.records import Consequence
