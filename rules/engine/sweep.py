@@ -102,7 +102,7 @@ class Sweeper:
 
     def survey(self, *phases: Phase) -> None:
         """Reports what the rules of these phases detect, and changes nothing."""
-        for n in self.space.nodes():
+        for n in (n for n in self.space.nodes() if not self._is_given_up(n)):
             for rule in (rule for phase in phases for rule in self._rules_for(phase, n.op)):
                 try:
                     match = self.detect(rule, n)
@@ -141,8 +141,7 @@ class Sweeper:
             self._infer(n)
             if n.loses_shape:  # its lowering may give the shapes that later nodes need
                 phases = (Phase.LOWER,)
-        refusal = self.refusals.get(n.raw)
-        if refusal and (refusal.rule.phase is Phase.NORMALISE or refusal.is_a_fault):
+        if self._is_given_up(n):
             return None
         if any(is_trimmed(tensor.value) for tensor in n.inputs):
             return None  # it follows a blocker, or it would have been moved before the Trim
@@ -150,6 +149,11 @@ class Sweeper:
             if (added := self._try_phase(phase, n)) is not None:
                 return added
         return None
+
+    def _is_given_up(self, n: Node) -> bool:
+        """The later rules count on a form that this node was not brought to."""
+        refusal = self.refusals.get(n.raw)
+        return refusal is not None and (refusal.rule.phase is Phase.NORMALISE or refusal.is_a_fault)
 
     def _blame(self, n: Node, rule: Rule, error: Exception) -> RulesError:
         """ONNX's own checks let some nonsense through, so its runtime says whose fault this is."""

@@ -83,7 +83,7 @@ class Ranges:
         )
         if tensor.value in self.declared:
             return self.declared[tensor.value]
-        if tensor.is_constant and (is_whole or tensor.is_float):
+        if tensor.is_constant and (is_whole or kind in (ir.DataType.FLOAT, ir.DataType.DOUBLE)):
             is_table = tensor.is_float and tensor.size > _LARGEST_CONSTANT_READ
             return Interval() if is_table else Interval.of_array(tensor.array)
         if n is None or kind == ir.DataType.BOOL:

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules.errors import Declined
+from doctor.rules.graph.folding import stored_as_it_is
 from doctor.rules.graph.intervals import Interval
 from doctor.rules.graph.views import Node, Tensor
 from doctor.rules.lengths.counts import Size, counts_of, is_fixed, product
@@ -126,9 +127,29 @@ def arithmetic_range(n: Node) -> Tensor:
         span = (sizes_in(limit)[0] - sizes_in(start)[0]) * (1 if stride > 0 else -1)
         length = counts.quotient(span + abs(stride) - 1, abs(stride))
     else:
-        first, end, stride = (g.Cast(x, to=int(ir.DataType.DOUBLE)) for x in (start, limit, step))
-        steps = g.Ceil((end - first) / stride)  # ONNX Runtime counts in double
+        steps = _steps_in_double(start, limit, step)
         length = sizes_in(steps.clamp(0, 2.0**31).cast(_INT64))[0]
     length = counts.as_length(length)
     (room,) = room_for(g, [length])
     return trimmed(start + step * np.arange(room), [length])
+
+
+def _steps_in_double(start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
+    """As ONNX Runtime counts them. In float32 there can be one less."""
+    g = start.g
+
+    def own(op: str, *inputs: Tensor, **attributes: int) -> Tensor:
+        result = g.unfolded(op, *inputs, **attributes)
+        g.run_in_own_kernel(g.pending[-1])
+        return result
+
+    def stored(values: np.ndarray) -> Tensor:
+        return Tensor(stored_as_it_is(ir.Tensor(values.astype(np.float64))), g)
+
+    first, end, stride = (
+        stored(x.array) if x.is_constant else own("Cast", x, to=int(ir.DataType.DOUBLE))
+        for x in (start, limit, step)
+    )
+    is_known = start.is_constant and limit.is_constant
+    span = stored(end.array - first.array) if is_known else own("Sub", end, first)
+    return own("Cast", own("Ceil", own("Div", span, stride)), to=int(ir.DataType.FLOAT))

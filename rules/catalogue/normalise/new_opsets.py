@@ -19,7 +19,7 @@ NEW_OPSET = Rule(
         mean. Aidge would misread those, and ONNX Runtime refuses them.""",
     example=[
         "opset 29: float[2,3,8] x, float[4,8] W, float[4] B -> y = Gemm<transB=1>(x, W, B)",
-        "opset 29: float[3,8] x, int64 a = {1} -> y = LogCumSumExp(x, a)",
+        "opset 29: float[3,8] x -> y = LogCumSumExp<axis=1>(x)",
     ],
     is_required=True,
 )

@@ -9,7 +9,7 @@ RANDOM_RESULT = Rule(
     summary="The model draws random numbers",
     why="""No program could be checked against it. A policy that was trained by reinforcement often
         ends so. Cut the model before the draw with --outputs, and draw in your own code.""",
-    example="float[1,4] x -> s = LogSoftmax(x) y = Multinomial(s)",
+    example="float[1,4] x -> s = Tanh(x) y = Multinomial(s)",
     symptom=r"\[(Multinomial|Bernoulli|Random(Normal|Uniform)(Like)?)\]",
     is_required=True,
 )

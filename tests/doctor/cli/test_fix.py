@@ -129,8 +129,8 @@ def test_without_aidge_the_rewrite_is_still_written(doctor_command, tmp_path, re
 
 
 def test_a_blockers_advice_works_as_typed(doctor_command, tmp_path, make_model):
-    text = """(float[3,4] x) => (int64[2,N] y, int64[2,M] z) {
-        "a b" = Relu(x) "-t:0" = Tanh(x) y = NonZero("a b") z = NonZero("-t:0") }"""
+    text = """(float[3,4] x) => (int32[3,1] y, int32[3,1] z) {
+        "a b" = Relu(x) "-t:0" = Tanh(x) y = Multinomial("a b") z = Multinomial("-t:0") }"""
     onnx.save(make_model(text), tmp_path / "m.onnx")
     advice = doctor.fix(tmp_path / "m.onnx", until="rewrite").findings
     (words,) = {re.search("--outputs .*(?= to cut)", f.advice)[0] for f in advice if f.blocker}

@@ -57,6 +57,8 @@ FORMS = {
     "fill": "f = ConstantOfShape<value = float[1] {2.5}>(size) y = Mul(f, c)",
     "range": "n = Squeeze(size, zero) y = Range(first, n, unit)",
     "range of floats": "n = Squeeze(size, zero) f = Cast<to=1>(n) y = Range(z, f, half)",
+    "range whose last step is close": """n = Squeeze(size, zero) f = Cast<to=1>(n)
+        step = Constant<value_float=0.01>() y = Range(z, f, step)""",
     "expand": "w = Concat<axis=0>(size, three) y = Expand(B, w)",
     "tile": "w = Concat<axis=0>(two, two) y = Tile(r, w)",
     "sums": "y1 = ReduceSum(r, zero) y2 = ReduceL2<keepdims=0>(r, one) y3 = ReduceProd(c)",
