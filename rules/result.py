@@ -88,6 +88,11 @@ class Repair:
         return self._space.keys
 
     @property
+    def constant_outputs(self) -> set[str]:
+        """Those that folding has shown to be the same for every input."""
+        return self._space.constant_outputs
+
+    @property
     def conditions(self) -> list[str]:
         """What must hold for the result to be right. Only a target with few kernels has any."""
         finite = [] if self._space.target.has_non_finite_values else [FINITE_VALUES]

@@ -165,6 +165,7 @@ class Workbench:
                     self.request.state or {},
                     fixed.conditions,
                     self.request.tolerance,
+                    fixed.constant_outputs,
                 )
             except NoReference as error:
                 self._verifier = error

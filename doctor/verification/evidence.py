@@ -71,6 +71,8 @@ class Evidence:
     by_parts: bool = True
     conditions: Collection[str] = ()
     """What the repair assumes of the values, and the verdict will state."""
+    proved_constant: Collection[str] = ()
+    """Outputs that need not move. They are still compared, on samples sought to move them."""
     always_empty: Sequence[str] = ()
     """The tensors of varying length that had no rows on any sample."""
     _leeways: dict[Case, Leeway] = field(default_factory=dict, repr=False)
@@ -105,7 +107,7 @@ class Evidence:
         responses = {
             name: self._response(position)
             for position, name in enumerate(self.oracle.output_names)
-            if not flow.is_constant(name)
+            if not flow.is_constant(name) and name not in self.proved_constant
         }
         sources = {name: flow.last_layer(name).source for name in responses}
         told = {sources[name] for name in responses if responses[name] is Response.TELLING}
@@ -119,7 +121,8 @@ class Evidence:
         move = min(TOLERANCES_TO_MOVE * self.tolerance, _LARGEST_MOVE_ASKED)
         if not _moves(stick, values, move):
             with_edges = self._series(self.cases, position)
-            return Response.SATURATED if _moves(stick, with_edges, move) else Response.STUCK
+            jumps = _moves(stick, with_edges, move) or self._changes_length(position)
+            return Response.SATURATED if jumps else Response.STUCK
         if stick.is_exact(values[0].dtype):
             plenty = sum(value.size for value in values) >= _ENOUGH_LABELS
             return Response.TELLING if plenty else Response.SATURATED
@@ -130,11 +133,17 @@ class Evidence:
         between = any(((v > low + margin) & (v < high - margin)).any() for v in numbers)
         return Response.TELLING if between else Response.SATURATED
 
+    @property
+    def _has_one_size(self) -> bool:
+        return all(port.is_static for port in self.oracle.inputs)
+
+    def _changes_length(self, position: int) -> bool:
+        """That is a move, unless the inputs' sizes changed too."""
+        return self._has_one_size and len({c.expected[position].shape for c in self.cases}) > 1
+
     def _series(self, cases: Sequence[Case], position: int) -> list[np.ndarray]:
-        """A change of length is a move, unless the inputs' sizes changed too."""
         values = [case.expected[position] for case in cases]
-        has_one_size = all(port.is_static for port in self.oracle.inputs)
-        return padded_alike(values) if has_one_size else values
+        return padded_alike(values) if self._has_one_size else values
 
 
 def _moves(stick: Yardstick, values: list[np.ndarray], by: float) -> bool:

@@ -1,6 +1,6 @@
 """Holds one model's evidence, and checks each candidate for it against that."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,7 @@ class Verifier:
         state: Mapping[str, str] | None = None,
         conditions: Sequence[str] = (),
         float_tolerance: float | None = None,
+        proved_constant: Collection[str] = (),
     ) -> None:
         self.reference = reference
         self.checkpoints = find_checkpoints(reference.model, reference.dataflow)
@@ -56,7 +57,9 @@ class Verifier:
             self.evidence = gather_at_several_sizes(reference, tolerance)
         else:
             raise DoctorError("--inputs has one size, and --keep-dynamic is checked at several")
-        self.evidence = replace(self.evidence, conditions=conditions)
+        self.evidence = replace(
+            self.evidence, conditions=conditions, proved_constant=proved_constant
+        )
         reference.release()
 
     def _given(self, arrays: Mapping[str, np.ndarray] | None) -> list[Sample]:

@@ -10,7 +10,7 @@ ORDER = {
     "control_flow lengths sequences vendor_operators "
     "sklearn_linear sklearn_categories sklearn_svm sklearn_trees "
     "quantized block_weights attention",
-    "shapes": "computed_shapes constants known_counts doubles",
+    "shapes": "computed_shapes constants known_counts fixed_results doubles",
     "fuse": "cleanups transposes fusions",
     "lower": (
         # These hold for many operators, and the families count on what they leave.

@@ -54,6 +54,7 @@ class Workspace:
         """For each input or output that was text, the words that its indices stand for."""
         self.keys: dict[str, list[str]] = {}
         """For each that was a dictionary, the key of each column."""
+        self.constant_outputs: set[str] = set()
         self._serial = 0
 
     def is_on(self, rule: Rule) -> bool:

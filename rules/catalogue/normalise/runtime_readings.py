@@ -1,7 +1,11 @@
 """Forms that ONNX Runtime reads otherwise than the specification. The user tested the runtime."""
 
+import numpy as np
+
 from doctor.rules import Builder, Node, Rule, Tensor
-from doctor.rules.engine.rule import WRONG
+from doctor.rules.engine.rule import UNKNOWN, WRONG
+from doctor.rules.graph.intervals import LARGEST_FLOAT
+from doctor.rules.rewrites.definitions import inline_definition
 
 SAME_POOL_PADDING = Rule(
     "same-pool-padding",
@@ -51,3 +55,29 @@ def pad_as_the_runtime_does(n: Node, g: Builder) -> list[Tensor]:
         "The program follows ONNX Runtime."
     )
     return g.restate(n, x, auto_pad=None, pads=[max(amount, 0) for amount in before + after])
+
+
+MASKED_SCORES = Rule(
+    "masked-scores",
+    UNKNOWN,
+    on="Attention",
+    summary="An Attention returns its masked scores",
+    why="ONNX gives a masked score as minus infinity, and ONNX Runtime as the lowest float.",
+    example="""opset 23: float[1,2,3,4] x, float[1,2,3,4] K ->
+        y1, k, v, y2 = Attention<is_causal=1, qk_matmul_output_mode=2>(x, K, K)""",
+    silent=True,
+)
+
+
+@MASKED_SCORES.detects
+def returns_masked_scores(n: Node) -> bool:
+    mask = n.optional(3)
+    is_finite = mask is None or mask.range.is_finite
+    return n.uses_output(3) and n.attr("qk_matmul_output_mode") == 2 and is_finite
+
+
+@MASKED_SCORES.treatment("lowest-float", exact=False)
+def with_the_lowest_float(n: Node, g: Builder) -> list[Tensor | None]:
+    """Uses ONNX's definition, and raises minus infinity to the lowest float."""
+    *others, scores = inline_definition(n, g)
+    return [*others, g.Max(scores, np.float32(-LARGEST_FLOAT))]

@@ -73,7 +73,7 @@ def _parse_constant(value: ir.Value, given: Any, sizes: Mapping[str, int]) -> Ar
         if array.dtype.kind in "iub" and not np.array_equal(array, given):
             raise ValueError
         dims = declared_dims(value)
-        if value.shape is None:
+        if value.shape is None or (not array.size and array.shape == value.shape):
             return array
         shape = _shape_for(dims, array, sizes)
         check_input_size(value)

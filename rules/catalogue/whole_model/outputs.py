@@ -51,6 +51,7 @@ def separate(space: Workspace, names: list[str], is_static: bool) -> None:
             continue
         tensor = Tensor(space.graph.outputs[index], space.g)
         if tensor.is_constant:
+            space.constant_outputs.add(name)
             _replace(space, index, name, OUTPUT_WITHOUT_NODE, _computed(space, tensor, is_static))
         elif claimed.setdefault(tensor.value, name) != name:
             _replace(space, index, name, OUTPUT_WITHOUT_NODE, _copy(tensor))

@@ -40,6 +40,7 @@ def test_the_cut_before_a_random_draw_is_verified(constants, tmp_path):
         ("N,3", "1", {}, [[1, 1, 1]]),
         ("N,3", "1,0,1", {}, [[1, 0, 1]]),
         ("N,3", "1,0,1", {"dims": {"N": 2}}, [[1, 0, 1]] * 2),
+        ("0", np.zeros(0), {}, []),
         ("N,k", "2", {"shapes": {"x": (1, 2)}}, [[2, 2]]),
     ],
 )
@@ -127,3 +128,8 @@ def test_a_branch_that_does_not_fit_the_inputs_asks_for_the_value_that_avoids_it
             else_branch = b () => (q) { q = Reshape(x, t) }>"""
     assert "--const rate=VALUE" in _advice(text)
     assert not harness.repaired(text, constants={"rate": 16000}).blockers
+
+
+def test_an_output_that_folds_to_a_constant_need_not_move(tmp_path):
+    model = build_example("float[3,4] x, int64 k = {4} -> y = Trilu(x, k)")
+    assert doctor.fix(model, tmp_path / "out").verdict == "verified"

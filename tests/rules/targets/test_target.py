@@ -31,6 +31,7 @@ TRUE_OF_ANY_EXPORTER = {
     "unknown-attribute": "it is about what doctor knows",
     "new-opset": "it is about what ONNX Runtime runs",
     "same-pool-padding": "it is about what ONNX Runtime computes",
+    "masked-scores": "it is about what ONNX Runtime computes",
     "unused-bias": "it is about what ONNX says",
     "known-count": "it follows from doctor's own buffers",
     "close-selection": "it serves the check",
