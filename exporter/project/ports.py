@@ -1,5 +1,6 @@
 """Matches the parameters of Aidge's forward function with the model's inputs and outputs."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -28,13 +29,18 @@ class Parameter:
     transposed: Matrices | None  # what to transpose on the way in or out, if anything
     channels_last: bool = False
     state: str | None = None  # the identifier of the input whose buffer holds it between steps
-    is_constant: bool = False  # an output that is stored with the weights, under `symbol`
+    stored_as: str | None = None  # of an output that lies with the weights, its key in `constants`
     count: "Parameter | None" = None  # the lengths of an output that varies
     is_seam: bool = False  # not of the C API: only run_model reaches it
 
     @property
     def arguments(self) -> str:
         return f"{self.identifier}, {self.count.identifier}" if self.count else self.identifier
+
+    @property
+    def source(self) -> str:
+        """The C++ expression for where an output is copied from."""
+        return f"{'' if self.stored_as else 'ports.'}{self.symbol}"
 
     @property
     def ctype(self) -> str:
@@ -77,21 +83,18 @@ def _outputs(
 ) -> list[Parameter]:
     wanted = [spec.name for spec in source.outputs]
     names = identifiers("out", [*wanted, *(f"{name} count" for name in wanted)])
-    computed = enumerate(source.computed)  # Aidge sees only these
+    parts, numbers = iter(source.parts), itertools.count()
+
+    def next_part(name: str) -> Parameter:
+        if (part := next(parts)).name in source.constants:
+            return Parameter(part, name, f"constant_{name}", None, stored_as=part.name)
+        symbol, transposed = _declared(declared, next(numbers), part, "output")
+        return Parameter(part, name, symbol, _swap(transposed))
+
     outputs = []
     for spec, name, count_name in zip(source.outputs, names, names[len(wanted) :], strict=False):
-        state = holders.get(spec.name)
-        if spec.name in source.constants:
-            symbol = f"constant_{name}"
-            outputs.append(Parameter(spec, name, symbol, None, state=state, is_constant=True))
-            continue
-        symbol, transposed = _declared(declared, *next(computed), "output")
-        port = Parameter(spec, name, symbol, _swap(transposed), state=state)
-        if spec.varying:
-            number, lengths = next(computed)
-            symbol, _ = _declared(declared, number, lengths, "output")
-            port = replace(port, count=Parameter(lengths, count_name, symbol, None))
-        outputs.append(port)
+        port = replace(next_part(name), spec=spec, state=holders.get(spec.name))
+        outputs.append(replace(port, count=next_part(count_name)) if spec.varying else port)
     return outputs
 
 

@@ -26,10 +26,8 @@ class SourceModel:
 
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    computed: tuple[
-        TensorSpec, ...
-    ]  # what the layers make of them; of one that varies, its counts too
-    constants: dict[str, bytes]  # the outputs that never change, which Aidge cannot export
+    parts: tuple[TensorSpec, ...]  # what they are copied from; of one that varies, its counts too
+    constants: dict[str, bytes]  # the parts that never change, which Aidge cannot export
     left_out: frozenset[int]  # the nodes that only name such an output, or trim one
     used: frozenset[str]  # tensors that a node reads, or that are outputs
     node_names: tuple[str, ...]
@@ -38,6 +36,11 @@ class SourceModel:
     types: dict[int, list[str | None]]  # of each node's outputs; empty for the stock recipe
     seams: tuple[TensorSpec, ...]
     has_limits: bool
+
+    @property
+    def computed(self) -> tuple[TensorSpec, ...]:
+        """The outputs that Aidge sees."""
+        return tuple(spec for spec in self.parts if spec.name not in self.constants)
 
 
 def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) -> SourceModel:
@@ -55,11 +58,11 @@ def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) ->
     is_stock = has_stock_inputs and not (constants or settings.own_kernels or trims)
     values = {} if is_stock else _values(model)
     own = [node for node in graph.node if node.domain == DOMAIN]
-    outputs, computed = _outputs(graph.output, own, values)
+    outputs, parts = _outputs(graph.output, own, values)
     source = SourceModel(
         inputs=inputs,
         outputs=outputs,
-        computed=tuple(spec for spec in computed if spec.name not in constants),
+        parts=parts,
         constants=constants,
         left_out=constant_nodes.union(trims),
         used=frozenset(name for node in graph.node for name in node.input)
@@ -83,11 +86,11 @@ def describe_graph(
     nodes = [node for node in graph if node.domain == DOMAIN]
     own = [ir.serde.serialize_node(node) for node in nodes]
     values = {v.name or "": ir.to_proto(v) for n in nodes for v in (*n.inputs, *n.outputs) if v}
-    outputs, computed = _outputs(map(ir.serde.serialize_value, graph.outputs), own, values)
+    outputs, parts = _outputs(map(ir.serde.serialize_value, graph.outputs), own, values)
     source = SourceModel(
         inputs=tuple(_spec(ir.to_proto(value)) for value in graph.inputs),
         outputs=outputs,
-        computed=computed,
+        parts=parts,
         constants={},
         left_out=frozenset(),
         used=frozenset(read),
@@ -107,17 +110,17 @@ def _outputs(
 ) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
     """As the C API gives them, and the tensors that they are copied from."""
     trims = {node.output[0]: node for node in own if is_own(node, TRIM)}
-    outputs, computed = [], []
+    outputs, parts = [], []
     for value in declared:
         if (trim := trims.get(value.name)) is None:
             outputs.append(_spec(value))
-            computed.append(outputs[-1])
+            parts.append(outputs[-1])
             continue
         buffer, counts = (_spec_named(name, values) for name in trim.input)
         axes = tuple(onnx.helper.get_node_attr_value(trim, "axes"))
         outputs.append(replace(buffer, name=value.name, varying=axes))
-        computed += [buffer, counts]
-    return tuple(outputs), tuple(computed)
+        parts += [buffer, counts]
+    return tuple(outputs), tuple(parts)
 
 
 def _seams(own: Sequence[onnx.NodeProto], values: _Values) -> tuple[TensorSpec, ...]:
@@ -140,7 +143,8 @@ def _constant_outputs(
     """An output that is an initializer, a Constant node, or an Identity of an initializer."""
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     outputs = {value.name for value in graph.output}
-    read = {name for node in graph.node for name in node.input}
+    outputs.update(name for node in graph.node if is_own(node, TRIM) for name in node.input)
+    read = {name for node in graph.node if not is_own(node, TRIM) for name in node.input}
     found = {name: tensors[name] for name in outputs & tensors.keys()}
     unneeded = set()
     for position, node in enumerate(graph.node):

@@ -188,8 +188,10 @@ def _append_constants(
     """Stores the outputs that never change behind Aidge's weights, and describes them likewise."""
     weights = []
     with path.open("ab") as file:
-        for port in (port for port in ports if port.is_constant):
-            data = source.constants[port.spec.name]
+        for port in (*ports, *(port.count for port in ports if port.count)):
+            if port.stored_as is None:
+                continue
+            data = source.constants[port.stored_as]
             file.write(bytes(-file.tell() % LARGEST_ELEMENT))
             place = {"offset": file.tell(), "bytes": len(data), "count": port.spec.size}
             weights.append({"symbol": port.symbol, "ctype": port.ctype, **place})

@@ -110,10 +110,11 @@ def _with_sparse_weights():
     "model",
     [
         "float[3,8] x, int64[1] s = {2} -> y1 = Slice(x, s, s) y2 = Relu(x)",
+        "float[2,0] x -> y = Relu(x)",
         "float[0,4] x -> y = Tanh(x)",
         _with_sparse_weights(),
     ],
-    ids=["an empty output", "a batch of 0", "sparse weights"],
+    ids=["an empty output", "nothing but empty ones", "a batch of 0", "sparse weights"],
 )
 def test_an_unusual_interface_is_verified(model, tmp_path):
     model = model if isinstance(model, onnx.ModelProto) else build_example(model)
