@@ -3,9 +3,9 @@
 python -m benchmarks.failure_logs MODELS LOGS [--only NAME...]
 
 Each model in the folder MODELS goes through the scripts of naive_exports.py, unless LOGS has its
-log already. `explain` then reads each failure's log alone. It is right if it names one rule, and
-`doctor lint` reports that rule in the model: as an error, or as a doubt about a node of the
-operator at which the export stopped.
+log already. `explain` then reads each failure's log alone. It is right if `doctor lint` reports the
+rule that it names as an error in the model. It is also right if that rule is about the operator at
+which the export stopped, and lint objects to such a node under any rule.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from benchmarks.naive_exports import SCRIPTS
 from benchmarks.public_models import read_list
 from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.records import Consequence
+from doctor.rules.registry import find_rule
 from doctor.verification.tensors import input_ports
 
 _SECONDS = 60
@@ -64,25 +65,27 @@ def write_log(script: str, path: Path, log: Path) -> None:
             print(signal.strsignal(-status), file=file)  # as a shell would
 
 
-def causes_in(path: Path) -> tuple[set[str], set[tuple[str, str | None]]]:
-    """Lint's errors, and its doubts with the operator of each."""
-    listed = read_list().get(path.stem, UNLISTED)
+def causes_in(path: Path) -> tuple[set[str], set[str | None]]:
+    """The rules of lint's errors, and the operators of all the nodes that it objects to."""
+    listed, graph = read_list().get(path.stem, UNLISTED), onnx.load(path).graph
     findings = doctor.lint(path, shapes=listed.shapes, constants=listed.constants).findings
-    graph = onnx.load(path).graph
     operators = {user.id: n.op_type for user, n in zip(user_nodes(graph), graph.node, strict=True)}
-    doubts = (finding for finding in findings if finding.consequence is Consequence.UNKNOWN)
+    doubts = (finding for finding in findings if finding.consequence is not Consequence.WASTE)
     errors = {finding.rule for finding in findings if finding.consequence.is_error}
-    return errors, {(each.rule, operators.get(node)) for each in doubts for node in each.nodes}
+    return errors, {operators.get(node) for finding in doubts for node in finding.nodes}
 
 
-def judge(log: Path, errors: set[str], doubts: set[tuple[str, str | None]]) -> tuple[str, str]:
+def judge(log: Path, errors: set[str], doubted: set[str | None]) -> tuple[str, str]:
     """The outcome, and what `explain` said."""
     explanation = doctor.explain(log)
     if not explanation.recognised:
         return "not recognised", explanation.sentence
     cause = explanation.findings[0]
-    if cause.rule in errors or (cause.rule, explanation.operator) in doubts:
+    if cause.rule in errors:
         return "right", explanation.sentence
+    operator = explanation.operator
+    if cause.rule and operator in doubted and find_rule(cause.rule).names(operator):
+        return "right operator", explanation.sentence
     if errors.intersection(cause.candidates):
         return "among several", f"{explanation.sentence} {cause.candidates}"
     return "other", explanation.sentence
@@ -107,9 +110,9 @@ def main() -> None:
             write_log(script, path, log)
     tally: Counter[str] = Counter()
     for path in paths:
-        errors, doubts = causes_in(path)
+        errors, doubted = causes_in(path)
         for log in (logs[path, each] for each in SCRIPTS if logs[path, each].stat().st_size):
-            outcome, said = judge(log, errors, doubts)
+            outcome, said = judge(log, errors, doubted)
             tally[outcome] += 1
             print(
                 f"{log.stem}: {outcome}: {said}" + f" Lint: {sorted(errors)}" * (outcome != "right")

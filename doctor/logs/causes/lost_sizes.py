@@ -18,6 +18,7 @@ _SIZE_IS_AN_INPUT = re.compile(r"(\w+)_Op: unable to forwardDims\(\) because .* 
 _UNSIZED_NODE = re.compile(r'"([^" ]+) \((\w+)\)"')
 _SHAPE_ARITHMETIC = ("Gather", "Slice", "Squeeze", "Unsqueeze", "Concat", "Reshape")
 LOST_SIZE = ("token-based", "known input rank", "be forwarded", "No input associated")
+_ZERO_SIZE = re.compile(r"empty slice detected|Resizing tensor with \[0(, 0)+\]")
 _SIZE_CONFLICT = re.compile(r"Incomp?atible (?:dimensions|Tensor shape|matrices)|Bad dimension")
 
 
@@ -35,8 +36,8 @@ def lacks_a_size(stop: Clue) -> bool:
 
 
 def _computed_size(stop: Clue, messages: Sequence[Message]) -> Clue | None:
-    """A size that a node computes is zero to Aidge, which says so for a Slice."""
-    empty = [m for m in messages if "empty slice detected" in m.text]
+    """A size that a node computes is zero to Aidge, which says so for a Slice or a Resize."""
+    empty = [m for m in messages if _ZERO_SIZE.search(m.text)]
     signs = empty or sizes_given_as_inputs(messages, stop.op or "")
     return _with_zero_sizes(stop, signs[0]) if signs else None
 

@@ -82,6 +82,7 @@ MODEL_PHRASES = (
     Phrase(r"without a known input rank|[Dd]ims must (?:be|have been) forwarded|not forwarded yet"
            r"|No input associated|Missing input#|dims\(\)\.empty\(\)|No memory plane found",
            "Aidge could not work out the size of a tensor."),
+    Phrase(r"\((?:Sizes|Scales)\) data type", "A Resize is given sizes that the model computes."),
     Phrase(r"Overflow when unpacking", "Aidge's importer cannot read a large integer in a weight."),
     Phrase(r"Unsupported python type passed to Tensor|Unsupported (?:NumPy dtype|ONNX TensorProto)"
            r"|has no Aidge equivalent",

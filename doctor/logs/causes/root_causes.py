@@ -30,7 +30,7 @@ _SIZE_ERRORS = (
 _IMPORT_ERRORS = ("mandatory input", "No available specs")
 _QUANTIZER = re.compile(r"(?i)quantize(?:linear|r)\b")
 _IN_A_QUANTIZER = re.compile(r"Select input out of range|Not applicable on scalars")
-_LIKELIEST = {"mandatory input": "several-inputs", "given new shape is": "data-dependent-shape"}
+_LIKELIEST = {"mandatory input": "several-inputs", "new shape is [0": "data-dependent-shape"}
 
 
 def trace_back(
@@ -85,7 +85,9 @@ def _follows_from(stop: Clue, operator: Clue) -> bool:
     if stop.missing_kernel:
         return False
     if operator.at_import:
-        return any(error in stop.text for error in (*_SIZE_ERRORS, *_IMPORT_ERRORS))
+        return stop.is_vague or any(
+            error in stop.text for error in (*_SIZE_ERRORS, *_IMPORT_ERRORS)
+        )
     return operator.op == "Shape" and any(error in stop.text for error in _SIZE_ERRORS)
 
 

@@ -10,6 +10,7 @@ from doctor.logs.text.messages import Kind, Message
 
 _PADDED_CONV_UNSIZED = re.compile(r"token-based .* node _PadConv")
 _DENSE_MISMATCH = re.compile(r"Wrong number of input features|nbInputFeatures == inChannels")
+_IN_THE_ADAPTATION = re.compile(r'adapt_graph\w*\.py", line')
 _UNFUSED_AND_UNSIZED = re.compile(r"token-based .* \(of type (?:Conv[12]D|FC|ReLU)\)")
 _CHECK_THE_INPUT = "first check that the script gives its input the shape that the model declares"
 MISPADS = (
@@ -24,6 +25,8 @@ _OWN_SCRIPT_ADVICE = "give forward_dims() shapes for the model's own inputs only
 
 
 def with_the_script_in_mind(stop: Clue, messages: Sequence[Message]) -> Clue | None:
+    if _DENSE_MISMATCH.search(stop.text) and _IN_THE_ADAPTATION.search(stop.text):
+        return replace(stop, op="Gemm", likeliest="layout-mismatch")  # its sizes fitted before
     if _DENSE_MISMATCH.search(stop.text):
         return replace(stop, op="Gemm", script_advice=_CHECK_THE_INPUT)
     misfits = (m for m in messages if m.kind is Kind.ERROR and m.text.startswith("Wrong "))

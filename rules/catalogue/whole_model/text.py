@@ -30,6 +30,7 @@ TEXT_LABELS = Rule(
         header gives. Anything else that works on text, such as a tokenizer, is blocked.""",
     example="""float[5,2] x -> y1, y2 = ai.onnx.ml.LinearClassifier<intercepts=[0.1,0.0,-0.1],
         coefficients=[1.0,-1.0,0.5,0.2,-0.9,0.4], classlabels_strings=["red","white","rose"]>(x)""",
+    symptom=r"Unsupported python type passed to Tensor",
     engine_treatments={"index": "Takes and returns an index in place of each word."},
     is_required=True,
 )

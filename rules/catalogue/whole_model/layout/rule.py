@@ -33,6 +33,7 @@ LAYOUT_MISMATCH = Rule(
     r"|Cannot set DataFormat|axis .*(out of bounds|should be)|'Axis' attribute not"
     r"|Wrong number of input features|nbInputFeatures == inChannels"
     r"|Incom(p)?atible dimensions|Bad dimension|different number of dimensions|Wrong input channel"
+    r"|given new shape is (?!\[0(, 0)*\])"
     r"|needs at least a \d dimensions|axis -?\d+ is out of range|ROI .* out of bounds"
     r"|Assertion failed: .*\b(dims|nbDims)\(\).*operator[/\\](?!FC)",
     engine_treatments={
