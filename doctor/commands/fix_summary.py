@@ -152,6 +152,8 @@ def _sample_notes(trial: Trial) -> list[str]:
             "An output has no right answer, as after a cast of NaN to an integer, so it was not "
             f"compared on: {'; '.join(undefined)}."
         )
+    if fills := check.stable.fills:
+        notes.append(f"Results of varying length were checked when: {', '.join(fills)}.")
     worst = max((output.error or 0 for output in check.outputs), default=0)
     if check.stable.tolerance / 2 < worst <= check.stable.tolerance:
         notes.append("The error is more than half the tolerance, so other inputs may exceed it.")

@@ -75,6 +75,8 @@ class Evidence:
     """Outputs that need not move. They are still compared, on samples sought to move them."""
     always_empty: Sequence[str] = ()
     """The tensors of varying length that had no rows on any sample."""
+    fills: Sequence[str] = ()
+    """How far the samples filled such tensors, in words."""
     _leeways: dict[Case, Leeway] = field(default_factory=dict, repr=False)
 
     @property

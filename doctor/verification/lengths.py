@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from enum import Enum, auto
+from enum import Enum
 
 import numpy as np
 
@@ -20,9 +20,9 @@ _SHARES = (0.002, 0.05, 0.5)
 
 
 class Fill(Enum):
-    EMPTY = auto()
-    PARTLY = auto()
-    FULL = auto()
+    EMPTY = "empty"
+    PARTLY = "partly filled"
+    FULL = "full"
 
 
 def with_all_lengths(evidence: Evidence, reference: Reference) -> Evidence:
@@ -46,7 +46,9 @@ def with_all_lengths(evidence: Evidence, reference: Reference) -> Evidence:
     for case in evidence.cases:
         if unfilled:
             unfilled -= _with_rows(_fills(reference.run_and_measure(case.inputs)[1], rooms))
-    return replace(evidence, cases=[*evidence.cases, *added], always_empty=sorted(unfilled))
+    fills = [fill.value for fill in Fill if any((name, fill) in seen for name in rooms)]
+    cases = [*evidence.cases, *added]
+    return replace(evidence, cases=cases, always_empty=sorted(unfilled), fills=fills)
 
 
 def _with_rows(fills: set[tuple[str, Fill]]) -> set[str]:

@@ -61,6 +61,10 @@ def test_the_verdict_states_the_bound_that_was_given(at_most_three):
     assert "as long as" in report.reason and "3" in report.reason
 
 
+def test_the_check_sees_empty_partial_and_full_results(at_most_three):
+    assert any(note.endswith("empty, partly filled, full.") for note in at_most_three[0].notes)
+
+
 def test_run_model_writes_only_the_rows_in_use(at_most_three, tmp_path):
     scores = [[0, 1, 0, 0, 1, 0], [0] * 6, [1, 1, 1, 0, 0, 0]]
     assert _run_model(at_most_three[1], tmp_path, scores).returncode == 0
