@@ -25,6 +25,7 @@ from doctor.rules.targets.target import DEFAULT_TARGET, Target, load_target, tar
 
 SERVICE_TARGET = "aidge-0.9-field"
 _EXCERPT = 6
+_MOST_TRACED = 12  # each takes a pass over the log
 _FOLDERS = re.compile(r"(?<![\w:/])/(?:[\w.-]+/){2,}(?=[\w.-]+/[\w.-]+)")
 
 
@@ -43,7 +44,9 @@ def diagnose(
         return shape_chain(clue, messages) if is_shape else clue
 
     missing = missing_operators(messages)
-    endings = [complete(trace_back(stop, messages, missing, overview)) for stop in stops(messages)]
+    endings = list(stops(messages))
+    for place, stop in enumerate(endings[:_MOST_TRACED]):
+        endings[place] = complete(trace_back(stop, messages, missing, overview))
     missing = [complete(operator) for operator in missing]
     fatal = _choose_fatal(endings, known)
     if not endings:

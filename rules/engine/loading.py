@@ -30,7 +30,7 @@ def open_workspace(
     """The graph as given, cut at `--outputs`. The steps below make it ready for a sweep."""
     _check_size(proto)
     users = user_nodes(proto.graph)
-    proto, keys = with_dense_inputs(with_dense_weights(proto))
+    proto, keys = with_dense_inputs(with_dense_weights(proto, base_dir))
     space = Workspace(_deserialise(proto, base_dir), users, target, options)
     space.keys = {name: listed for name, listed in keys.items() if listed}
     for name in keys:

@@ -2,6 +2,7 @@
 
 import math
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,16 +12,16 @@ from doctor.rules import limits
 from doctor.rules.errors import InvalidModelError, past_a_limit
 
 
-def with_dense_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+def with_dense_weights(model: onnx.ModelProto, base_dir: Path | None) -> onnx.ModelProto:
     """The model itself, or a changed copy."""
     graph = model.graph
     if not graph.sparse_initializer and not any(map(_is_sparse_constant, graph.node)):
         return model
     copy = deepcopy(model)
-    copy.graph.initializer.extend(map(_dense, graph.sparse_initializer))
+    copy.graph.initializer.extend(_dense(each, base_dir) for each in graph.sparse_initializer)
     del copy.graph.sparse_initializer[:]
     for node in filter(_is_sparse_constant, copy.graph.node):
-        weights = _dense(node.attribute[0].sparse_tensor)
+        weights = _dense(node.attribute[0].sparse_tensor, base_dir)
         node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", weights))
     return copy
 
@@ -29,12 +30,13 @@ def _is_sparse_constant(node: onnx.NodeProto) -> bool:
     return node.op_type == "Constant" and [a.name for a in node.attribute] == ["sparse_value"]
 
 
-def _dense(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+def _dense(sparse: onnx.SparseTensorProto, base_dir: Path | None) -> onnx.TensorProto:
     name, size = sparse.values.name, math.prod(sparse.dims)
     if (excess := 8 * size / limits.TENSOR_BYTES) > 1:
         raise past_a_limit(f"the sparse weight {name!r} has {size:,} elements", excess)
     try:
-        values, places = map(numpy_helper.to_array, (sparse.values, sparse.indices))
+        parts = (sparse.values, sparse.indices)
+        values, places = (numpy_helper.to_array(part, str(base_dir or "")) for part in parts)
         full = np.zeros(sparse.dims, values.dtype)
         full[np.unravel_index(places, full.shape) if places.ndim == 1 else tuple(places.T)] = values
     except (ValueError, IndexError, TypeError, KeyError) as error:

@@ -148,8 +148,8 @@ def describe(message: Message, frames: list[str]) -> Clue:
     said = f"{signal}: {message.text}" if signal else message.text
     clue = Clue("\n".join([*frames, said]), (message,))
     for blame, phrases in _PHRASES.items():
-        for phrase, match in ((phrase, phrase.search(clue.text)) for phrase in phrases):
-            if match is None:
+        for phrase in phrases:
+            if not (match := phrase.search(clue.text)):
                 continue
             fields = match.groupdict()
             op = onnx_type(fields["type"]) if "type" in fields else operator_in(clue.text)

@@ -45,9 +45,8 @@ def _named_sizes(space: Workspace) -> dict[str, int]:
     """Those that the options give to dynamic dimensions."""
     sizes = dict(space.options.dims)
     for value in space.graph.inputs:
-        given = zip(
-            declared_dims(value), space.options.shapes.get(value.name or "", ()), strict=False
-        )
+        shape = space.options.shapes.get(value.name or "", ())
+        given = zip(declared_dims(value), shape, strict=False)
         sizes |= {dim: size for dim, size in given if dim and isinstance(dim, str)}
     return sizes
 
