@@ -1,6 +1,7 @@
 """Compares what a trial has made with the original model, and writes the result in the trial."""
 
 import subprocess
+from collections.abc import Sequence
 from dataclasses import replace
 
 from doctor.exporter import BuildFailed, MissingTool, Program, RunFailed, built_with_aidges_flags
@@ -8,13 +9,16 @@ from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.trial import CPP_FOLDER, Failure, Stage, Trial
 from doctor.pipeline.twin import Twin
 from doctor.progress import log
-from doctor.verification.comparison import Comparison
-from doctor.verification.end_to_end import is_like_rounding
+from doctor.verification.comparison import Comparison, compare
+from doctor.verification.end_to_end import beyond_rounding
 from doctor.verification.evidence import NoReference, Response
 from doctor.verification.reference import STREAM_FRAMES
 from doctor.verification.runtime import RuntimeRefused
-from doctor.verification.tensors import value_ports
+from doctor.verification.tensors import Tensors, value_ports
 from doctor.verification.verifier import Verifier
+
+_RARE_TIES = 0.1
+"""The share of samples on which a program may leave its twin."""
 
 
 class Checks:
@@ -92,9 +96,25 @@ class Checks:
         check = verifier.judge(produced)
         if not verifier.checkpoints:
             return check
-        if not is_shipped and is_like_rounding(check, verifier.evidence, produced):
+        far = beyond_rounding(check, verifier.evidence, produced)
+        if not is_shipped and not far.any():
             return replace(check, failed=None)
-        return self._twin.judge_program(produced) or check
+        by_layers = self._twin.judge_program(produced) or check
+        if by_layers.layers and by_layers.failed and not by_layers.wrong_layer:
+            return self._with_ties_excused(by_layers, produced, far.mean())
+        return by_layers
+
+    def _with_ties_excused(
+        self, by_layers: Comparison, produced: Sequence[Tensors], share_far: float
+    ) -> Comparison:
+        """The twin is another build, so a tie can fall otherwise there, and be magnified."""
+        if share_far > _RARE_TIES:
+            return by_layers
+        excused = compare(self._verifier.evidence, produced)
+        if excused.failed:
+            return by_layers
+        check = self._verifier.with_drift(excused, produced)
+        return replace(check, layers=by_layers.layers, moving_layers=by_layers.moving_layers)
 
     def _stream(self, program: Program) -> None:
         trial, stream = self._trial, self._verifier.check_stream(program)

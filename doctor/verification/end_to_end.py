@@ -49,15 +49,20 @@ def reach_of_rounding(figures: EndToEnd, tolerance: float) -> float:
     return max(tolerance, _SPREADS_ALLOWED * figures.runtime_spread)
 
 
-def is_like_rounding(check: Comparison, evidence: Evidence, produced: Sequence[Tensors]) -> bool:
-    """Whether no sample is further off than ONNX Runtime's own spread allows. It is no proof."""
-    return all(
-        _distance(stick, expected, actual) <= reach_of_rounding(figures, evidence.tolerance)
-        for case, outputs in zip(evidence.cases, produced, strict=True)
-        for stick, figures, expected, actual in zip(
-            evidence.yardsticks, check.end_to_end, case.expected, outputs, strict=True
+def beyond_rounding(
+    check: Comparison, evidence: Evidence, produced: Sequence[Tensors]
+) -> np.ndarray:
+    """For each sample, whether it is further off than ONNX Runtime's own spread allows."""
+
+    def is_beyond(expected: Tensors, actual: Tensors) -> bool:
+        outputs = zip(evidence.yardsticks, check.end_to_end, expected, actual, strict=True)
+        return any(
+            _distance(stick, a, b) > reach_of_rounding(figures, evidence.tolerance)
+            for stick, figures, a, b in outputs
         )
-    )
+
+    pairs = zip(evidence.cases, produced, strict=True)
+    return np.array([is_beyond(case.expected, outputs) for case, outputs in pairs])
 
 
 def _is_often(by_sample: np.ndarray) -> bool:

@@ -123,6 +123,9 @@ class Verifier:
             check = compare(self.evidence, produced, excusing=False)
         else:
             check = compare_by_layers(self.evidence, produced, traces, self._float_tolerance)
+        return self.with_drift(check, produced)
+
+    def with_drift(self, check: Comparison, produced: Sequence[Tensors]) -> Comparison:
         return with_end_to_end(check, self.evidence, produced, self._in_integers)
 
     @cached_property
