@@ -9,6 +9,7 @@ from pathlib import Path
 import timm
 import torch
 import torchvision
+from untrained import settle_statistics
 
 FROM_TORCHVISION = """mobilenet_v2 mobilenet_v3_small resnet18 shufflenet_v2_x0_5 squeezenet1_1
     efficientnet_b0 mnasnet0_5 regnet_y_400mf""".split()
@@ -16,22 +17,13 @@ FROM_TIMM = "convnext_atto mobilevit_xxs ghostnet_050 edgenext_xx_small".split()
 SIDE = 128
 
 
-def settle_statistics(network: torch.nn.Module) -> None:
-    """With its initial statistics, a deep network's output hardly depends on its input."""
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-    with torch.no_grad():
-        network.train()(torch.randn(16, 3, SIDE, SIDE))
-    network.eval()
-
-
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, name in enumerate(FROM_TORCHVISION + FROM_TIMM):
         torch.manual_seed(0)
         create = timm.create_model if name in FROM_TIMM else torchvision.models.get_model
-        settle_statistics(network := create(name, num_classes=100))
+        network = create(name, num_classes=100)
+        settle_statistics(network, lambda net: net(torch.randn(16, 3, SIDE, SIDE)))
         # People use both of PyTorch's exporters, and they write different graphs.
         options = {"dynamo": number % 2 == 1, "external_data": False, "verbose": False}
         example = (torch.randn(1, 3, SIDE, SIDE),)

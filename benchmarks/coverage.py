@@ -83,7 +83,7 @@ def score(path: Path, listed: PublicModel, stock: bool, **settings: str | None) 
 def _answers(original: onnx.ModelProto, listed: PublicModel, tolerance: float) -> list[Answer]:
     ports = [port for port in input_ports(original.graph) if port.name not in listed.constants]
     specs = [
-        TensorSpec(p.name, tuple(listed.shapes.get(p.name) or _at_batch_1(p.dims)), p.dtype.name)
+        TensorSpec(p.name, tuple(listed.shapes.get(p.name) or at_batch_1(p.dims)), p.dtype.name)
         for p in ports
     ]
     runtime, answers = Session(_with_exact_sigmoids(safe_for_the_runtime(original))), []
@@ -130,7 +130,7 @@ def _with_exact_sigmoids(model: onnx.ModelProto) -> onnx.ModelProto:
     return exact
 
 
-def _at_batch_1(dims: tuple[int | str, ...]) -> list[int]:
+def at_batch_1(dims: tuple[int | str, ...]) -> list[int]:
     return [dim if isinstance(dim, int) else 1 for dim in dims]
 
 

@@ -6,13 +6,13 @@ model go images on which it finds something, for `--inputs`.
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 import torchvision
 from ultralytics import YOLO
+from untrained import settle_statistics
 
 CLASS_BIAS = -2.6
 """With it, some of an untrained YOLO's boxes pass its confidence threshold, and most do not."""
@@ -22,21 +22,9 @@ def images(count: int, side: int) -> torch.Tensor:
     return torch.nn.functional.interpolate(torch.rand(count, 3, 40, 40), size=side)
 
 
-def settle_statistics(network: torch.nn.Module, run: Callable[[], object]) -> None:
-    """With its initial statistics, a deep network's output hardly depends on its input."""
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-            layer.reset_running_stats()
-    network.train()
-    with torch.no_grad():
-        run()
-    network.eval()
-
-
 def write_yolo() -> None:
     yolo = YOLO("yolo11n.yaml")
-    settle_statistics(yolo.model, lambda: yolo.model(images(8, 320)))
+    settle_statistics(yolo.model, lambda net: net(images(8, 320)))
     for branch in yolo.model.model[-1].cv3:
         branch[-1].bias.data.fill_(CLASS_BIAS)
     Path(yolo.export(format="onnx", nms=True)).rename("yolo11n.onnx")
@@ -46,7 +34,7 @@ def write_yolo() -> None:
 def write_ssdlite() -> None:
     create = torchvision.models.detection.ssdlite320_mobilenet_v3_large
     ssd = create(weights=None, weights_backbone=None)
-    settle_statistics(ssd, lambda: ssd.head(list(ssd.backbone(images(8, 320) * 2 - 1).values())))
+    settle_statistics(ssd, lambda net: net.head([*net.backbone(images(8, 320) * 2 - 1).values()]))
     names = {"input_names": ["images"], "output_names": ["boxes", "scores", "labels"]}
     torch.onnx.export(ssd, (images(1, 320),), "ssdlite.onnx", dynamo=False, **names)
     np.save("ssdlite.npy", images(3, 320).numpy())

@@ -20,7 +20,7 @@ import numpy as np
 import onnx
 
 import doctor
-from benchmarks.coverage import UNLISTED
+from benchmarks.coverage import UNLISTED, at_batch_1
 from benchmarks.naive_exports import SCRIPTS
 from benchmarks.public_models import read_list
 from doctor.rules.engine.provenance import user_nodes
@@ -33,12 +33,8 @@ _SECONDS = 60
 
 def _inputs(path: Path) -> list[np.ndarray]:
     shapes = read_list().get(path.stem, UNLISTED).shapes
-    return [
-        np.ones(
-            shapes.get(port.name) or [d if isinstance(d, int) else 1 for d in port.dims], port.dtype
-        )
-        for port in input_ports(onnx.load(path).graph)
-    ]
+    ports = input_ports(onnx.load(path).graph)
+    return [np.ones(shapes.get(port.name) or at_batch_1(port.dims), port.dtype) for port in ports]
 
 
 def _run(script: str, path: Path, log: Path, folder: str) -> None:
@@ -102,10 +98,8 @@ def main() -> None:
     logs = {
         (path, each): args.logs / f"{path.stem}.{each}.log" for path in paths for each in SCRIPTS
     }
-    for (
-        path,
-        script,
-    ), log in logs.items():  # first, as ONNX Runtime's threads do not survive a fork
+    # These come first, as ONNX Runtime's threads do not survive a fork.
+    for (path, script), log in logs.items():
         if not log.exists():
             write_log(script, path, log)
     tally: Counter[str] = Counter()

@@ -108,8 +108,10 @@ class Program:
             given = _write_tensors(Path(scratch), "input", inputs, samples)
             wanted = [f"output_{number}.bin" for number in range(len(outputs))]
             arguments = [*_flags("--input", given), *_flags("--output", wanted), *options]
-            self._execute([*arguments, "--counts", _COUNTS], scratch, timeout)
-            counts = iter(np.fromfile(Path(scratch, _COUNTS), np.int32).reshape(runs, -1).T)
+            varies = any(spec.varying for spec in outputs)  # else it may be too old for --counts
+            self._execute([*arguments, *["--counts", _COUNTS] * varies], scratch, timeout)
+            lengths = np.fromfile(Path(scratch, _COUNTS), np.int32) if varies else np.zeros(0)
+            counts = iter(lengths.reshape(runs, -1).T)
             columns = [
                 _read_output(Path(scratch, name), spec, runs, counts)
                 for spec, name in zip(outputs, wanted, strict=True)

@@ -9,6 +9,8 @@ from doctor.rules.graph.views import Tensor
 
 HUGE = 1e30
 """Far beyond any value that a model computes, with room left to add a few."""
+ACTIVATIONS_WITH_FACTORS = ("Affine", "ScaledTanh", "ParametricSoftplus")
+"""They left the standard, and live on as options of recurrent and fused layers."""
 _SAFE_DIVIDEND = 2**21
 
 
@@ -18,6 +20,13 @@ def exp(x: Tensor) -> Tensor:
 
 def softplus(x: Tensor) -> Tensor:
     return x.g.Relu(x) + _log_of_one_plus_small(exp(-x.g.Abs(x)))
+
+
+def with_two_factors(op: str, x: Tensor, alpha: float, beta: float) -> Tensor:
+    """One of `ACTIVATIONS_WITH_FACTORS`."""
+    if op == "Affine":
+        return x * alpha + beta
+    return x.g.op("Tanh" if op == "ScaledTanh" else "Softplus", x * beta) * alpha
 
 
 def log_of_one_plus(x: Tensor) -> Tensor:

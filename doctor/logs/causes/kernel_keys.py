@@ -7,8 +7,8 @@ from dataclasses import replace
 from doctor.logs.causes.aidge_names import onnx_type
 from doctor.logs.causes.clues import Clue
 from doctor.logs.causes.integers import SHAPE_OPERATORS, as_computed_shape
+from doctor.rules.graph.readers import COMPARISONS
 
-_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _KEY = re.compile(r'registrar key: "(?P<key>\[[^"]*)(?:.*Aidge::(?P<type>\w+?)_Op)?')
 _OPERAND = re.compile(r"(?i)\b(b?float\d+|u?int\d+|bool\w*)\b(?:, \w+, \[([^\]]*)\])?")
 _SIZE = re.compile(r"\((\d{1,9}), \d+\)")
@@ -31,7 +31,7 @@ def with_types_read(stop: Clue) -> Clue:
         return replace(stop, outside_advice=_NUMPYS_DEFAULT, blame="script")
     if other := re.search(r"(?i)b?float(16|64)", found["key"]):
         return replace(stop, rule="float-type", words=f"{words} The model has {other[0].lower()}.")
-    are_few = all(_could_be_a_shape(sizes) for _, sizes in operands) and op not in _COMPARISONS
+    are_few = all(_could_be_a_shape(sizes) for _, sizes in operands) and op not in COMPARISONS
     if "int64" in kinds and (are_few or op in SHAPE_OPERATORS):
         return as_computed_shape(stop)
     if kinds == ["float32"]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from doctor.rules import Builder, Declined, Node, Rule, Tensor, limits
 from doctor.rules.engine.rule import Keep
+from doctor.rules.rewrites.formulas import ACTIVATIONS_WITH_FACTORS, with_two_factors
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
 _FEW_STEPS = 4
@@ -127,10 +128,8 @@ def _activations(n: Node, directions: int) -> Iterator[_Activation]:
 
 def _activate(op: str, x: Tensor, alpha: float | None, beta: float | None) -> Tensor:
     """Where the specification names no default, or another, these are ONNX Runtime's."""
-    if op == "Affine":
-        return x * (alpha or 0.0) + (beta or 0.0)
-    if op == "ScaledTanh":
-        return x.g.Tanh(x * (beta or 0.0)) * (alpha or 0.0)
+    if op in ACTIVATIONS_WITH_FACTORS:
+        return with_two_factors(op, x, alpha or 0.0, beta or 0.0)
     return x.g.op(op, x, alpha=(alpha or 0.0) if op == "ThresholdedRelu" else alpha, beta=beta)
 
 

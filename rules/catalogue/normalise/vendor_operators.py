@@ -8,7 +8,13 @@ import onnx_ir as ir
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.normalise.attributes import known_attributes
 from doctor.rules.engine.rule import in_domain
-from doctor.rules.rewrites.formulas import gelu, normalised, squared_distances
+from doctor.rules.rewrites.formulas import (
+    ACTIVATIONS_WITH_FACTORS,
+    gelu,
+    normalised,
+    squared_distances,
+    with_two_factors,
+)
 
 _ADOPTED = "LayerNormalization QuantizeLinear DequantizeLinear GridSample Trilu GatherND".split()
 _STANDARD_SINCE = {"ThresholdedRelu": 10, "MeanVarianceNormalization": 9}
@@ -83,10 +89,8 @@ def _activate(n: Node, x: Tensor, parameters: dict[str, float]) -> Tensor:
         return x
     if name == "Clip":
         return n.g.Clip(x, *map(np.float32, parameters.values()))
-    if name == "ScaledTanh":
-        return n.g.Tanh(x * parameters["beta"]) * parameters["alpha"]
-    if name == "ParametricSoftplus":
-        return n.g.Softplus(x * parameters["beta"]) * parameters["alpha"]
+    if name in ACTIVATIONS_WITH_FACTORS:
+        return with_two_factors(name, x, parameters["alpha"], parameters["beta"])
     taken = known_attributes("", name, n.g.opset) or ()
     return n.g.op(name, x, **{key: value for key, value in parameters.items() if key in taken})
 
@@ -145,14 +149,10 @@ def as_standard(n: Node, g: Builder) -> Tensor:
         case "ImageScaler":
             bias = np.asarray(n.attr("bias", [0.0]), np.float32).reshape(1, -1, 1, 1)
             return x * n.attr("scale", 1.0) + bias
-        case "Affine":
-            return x * alpha + beta
+        case op if op in ACTIVATIONS_WITH_FACTORS:
+            return with_two_factors(op, x, alpha, beta)
         case "Scale":
             return x * n.attr("scale", 1.0)
-        case "ScaledTanh":
-            return g.Tanh(x * beta) * alpha
-        case "ParametricSoftplus":
-            return g.Softplus(x * beta) * alpha
         case "ThresholdedRelu":
             return g.ThresholdedRelu(x, alpha=alpha)
         case "MeanVarianceNormalization":

@@ -35,10 +35,14 @@ def bind_constants(space: Workspace) -> dict[str, Array]:
             raise unknown_name("input", name, by_name)
         value = by_name[name]
         bound[name] = _parse_constant(value, given, sizes)
-        value.replace_all_uses_with(constant_value(bound[name]), replace_graph_outputs=True)
-        space.graph.inputs.remove(value)
+        freeze(space, value, bound[name])
         space.record(CONSTANT_INPUT, "freeze", f"{name} is now a constant", (name,))
     return bound
+
+
+def freeze(space: Workspace, given: ir.Value, values: Array) -> None:
+    given.replace_all_uses_with(constant_value(values), replace_graph_outputs=True)
+    space.graph.inputs.remove(given)
 
 
 def _named_sizes(space: Workspace) -> dict[str, int]:

@@ -4,10 +4,10 @@ import numpy as np
 import onnx_ir as ir
 
 from doctor.rules import Rule, Tensor
+from doctor.rules.catalogue.whole_model.constant_inputs import freeze
 from doctor.rules.engine.rule import UNKNOWN, Match
 from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import CannotExport, Declined
-from doctor.rules.graph.folding import constant_value
 from doctor.rules.graph.primitives import TRIM
 from doctor.rules.graph.views import Array, is_static
 from doctor.rules.records import Fix
@@ -41,11 +41,10 @@ def leave_out_inputs(space: Workspace) -> dict[str, Array]:
             continue
         empty = Tensor(value, space.g)
         bound[name] = np.zeros(empty.shape, empty.type.numpy())
-        value.replace_all_uses_with(constant_value(bound[name]), replace_graph_outputs=True)
-        space.graph.inputs.remove(value)
-        detail = f"the input {name!r} has the shape {list(empty.shape)}"
-        space.report(EMPTY_PORT, (name,), Match(detail, UNKNOWN))
-        space.record(EMPTY_PORT, "leave-out", detail.capitalize(), (name,))
+        freeze(space, value, bound[name])
+        fact = f"input {name!r} has the shape {list(empty.shape)}"
+        space.report(EMPTY_PORT, (name,), Match(f"the {fact}", UNKNOWN))
+        space.record(EMPTY_PORT, "leave-out", f"The {fact}", (name,))
         caveat = (
             f"The input {name!r} has a size of 0, so the program does not take it. If that 0 "
             "stands for any size, give the size with --shape."

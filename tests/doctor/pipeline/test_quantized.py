@@ -15,6 +15,19 @@ def whole(*shape):
     return np.random.default_rng(0).integers(-127, 128, shape).astype(np.int8)
 
 
+def cut_off_in_round(folder, monkeypatch, where="true"):
+    """Sets a compiler that breaks Aidge's Round in the projects for which `where` holds."""
+    compiler = folder / "compiler"
+    compiler.write_text(
+        "#!/bin/sh\n"
+        f"{where} && grep -rlE 'std::(nearbyint|round|rint)' aidge/kernels 2>/dev/null |\n"
+        "    xargs -r sed -i -E 's/std::(nearbyint|round|rint)f?/std::trunc/'\n"
+        'exec g++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+
+
 @pytest.fixture(scope="module")
 def touchy(make_model):
     """A quarter of the pool's values are ties, and the layers after it magnify each."""
@@ -54,15 +67,7 @@ def test_a_fault_that_the_tolerance_hides_is_a_mismatch_at_its_layer(
     make_model, tmp_path, monkeypatch
 ):
     """The compiler makes Aidge's Round cut off, which moves no output by more than a step."""
-    compiler = tmp_path / "compiler"
-    compiler.write_text(
-        "#!/bin/sh\n"
-        "grep -rlE 'std::(nearbyint|round|rint)' aidge/kernels 2>/dev/null |\n"
-        "    xargs -r sed -i -E 's/std::(nearbyint|round|rint)f?/std::trunc/'\n"
-        'exec g++ "$@"\n'
-    )
-    compiler.chmod(0o755)
-    monkeypatch.setenv("CXX", str(compiler))
+    cut_off_in_round(tmp_path, monkeypatch)
     text = """(float[4,50] x) => (float[4,50] y) {
         t = Tanh(x)  q = QuantizeLinear(t, fine, zero)  y = DequantizeLinear(q, fine, zero)
     }"""
@@ -81,3 +86,16 @@ def test_a_quantized_stream_keeps_its_state(make_model, tmp_path):
     report = doctor.fix(model, tmp_path, state={"h": "next"}, kernels="tuned")
     assert report.verdict == "verified"
     assert "agree with the same frames run one by one to 0.0e+00" in " ".join(report.notes)
+
+
+def test_a_fault_that_the_twin_lacks_is_not_taken_for_a_tie(make_model, tmp_path, monkeypatch):
+    """Only the twin has the output `q`, and only there is Round left whole."""
+    cut_off_in_round(tmp_path, monkeypatch, where="! grep -qs out_q include/model.h")
+    text = """(float[4,50] x) => (int8[50,4] y) {
+        t = Tanh(x)  q = QuantizeLinear(t, step, zero)  d = DequantizeLinear(q, step, zero)
+        r = QuantizeLinear(d, fine, zero)  y = Transpose(r)
+    }"""
+    model = make_model(text, **GRID)
+    report = doctor.fix(model, tmp_path / "out", kernels="aidge", max_attempts=1, time_limit=1)
+    assert report.verdict == "mismatch"
+    assert "output 'y'" in report.reason
