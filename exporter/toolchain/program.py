@@ -110,7 +110,7 @@ class Program:
             arguments = [*_flags("--input", given), *_flags("--output", wanted), *options]
             varies = any(spec.varying for spec in outputs)  # else it may be too old for --counts
             self._execute([*arguments, *["--counts", _COUNTS] * varies], scratch, timeout)
-            lengths = np.fromfile(Path(scratch, _COUNTS), np.int32) if varies else np.zeros(0)
+            lengths = np.fromfile(Path(scratch, _COUNTS), np.int32) if varies else np.zeros(0, int)
             counts = iter(lengths.reshape(runs, -1).T)
             columns = [
                 _read_output(Path(scratch, name), spec, runs, counts)

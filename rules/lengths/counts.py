@@ -175,6 +175,11 @@ def product(sizes: Sequence[Size]) -> Size:
     return plain(math.prod(sizes))
 
 
+def with_zero_for(zero: Size, sizes: Sequence[Size]) -> tuple[Size, ...]:
+    """What these sizes come to when that one is 0."""
+    return tuple(size if is_fixed(size) else plain(size.subs(zero, 0)) for size in sizes)
+
+
 def _terms(size: Size) -> list[Size]:
     """Of a sum, a product or a power."""
     return [size.base] * int(size.exp) if size.is_Pow else list(size.args)

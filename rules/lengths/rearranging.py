@@ -7,7 +7,7 @@ import numpy as np
 
 from doctor.rules.errors import Declined
 from doctor.rules.graph.views import Node, Operand, Tensor
-from doctor.rules.lengths.counts import Size, counts_of, is_fixed, plain, product
+from doctor.rules.lengths.counts import Size, counts_of, is_fixed, plain, product, with_zero_for
 from doctor.rules.lengths.entries import sizes_in
 from doctor.rules.lengths.padded import Padded, replaced, room_for, trimmed
 from doctor.rules.lengths.rowwise import broadcast
@@ -57,12 +57,35 @@ def reshape(n: Node) -> Tensor:
         sizes = [x.sizes[axis] if size == 0 else size for axis, size in enumerate(sizes)]
     if any(not is_fixed(size) and counts.bounds(size).low < 0 for size in sizes):
         raise Declined("its new shape is an input", "give that input its value with --const")
-    if -1 in sizes:
-        rest = product([size for size in sizes if size != -1])
-        sizes[sizes.index(-1)] = counts.quotient(product(x.sizes), rest)
+    shared_axes = range(min(len(sizes), x.rank))
+    actual = _completed(x, sizes) if n.attr("allowzero") else _zeros_copied(x, sizes, shared_axes)
     return _reshaped(
-        x, [counts.least(size, x.data.size) if x.data.size else size for size in sizes]
+        x, [counts.least(size, x.data.size) if x.data.size else size for size in actual]
     )
+
+
+def _zeros_copied(x: Padded, sizes: Sequence[Size], axes: Sequence[int]) -> Sequence[Size]:
+    """On these axes, a size that turns out to be 0 stands for the input's own size there."""
+    if not axes:
+        return _completed(x, sizes)
+    size, usual = sizes[axes[0]], _zeros_copied(x, sizes, axes[1:])
+    if is_fixed(size) or x.counts.bounds(size).low > 0:
+        return usual
+    at_zero = Padded(x.data, with_zero_for(size, x.sizes))
+    if (own := at_zero.sizes[axes[0]]) == 0:
+        return usual
+    copied = _zeros_copied(at_zero, replaced(with_zero_for(size, sizes), axes[0], own), axes[1:])
+    if is_fixed(excess := plain(product(copied) - product(at_zero.sizes))) and excess:
+        return usual  # the original refuses such an input
+    return [x.counts.if_negative(size - 1, a, b) for a, b in zip(copied, usual, strict=True)]
+
+
+def _completed(x: Padded, sizes: Sequence[Size]) -> Sequence[Size]:
+    """A size of -1 takes all that the others leave."""
+    if -1 not in sizes:
+        return sizes
+    rest = product([size for size in sizes if size != -1])
+    return replaced(sizes, sizes.index(-1), x.counts.quotient(product(x.sizes), rest))
 
 
 def _reshaped(x: Padded, sizes: Sequence[Size]) -> Tensor:

@@ -50,7 +50,7 @@ def inline(space: Workspace) -> None:
 
 
 def _align_opsets(model: ir.Model) -> None:
-    """A function may name another opset than the model, if its nodes mean the same in both."""
+    """ONNX Runtime reads a function's nodes in the model's opset, whichever the function names."""
     for function in model.functions.values():
         for domain in function.opset_imports.keys() & model.opset_imports.keys():
             function.opset_imports[domain] = model.opset_imports[domain]

@@ -23,6 +23,14 @@ def test_a_departure_from_the_specification_is_noted():
     assert "follows ONNX Runtime" in note
 
 
+def test_a_function_is_read_in_the_opset_of_the_model():
+    """In the function's own opset, this Softmax would span the last two axes."""
+    harness.check_rewrite(
+        """opset 18: float[2,3,4] x -> y = local.Spread(x)
+        @ <domain: "local", opset_import: ["": 11]> Spread(a) => (b) { b = Softmax<axis=1>(a) }"""
+    )
+
+
 @pytest.mark.parametrize(
     "node",
     [

@@ -30,6 +30,10 @@ FORMS = {
     "transpose, then flat": "t = Transpose(r) y = Reshape(t, minus)",
     "flat, then wide": "w = Concat<axis=0>(two, minus) y = Reshape(r, w)",
     "reshape by its own size": "w = Concat<axis=0>(size, two, two) y = Reshape<allowzero=1>(r, w)",
+    "a computed size of 0 is copied": """u = Unsqueeze(r, zero) w = Concat<axis=0>(size, minus)
+        y = Reshape(u, w)""",
+    "a size of 0 is copied from fixed rows": """m = Min(size, two) w = Concat<axis=0>(m, minus)
+        y = Reshape(x, w)""",
     "flatten": "u = Unsqueeze(r, zero) y = Flatten<axis=2>(u)",
     "squeeze": "h = Slice(r, zero, one, one) y = Squeeze(h, one)",
     "join rows": "y = Concat<axis=0>(r, x, other)",

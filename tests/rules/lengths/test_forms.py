@@ -40,3 +40,16 @@ def test_form_gives_the_same_rows(name, for_tuning):
 def test_a_result_of_varying_length_may_be_a_constant():
     fixed = harness.proto(harness.repaired("int64[1] x -> y1, y2, y3, y4 = Unique(x)"))
     assert [y.tolist() for y in Session(fixed).run({"x": [7]})] == [[7], [0], [0], [1]]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "w = Concat<axis=0>(size, minus) y = Reshape(r, w)",
+        "f = Reshape(r, minus) w = Concat<axis=0>(size, minus) y = Reshape(f, w)",
+        "u = Unsqueeze(r, zero) w = Concat<axis=0>(size, four) y = Reshape(u, w)",
+    ],
+)
+def test_a_width_stays_fixed_where_a_size_of_0_cannot_change_it(form):
+    (output,) = harness.repaired(START + form).model.graph.outputs
+    assert output.shape[1] == 4
