@@ -54,6 +54,8 @@ MODEL_PHRASES = (
            "Fusing two nodes left an input of the result unconnected."),
     Phrase(r"(?P<type>Expand)\.py.*\nAssertionError",
            "The shape that an Expand asks for does not fit its input as Aidge has laid it out."),
+    Phrase(r"Cannot resize Tensor with shared storage",
+           "Aidge's CPU backend cannot run a node that rearranges a tensor, such as DepthToSpace."),
     Phrase(r"Select input out of range", "Aidge failed while it computed the graph's constants."),
     Phrase(rf"(?P<type>Expand): Incompatible Tensor shape (?P<left>{_DIMS}).*(?P<right>{_DIMS})",
            "An Expand would turn shape {left} into {right}."),

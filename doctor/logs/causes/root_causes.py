@@ -30,7 +30,11 @@ _SIZE_ERRORS = (
 _IMPORT_ERRORS = ("mandatory input", "No available specs")
 _QUANTIZER = re.compile(r"(?i)quantize(?:linear|r)\b")
 _IN_A_QUANTIZER = re.compile(r"Select input out of range|Not applicable on scalars")
-_LIKELIEST = {"mandatory input": "several-inputs", "new shape is [0": "data-dependent-shape"}
+_LIKELIEST = {
+    "mandatory input": "several-inputs",
+    "new shape is [0": "data-dependent-shape",
+    "Select input out of range": "layout-mismatch",
+}
 
 
 def trace_back(

@@ -56,7 +56,8 @@ def float_pads(stop: Clue, overview: Overview) -> Clue:
     how = (
         "Aidge splits each padded Conv or pool into a Pad and the operator, leaving the Pad's "
         f"optional inputs open. {script} turns them into float tensors, most likely by giving "
-        "forward_dims() a shape for every open input."
+        "forward_dims() a shape for every open input. A set_datatype() on the whole graph also "
+        "makes floats of a Pad's sizes."
     )
     stop = replace(stop, op="Pad", rule="float-pads")
     census = overview.imported

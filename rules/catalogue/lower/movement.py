@@ -68,6 +68,7 @@ MISSING_REARRANGING_KERNEL = Rule(
     on="DepthToSpace SpaceToDepth Trilu EyeLike CenterCropPad",
     summary="Aidge has no kernel for this way of rearranging a tensor",
     why="Reshape, Transpose, Pad and a mask can do the same.",
+    symptom="Cannot resize Tensor with shared storage",
     example=[
         'float[1,8,3,5] x -> y = DepthToSpace<blocksize=2, mode="CRD">(x)',
         "float[1,8,3,5] x -> y = DepthToSpace<blocksize=2>(x)",

@@ -52,6 +52,24 @@ def test_a_mistake_in_the_script_is_not_blamed_on_the_model(line, logs_of_mistak
     assert explanation.next_command.startswith("doctor fix ")
 
 
+def test_a_depth_to_space_is_told_by_its_failure_in_the_trial_run(tmp_path):
+    text = "float[1,3,6,6] x -> c = Concat<axis=1>(x, x, x, x) y = DepthToSpace<blocksize=2>(c)"
+    onnx.save(build_example(text), tmp_path / "net.onnx")
+    run = 'g.set_backend("cpu"); SequentialScheduler(g).forward(data=[Tensor(x)])'
+    subprocess.run([sys.executable, "-c", DRIVER, run], cwd=tmp_path, check=True)
+    assert explain(tmp_path / "0.log").findings[0].rule == "missing-rearranging-kernel"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "rule"),
+    [("Sub", "layout-mismatch"), ("QuantizeLinear", "quantized-operator")],
+)
+def test_a_select_out_of_range_is_a_layout_unless_the_log_shows_a_quantizer(earlier, rule):
+    notice = said("WARNING", f"not any backend available for node n (of type {earlier})")
+    error = raised("RuntimeError: Select input out of range. Expected value in range [0, 4], got 9")
+    assert explain(text=join(notice, error)).findings[0].rule == rule
+
+
 def _no_kernel(operands, op):
     name = f"N5Aidge16OperatorImpl_cpuINS_{len(op) + 3}{op}_OpEFvmmmPKvS3_PvEFvvEEE"
     key = f"[{operands}], [float32, Default, []]"
