@@ -22,6 +22,7 @@ def with_sizes_in_mind(stop: Clue, messages: Sequence[Message]) -> Clue | None:
 
 
 def as_computed_shape(stop: Clue) -> Clue:
-    words = f"{stop.words} Such integers are mostly a shape that the model computes."
+    said = f"{stop.words.rstrip('.')}. " if stop.words else ""
+    words = f"{said}Such integers are mostly a shape that the model computes."
     rules = ("data-dependent-shape", "integer-tensor")
-    return replace(stop, words=words.strip(), suspects=rules, likeliest=rules[0])
+    return replace(stop, words=words, suspects=rules, likeliest=rules[0])
