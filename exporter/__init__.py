@@ -8,6 +8,7 @@ Importing this package loads neither numpy, onnx nor Aidge.
 """
 
 from doctor.exporter.aidge.client import Aidge
+from doctor.exporter.boards import HOST, Board, find_board
 from doctor.exporter.errors import (
     BuildFailed,
     ExporterError,
@@ -18,11 +19,12 @@ from doctor.exporter.errors import (
 )
 from doctor.exporter.records import Export, ExportSettings, Layer, LayerTime, Tuning
 from doctor.exporter.toolchain.building import (
+    as_built,
     build,
     building_ahead,
     built_aside,
     built_with_aidges_flags,
-    compiler_version,
     time_layers,
 )
 from doctor.exporter.toolchain.program import Program, store_reference
+from doctor.exporter.toolchain.tools import check_own_board, compiler_version

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from doctor.exporter.boards import Board, find_board
 from doctor.exporter.errors import ExporterError
 from doctor.exporter.records import Layer, TensorSpec, TracedTensor
 
@@ -21,6 +22,12 @@ class Manifest:
     layers: tuple[Layer, ...]
     traced: tuple[TracedTensor, ...] = ()
     seams: tuple[TensorSpec, ...] = ()
+    board_entry: Board | None = None
+    """A user's board is kept whole, as its file may move. The first projects have only a name."""
+
+    @property
+    def built_for(self) -> Board:
+        return self.board_entry or find_board(self.board)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -18,7 +18,7 @@ class ExportSettings:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by index, for a tensor
     keys: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column
     recipe: str = "plain"  # or "field", under Aidge 0.9
-    board: str = "host"  # what a bare `make` builds for
+    board: str = "host"  # what a bare `make` builds for: a name, or a file
     timeout: float = 600
     log_path: Path | None = None  # where to save Aidge's log
 
@@ -47,6 +47,12 @@ class TensorSpec:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        import numpy as np
+
+        return self.size * np.dtype(self.dtype).itemsize
 
     @property
     def row_size(self) -> int:
@@ -109,6 +115,10 @@ class Export:
     portable_recipe: bool  # the graph went through Aidge's stock steps and kernels only
     aidge_version: str
     log: str
+
+    @property
+    def static_bytes(self) -> int:
+        return self.arena_bytes + self.buffer_bytes
 
 
 @dataclass(frozen=True)

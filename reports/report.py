@@ -130,12 +130,14 @@ class Resources:
     """What the exported model costs. A figure that was not measured is null."""
 
     ram_bytes: int | None = None
-    """The arena that holds the activations, and the C API's own buffers."""
+    """The arena that holds the activations, the C API's own buffers, and `stack_bytes`."""
     flash_bytes: int | None = None
     """Weights and code."""
     multiply_accumulates: int | None = None
     largest_tensors: tuple[TensorSize, ...] = ()
     budgets_exceeded: tuple[BudgetExcess, ...] = ()
+    stack_bytes: int | None = None
+    """What one call needs. It is measured on a microcontroller only."""
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def costs(resources: Resources) -> list[tuple[str, str]]:
     figures = []
     if resources.ram_bytes is not None:
         figures.append(("RAM", byte_size(resources.ram_bytes)))
+    if resources.stack_bytes is not None:
+        figures.append(("of it stack", byte_size(resources.stack_bytes)))
     if resources.flash_bytes is not None:
         figures.append(("flash", byte_size(resources.flash_bytes)))
     if resources.multiply_accumulates is not None:

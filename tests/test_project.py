@@ -39,7 +39,8 @@ LAYERS = {
         "manual",
     ],
     "doctor.exporter": [
-        "cache errors processes records",
+        "cache errors processes records sizes systems",
+        "boards",
         "manifest",
         "toolchain c_text",
         "kernels",

@@ -4,8 +4,25 @@ import shutil
 
 import pytest
 
-needs_cross_tools = pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
-    reason="needs g++-aarch64-linux-gnu and qemu-user",
-)
-needs_clang = pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang")
+from doctor.exporter import find_board
+from doctor.exporter.systems import SYSTEMS
+
+
+def needs(*programs):
+    return pytest.mark.skipif(
+        not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}"
+    )
+
+
+def needs_tools_for(board):
+    system = SYSTEMS[find_board(board).system]
+    return needs(system.compiler, system.emulator)
+
+
+def on_board(board, *more):
+    """A test's parameters, of which the first is a board."""
+    return pytest.param(board, *more, id=board, marks=needs_tools_for(board))
+
+
+needs_cross_tools = needs_tools_for("rpi4b")
+needs_clang = needs("clang++")

@@ -42,7 +42,7 @@ def benchmark(folder: Path, repeat: int | None = None) -> Benchmark:
             repeat = repeat or _enough_runs(program.time(sample, 1).median_ms)
             latency = program.time(sample, repeat)
         log.info("timing each layer")
-        layers = _shares(time_layers(folder / CPP_FOLDER, sample, repeat), report, folder)
+        layers = _shares(time_layers(program, folder / CPP_FOLDER, sample, repeat), report, folder)
     return Benchmark(
         model=report.model,
         board=report.board,

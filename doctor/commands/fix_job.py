@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from doctor.commands.fix_summary import summarise
-from doctor.exporter import Aidge, store_reference
-from doctor.exporter.toolchain.boards import find_board
+from doctor.exporter import Aidge, check_own_board, find_board, store_reference
+from doctor.exporter.boards import is_board_file
 from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
 from doctor.pipeline.source import Pass, Source
@@ -33,8 +33,10 @@ _BYTES_FOR_EDGES = 1 << 20
 
 def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | None) -> Report:
     model = request.model
-    find_board(request.board)
-    check_tuning_options(request, target, aidge)
+    board = find_board(request.board)
+    if is_board_file(request.board):
+        check_own_board(board)
+    check_tuning_options(request, board, target, aidge)
     proto, model_folder = load_model(model)
     file = None if isinstance(model, onnx.ModelProto) else Path(model)
     label = str(file) if file else proto.graph.name or "model"

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from doctor.exporter import Export
+from doctor.pipeline.budgets import budgets_exceeded
 from doctor.pipeline.figures import count_operators, multiply_accumulates
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
-from doctor.pipeline.tuning import budgets_exceeded, float_layers, tuning_fixes
+from doctor.pipeline.tuning import float_layers, tuning_fixes
 from doctor.pipeline.workbench import Workbench
 from doctor.repair_loop.loop import Outcome
 from doctor.reports.report import (
@@ -42,7 +43,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
     return Report(
         model=label,
         target=bench.target.name,
-        board=request.board,
+        board=bench.board.name,
         until=str(request.until),
         kernels=Kernels.TUNED.value if trial.tuning else Kernels.AIDGE.value,
         threads=trial.tuning.threads if trial.tuning else 1,
@@ -59,7 +60,7 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         culprit=outcome.culprit,
         operators_before=count_operators(node.op_type for node in bench.source.proto.graph.node),
         operators_after=count_operators(node.op_type for node in nodes),
-        resources=None if repair.blockers else _resources(trial, request),
+        resources=None if repair.blockers else _resources(trial, bench),
         origins=tuple(
             NodeOrigin(name, node.op_type, repair.origins.get(name, ()), name in repair.added)
             for node in nodes
@@ -84,6 +85,8 @@ def _verdict(trial: Trial, until: str) -> tuple[Verdict, str]:
     if trial.failure:
         verdict = Verdict.BLOCKED if trial.failure.stage.is_refusal else Verdict.MISMATCH
         return verdict, trial.failure.message
+    if trial.is_too_large:
+        return Verdict.BLOCKED, trial.gap
     if trial.is_verified:
         limits = " and ".join(trial.repair.conditions)
         agrees = "the compiled program agrees with the original model"
@@ -106,6 +109,8 @@ def _not_portable(trial: Trial, request: FixRequest) -> tuple[str, ...]:
         return ("it was not exported, so this is not known",)
     if not trial.export.portable_recipe:
         return ("the export needed steps that Aidge's own recipe does not have",)
+    if trial.is_too_large:
+        return ("with Aidge's kernels it does not fit and was not run, so this is not known",)
     if trial.fails_under_fast_math:
         return (f"it computes wrongly under the -ffast-math of Aidge's own build; {REMEDY}",)
     if (check := trial.program_check) and not check.is_close_end_to_end:
@@ -162,13 +167,14 @@ def _sample_notes(trial: Trial) -> list[str]:
     return notes
 
 
-def _resources(trial: Trial, request: FixRequest) -> Resources:
+def _resources(trial: Trial, bench: Workbench) -> Resources:
     return Resources(
         ram_bytes=trial.memory.get("ram"),
         flash_bytes=trial.memory.get("flash"),
         multiply_accumulates=multiply_accumulates(trial.repair.model.graph),
         largest_tensors=_largest_tensors(trial, trial.export) if trial.export else (),
-        budgets_exceeded=budgets_exceeded(trial, request),
+        budgets_exceeded=budgets_exceeded(trial, bench.request, bench.board),
+        stack_bytes=trial.stack_bytes,
     )
 
 

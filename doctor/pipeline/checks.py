@@ -4,7 +4,14 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 
-from doctor.exporter import BuildFailed, MissingTool, Program, RunFailed, built_with_aidges_flags
+from doctor.exporter import (
+    Board,
+    BuildFailed,
+    MissingTool,
+    Program,
+    RunFailed,
+    built_with_aidges_flags,
+)
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.trial import CPP_FOLDER, Failure, Stage, Trial
 from doctor.pipeline.twin import Twin
@@ -62,7 +69,7 @@ class Checks:
         except NoReference as error:
             trial.gap = f"there is no reference over {STREAM_FRAMES} frames: {error}"
 
-    def aidges_flags(self, board: str) -> None:
+    def aidges_flags(self, board: Board) -> None:
         """`portable` speaks of Aidge's own build, which has -ffast-math."""
         trial, verifier = self._trial, self._verifier
         if not trial.export or not trial.export.portable_recipe or trial.repair.not_portable:

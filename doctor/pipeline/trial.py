@@ -90,6 +90,10 @@ class Trial:
     """Why something could not be checked."""
     plain: "Trial | None" = None
     """For a tuned trial, that with Aidge's kernels, which shows if fixed.onnx is portable."""
+    is_too_large: bool = False
+    """It was not built, and `gap` says what it lacks."""
+    stack_bytes: int | None = None
+    """Measured on a microcontroller, where it counts as RAM."""
     fails_under_fast_math: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -102,9 +106,9 @@ class Trial:
         """The bytes of `ram` and `flash`, as far as they are known."""
         if self.export is None:
             return {}
-        ram = {"ram": self.export.arena_bytes + self.export.buffer_bytes}
+        ram = {"ram": self.export.static_bytes + (self.stack_bytes or 0)}
         if self.program is None:
-            return ram
+            return ram | {"flash": self.export.weight_bytes} if self.is_too_large else ram
         return ram | {"flash": self.export.weight_bytes + self.program.code_bytes}
 
     @property

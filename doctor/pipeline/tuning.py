@@ -5,10 +5,10 @@ from dataclasses import replace
 import onnx
 
 from doctor.errors import DoctorError
-from doctor.exporter import Aidge, Tuning, building_ahead
+from doctor.exporter import Aidge, Board, Tuning, building_ahead
+from doctor.pipeline.budgets import budgets_exceeded
 from doctor.pipeline.trial import FIXED_MODEL, Approach, Trial
 from doctor.pipeline.workbench import Workbench
-from doctor.reports.report import BudgetExcess
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
 from doctor.rules.graph.ranges import MOVES
@@ -20,7 +20,11 @@ _WINOGRAD = "WinogradConv"
 _NO_ARITHMETIC = {*MOVES, "Concat", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 
 
-def check_tuning_options(request: FixRequest, target: Target, aidge: Aidge | None) -> None:
+def check_tuning_options(
+    request: FixRequest, board: Board, target: Target, aidge: Aidge | None
+) -> None:
+    if request.threads > 1 and board.is_microcontroller:
+        raise DoctorError(f"--threads would not link for {board.name}, which has no threads")
     if request.kernels is not Kernels.TUNED and request.threads == 1:
         return
     if obstacle := _obstacle(target, aidge):
@@ -46,9 +50,9 @@ def first_trials(bench: Workbench, approach: Approach) -> tuple[Trial, Trial | N
     ):
         return bench.finish(plain), None
     tuned = bench.begin_tuned(plain, _tuning_for(bench, plain))
-    if tuned.export is None:
+    if tuned.export is None or tuned.is_too_large:
         return bench.finish(plain), tuned
-    with building_ahead(tuned.export.folder, bench.request.board) as wait:
+    with building_ahead(tuned.export.folder, bench.board) as wait:
         if bench.finish(plain).failure:
             return plain, None
         wait()
@@ -60,7 +64,7 @@ def trial_to_ship(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
     if not _is_to_be_tuned(bench, plain):
         return _checked_for_shipping(bench, plain)
     tuned = _best_tuned(bench, plain, begun)
-    if request.kernels is Kernels.AUTO and (fault := _shortfall(tuned, plain, request)):
+    if request.kernels is Kernels.AUTO and (fault := _shortfall(bench, tuned, plain)):
         threads = ", on one thread" if request.threads > 1 else ""
         plain.notes.append(
             f"The program has Aidge's slower kernels{threads}. With the tuned ones, {fault}."
@@ -93,11 +97,14 @@ def _is_to_be_tuned(bench: Workbench, plain: Trial) -> bool:
 
 
 def _tuning_for(bench: Workbench, plain: Trial) -> Tuning:
-    """Winograd would spread a NaN to its neighbours, and move a value that the model rounds."""
+    """Winograd would spread a NaN to its neighbours, and move a value that the model rounds.
+
+    It also trades memory for time, and memory is what a microcontroller lacks.
+    """
     is_finite = not plain.repair.tests_for_nan
     return Tuning(
         bench.request.threads,
-        winograd=is_finite and not plain.repair.quantized,
+        winograd=is_finite and not plain.repair.quantized and not bench.board.is_microcontroller,
         adds_zero_weights=is_finite,
     )
 
@@ -107,7 +114,7 @@ def _best_tuned(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
     tuned = bench.finish(begun or bench.begin_tuned(plain, tuning))
     if not _winograd_nodes(tuned):
         return tuned
-    if not tuned.failure and not budgets_exceeded(tuned, bench.request):
+    if not tuned.failure and not budgets_exceeded(tuned, bench.request, bench.board):
         return tuned
     cause = tuned.failure.message if tuned.failure else "the program was over budget"
     direct = bench.finish(bench.begin_tuned(plain, replace(tuning, winograd=False)))
@@ -115,26 +122,21 @@ def _best_tuned(bench: Workbench, plain: Trial, begun: Trial | None) -> Trial:
     return direct
 
 
-def _shortfall(tuned: Trial, plain: Trial, request: FixRequest) -> str:
+def _shortfall(bench: Workbench, tuned: Trial, plain: Trial) -> str:
     """How the tuned program does worse than the plain one, if it does."""
     if tuned.failure:
         return tuned.failure.message
     if (plain.is_verified and not tuned.is_verified) or tuned.export is None:
         return tuned.gap
-    broken_anyway = {excess.memory for excess in budgets_exceeded(plain, request)}
-    for excess in budgets_exceeded(tuned, request):
+    if plain.is_too_large:
+        return ""
+    broken_anyway = {
+        excess.memory for excess in budgets_exceeded(plain, bench.request, bench.board)
+    }
+    for excess in budgets_exceeded(tuned, bench.request, bench.board):
         if excess.memory not in broken_anyway:
             return f"it would need {excess.used_bytes:,} bytes, which is over --max-{excess.memory}"
     return ""
-
-
-def budgets_exceeded(trial: Trial, request: FixRequest) -> tuple[BudgetExcess, ...]:
-    limits = {"ram": request.max_ram, "flash": request.max_flash}
-    return tuple(
-        BudgetExcess(memory, limit, used)
-        for memory, used in trial.memory.items()
-        if (limit := limits[memory]) is not None and used > limit
-    )
 
 
 def tuning_fixes(trial: Trial) -> list[Fix]:

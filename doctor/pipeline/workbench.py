@@ -13,10 +13,13 @@ from doctor.exporter import (
     ExportFailed,
     ExportSettings,
     MissingTool,
+    RunFailed,
     Tuning,
     build,
+    find_board,
 )
 from doctor.onnx_files.saving import save_model
+from doctor.pipeline.budgets import why_it_cannot_fit
 from doctor.pipeline.checks import Checks
 from doctor.pipeline.figures import estimate_work
 from doctor.pipeline.interruptions import raise_if_interrupted
@@ -68,6 +71,7 @@ class Workbench:
     ) -> None:
         self.source = source
         self.request = request
+        self.board = find_board(request.board)
         self.target = target
         self.aidge = aidge
         self.scratch = scratch
@@ -126,7 +130,7 @@ class Workbench:
 
     def finish(self, trial: Trial) -> Trial:
         """The stages after the export."""
-        if trial.export and self.request.until is Until.VERIFY:
+        if trial.export and not trial.is_too_large and self.request.until is Until.VERIFY:
             self._build(trial)
         if trial.program and trial.verifier:
             self._checks(trial, trial.verifier).program(
@@ -138,7 +142,7 @@ class Workbench:
         if last_check and not trial.failure and not trial.gap:
             weigh(trial, last_check, partial(self._cut_trial, trial))
         if trial.is_verified and trial.verifier and self._cuts_left == _MOST_CUTS:
-            self._checks(trial, trial.verifier).aidges_flags(self.request.board)
+            self._checks(trial, trial.verifier).aidges_flags(self.board)
         log.debug("trial ended", failure=trial.failure and trial.failure.message, gap=trial.gap)
         return trial
 
@@ -154,7 +158,7 @@ class Workbench:
             folder, extents = self.source.folder, fixed.extents
             reference = Reference(model, ports, fixed.constants, folder, file, seams, extents)
             work = estimate_work(fixed.model.graph)
-            work *= 1 if self.request.board == "host" else _EMULATION_SLOWDOWN
+            work *= _EMULATION_SLOWDOWN if self.board.system else 1
             tolerance = self.request.tolerance or tolerance
             try:
                 self._verifier = Verifier(
@@ -236,6 +240,10 @@ class Workbench:
             else:
                 export = "the export of the tuned kernels" if trial.tuning else "Aidge's export"
                 trial.failure = Failure(Stage.of_export(error), f"{export} failed: {error}")
+            return
+        is_shipped_model = self._cuts_left == _MOST_CUTS
+        if is_shipped_model and (shortage := why_it_cannot_fit(trial, self.request, self.board)):
+            trial.gap, trial.is_too_large = shortage, True
 
     def _exported(self, aidge: Aidge, trial: Trial, settings: ExportSettings) -> Export:
         folder = trial.folder / CPP_FOLDER
@@ -254,10 +262,15 @@ class Workbench:
 
     def _build(self, trial: Trial) -> None:
         log.info(
-            "compiling the tuned program" if trial.tuning else "compiling", board=self.request.board
+            "compiling the tuned program" if trial.tuning else "compiling", board=self.board.name
         )
         try:
-            trial.program = build(trial.folder / CPP_FOLDER, self.request.board)
+            trial.program = build(trial.folder / CPP_FOLDER, self.board)
+            if self.board.is_microcontroller:
+                trial.stack_bytes = trial.program.stack_bytes()
+        except RunFailed as error:
+            raise_if_interrupted(error)
+            trial.program, trial.failure = None, Failure(Stage.RUN, f"the program failed: {error}")
         except MissingTool as error:
             trial.gap = f"nothing was built, as {error}"
         except BuildFailed as error:

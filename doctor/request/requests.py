@@ -157,7 +157,12 @@ class FixRequest(_ModelRequest):
         values.TEXT, "--name PREFIX", "The prefix of the C API.", _CODE, default="model"
     )
     board: str = _option(
-        values.TEXT, "--board host|rpi4b|rpi5", "Build and verify for it.", _CODE, default="host"
+        values.PATH,
+        "--board NAME|FILE",
+        "Build and verify for rpi3, rpi4b, rpi5, rpi-zero2w, rpi-armhf, cortex-m4, cortex-m7, "
+        "cortex-m33, or a board in a .toml file.",
+        _CODE,
+        default="host",
     )
     kernels: str = _option(
         values.KERNELS,

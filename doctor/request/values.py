@@ -2,12 +2,10 @@
 
 import math
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,14 +69,9 @@ def _path(value: Any) -> str:
 
 
 def _bytes(size: Any) -> int | None:
-    from pydantic import ByteSize, TypeAdapter
+    from doctor.exporter.sizes import parse_size
 
-    if isinstance(size, Real):
-        return None if size == math.inf else int(float(size))
-    # ByteSize reads only as far as it understands, so `1,5MB` would be 1 byte.
-    if not (parts := re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)? ?(?:[kmg]i?)?)b?\s*", size)):
-        raise ValueError
-    return int(TypeAdapter(ByteSize).validate_python(f"{parts[1]}B"))
+    return parse_size(size)
 
 
 FLAG = ValueKind("True or False", bool, bool)

@@ -9,12 +9,12 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
+from doctor.exporter.boards import find_board
 from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.kernels import KernelCall, KernelNode, kernel_call
 from doctor.exporter.kernels.selections import DOMAIN, SEAM, TRIM, WITHIN, is_own
 from doctor.exporter.records import ExportSettings, TensorSpec
-from doctor.exporter.toolchain.boards import find_board
 
 MOST_COLOURS = 4
 _Values = dict[str, onnx.ValueInfoProto]

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 
+from doctor.exporter import systems
+from doctor.exporter.boards import built_in_boards, find_board
 from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.project.broadcast_loops import without_tables
+from doctor.exporter.project.firmware import write_firmware
 from doctor.exporter.project.ports import Parameter, match_ports
 from doctor.exporter.project.source_model import SourceModel
 from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
 from doctor.exporter.toolchain import float_flags
-from doctor.exporter.toolchain.boards import BOARDS
 from doctor.exporter.tuning.plan import Plan
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ RENDERED = (
 COPIED = (
     "src/float_mode.hpp",
     "tools/run_model.cpp",
+    "tools/bare_metal.cpp",
+    "tools/bare_metal.ld",
     *(f"tools/{part}.hpp" for part in "runner basics options files checking timing".split()),
 )
 LARGEST_LISTED = 5
@@ -82,10 +85,18 @@ def write_project(
     ]
     seams = [Parameter(spec, "", None, None, is_seam=True) for spec in source.seams]
     traced = tuple(plan.traced) if plan else ()
+    board = find_board(settings.board)
+    weight_bytes = sum(weight["bytes"] for weight in weights)
+    has_firmware = board.is_microcontroller and weight_bytes <= (board.flash or 0)
     values = {
+        "has_firmware": has_firmware,
         "name": settings.name,
-        "board": settings.board,
-        "boards": [board for board in BOARDS.values() if board.cpu],
+        "board": board,
+        "boards": [each for each in {**built_in_boards(), board.name: board}.values() if each.cpu],
+        "systems": systems.SYSTEMS,
+        "memory_maps": systems.MEMORY_MAPS,
+        "semihosting": systems.SEMIHOSTING,
+        "bare_metal_flags": systems.BARE_METAL_FLAGS,
         "aidge_version": version,
         "inputs": inputs,
         "outputs": outputs,
@@ -110,8 +121,8 @@ def write_project(
     for part in ("include", "src", "tools"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     for path in RENDERED:
-        _render(folder / path, Path(path).name, values)
-    _render(folder / "include" / f"{settings.name}.h", "api.h", values)
+        (folder / path).write_text(_rendered(Path(path).name, values))
+    (folder / "include" / f"{settings.name}.h").write_text(_rendered("api.h", values))
     for path in COPIED:
         shutil.copyfile(TEMPLATES / Path(path).name, folder / path)
     for family in {Path(header).parent.name for header in own_headers}:
@@ -123,8 +134,12 @@ def write_project(
         shutil.move(scratch / "out/dnn/include", folder / "aidge")
     if (scratch / "LICENSE").exists():
         shutil.move(scratch / "LICENSE", folder / "aidge/LICENSE")
+    if has_firmware:
+        write_firmware(folder, settings.name, _rendered("firmware", values))
     ports, state = (source.inputs, source.outputs), dict(settings.state)
-    manifest = Manifest(settings.name, settings.board, *ports, state, layers, traced, source.seams)
+    manifest = Manifest(
+        settings.name, board.name, *ports, state, layers, traced, source.seams, board
+    )
     write_manifest(folder, manifest)
     return Export(
         folder=folder,
@@ -133,7 +148,7 @@ def write_project(
         layers=layers,
         arena_bytes=sum(result["arenas"].values()),
         buffer_bytes=sum(map(_buffer_bytes, inputs)),
-        weight_bytes=sum(weight["bytes"] for weight in weights),
+        weight_bytes=weight_bytes,
         largest_tensors=_largest(
             Footprint(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
             for layer, item in zip(layers, result["layers"], strict=True)
@@ -159,8 +174,8 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _render(path: Path, template: str, values: dict[str, Any]) -> None:
-    path.write_text(_environment().get_template(f"{template}.jinja").render(values))
+def _rendered(template: str, values: dict[str, Any]) -> str:
+    return _environment().get_template(f"{template}.jinja").render(values)
 
 
 def _aidge_headers(headers: list[str]) -> list[str]:
@@ -179,7 +194,7 @@ def _indented(lines: Iterable[str]) -> str:
 
 def _buffer_bytes(port: Parameter) -> int:
     copies = bool(port.transposed) + bool(port.state)
-    return copies * port.spec.size * np.dtype(port.spec.dtype).itemsize
+    return copies * port.spec.bytes
 
 
 def _append_constants(

@@ -1,1 +1,1 @@
-"""Boards, compilers and emulators: from a project to a program that has run."""
+"""Compilers and emulators: from a project to a program that has run."""

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import platform
 import re
-import shlex
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -18,29 +15,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doctor.exporter import processes
+from doctor.exporter.boards import HOST, Board, find_board
 from doctor.exporter.cache import cache_folder, discard, is_intact, seal
 from doctor.exporter.errors import BuildFailed, MissingTool
 from doctor.exporter.manifest import read_manifest
 from doctor.exporter.records import LayerTime
 from doctor.exporter.toolchain import float_flags
-from doctor.exporter.toolchain.boards import HOST, Board, find_board
+from doctor.exporter.toolchain.launchers import Launcher, launcher_for
 from doctor.exporter.toolchain.program import Program
+from doctor.exporter.toolchain.tools import compiler_for, require_compiler
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
-CROSS_COMPILER = "aarch64-linux-gnu-g++"
-EMULATOR = "qemu-aarch64"
-PACKAGES = {"make": "make", CROSS_COMPILER: "g++-aarch64-linux-gnu", EMULATOR: "qemu-user"}
+PROGRAM = "build/run_model"
 BUILD_TIMEOUT = 1800
 QUICK = "OPTIMIZE=-O0"
+SOURCE_FOLDERS = ("aidge", "firmware", "include", "src", "tools")
 SHARED_SOURCES = ("src/prelude.hpp", "tools/run_model.cpp", "tools/*.hpp")
 # A make that started doctor must not pass its own options and variables on to this one.
 NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DOCTOR_SHARED", "PROFILE", "STATIC")
 
 
 def build(
-    folder: Path, board: str = HOST, *, quick: bool = False, timeout: float = BUILD_TIMEOUT
+    folder: Path, board: str | Board = HOST, *, quick: bool = False, timeout: float = BUILD_TIMEOUT
 ) -> Program:
     """Run make. `quick` does not optimise: good for localising, never for a verdict.
 
@@ -52,13 +50,13 @@ def build(
 
 
 @contextlib.contextmanager
-def building_ahead(folder: Path, board: str) -> Iterator[Callable[[], None]]:
+def building_ahead(folder: Path, board: Board) -> Iterator[Callable[[], None]]:
     """Runs make beside the block, and yields a function that waits for it.
 
     A later `build` finds the work done, or says what went wrong.
     """
     try:
-        variables, version = _make_variables(find_board(board), [])
+        variables, version = _make_variables(board, [])
     except MissingTool:
         yield lambda: None
         return
@@ -75,78 +73,61 @@ def building_ahead(folder: Path, board: str) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def built_aside(
-    folder: Path, board: str = HOST, variables: Sequence[str] = ()
+    folder: Path,
+    board: Board = HOST,
+    variables: Sequence[str] = (),
+    launcher: Launcher | None = None,
 ) -> Iterator[Program]:
     """A build with these make variables, which leaves the project's own binary as it is."""
     with tempfile.TemporaryDirectory(prefix="doctor-build-") as scratch:
         for entry in folder.absolute().iterdir():
             if entry.name != "build":
                 Path(scratch, entry.name).symlink_to(entry)
-        yield _build(Path(scratch), find_board(board), list(variables), BUILD_TIMEOUT)
+        yield _build(Path(scratch), board, list(variables), BUILD_TIMEOUT, launcher)
 
 
-def built_with_aidges_flags(folder: Path, board: str) -> contextlib.AbstractContextManager[Program]:
+def built_with_aidges_flags(
+    folder: Path, board: Board
+) -> contextlib.AbstractContextManager[Program]:
     return built_aside(folder, board, [f"FLOAT_FLAGS={float_flags.AIDGES_OWN}"])
 
 
-def time_layers(folder: Path, sample: Sequence[ndarray], repeat: int) -> list[LayerTime]:
-    """Time of each generated layer on this machine, from a separate profiling build."""
-    with built_aside(folder, HOST, ["PROFILE=1"]) as program:
-        times = program.measure(sample, repeat, timeout=1800).get("layers_ms", [])
-    layers = program.manifest.layers
+def time_layers(
+    program: Program, folder: Path, sample: Sequence[ndarray], repeat: int
+) -> list[LayerTime]:
+    """Time of each generated layer where `program` runs, from a separate profiling build."""
+    with built_aside(folder, program.board, ["PROFILE=1"], program.launcher) as profiled:
+        times = profiled.measure(sample, repeat, timeout=1800).get("layers_ms", [])
+    layers = profiled.manifest.layers
     return [LayerTime(layer, time) for layer, time in zip(layers, times, strict=True)]
 
 
-def compiler_version(board: str = HOST) -> str | None:
-    """First line of the compiler's --version, or None when there is no compiler."""
-    return _version(_compiler(find_board(board)), os.environ.get("PATH"))
-
-
-def _is_cross(board: Board) -> bool:
-    return board.cpu is not None and not platform.machine().startswith(("aarch64", "arm"))
-
-
-def _compiler(board: Board) -> str:
-    return os.environ.get("CXX") or (CROSS_COMPILER if _is_cross(board) else "g++")
-
-
-@functools.cache
-def _version(compiler: str, search_path: str | None) -> str | None:
-    try:
-        done = processes.run([*shlex.split(compiler), "--version"], timeout=60)
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.partition("\n")[0] if done.returncode == 0 else None
-
-
-def _missing(tool: str, board: Board) -> MissingTool:
-    package = PACKAGES.get(tool, PACKAGES[CROSS_COMPILER] if _is_cross(board) else "g++")
-    return MissingTool(tool, f"sudo apt install {package}")
-
-
-def _emulator(board: Board) -> tuple[str, ...]:
-    return (EMULATOR, "-cpu", str(board.cpu)) if _is_cross(board) else ()
+def as_built(folder: Path, board: Board, launcher: Launcher | None = None) -> Program:
+    """The project's program as it lies there. It is built only if it is missing or outdated."""
+    path, launcher = (folder / PROGRAM).absolute(), launcher or launcher_for(board)
+    sources = (file for part in SOURCE_FOLDERS for file in (folder / part).rglob("*"))
+    changes = (file.stat().st_mtime for file in sources if file.is_file())
+    if not path.is_file() or max(changes, default=0) > path.stat().st_mtime:
+        return _build(folder, board, [], BUILD_TIMEOUT, launcher)
+    return Program(path, board, read_manifest(folder), launcher)
 
 
 def _make_variables(board: Board, more: list[str]) -> tuple[list[str], str]:
     """Also returns the compiler's version. Raises MissingTool."""
-    compiler = _compiler(board)
-    if (version := compiler_version(board.name)) is None:
-        raise _missing(compiler, board)
-    for tool in ("make", *_emulator(board)[:1]):
-        if shutil.which(tool) is None:
-            raise _missing(tool, board)
-    return [f"BOARD={board.name}", f"CXX={compiler}", *more], version
+    version = require_compiler(board)
+    return [f"BOARD={board.name}", f"CXX={compiler_for(board)}", *more], version
 
 
-def _build(folder: Path, board: Board, more: list[str], timeout: float) -> Program:
+def _build(
+    folder: Path, board: Board, more: list[str], timeout: float, launcher: Launcher | None = None
+) -> Program:
     manifest = read_manifest(folder)
     variables, version = _make_variables(board, more)
+    launcher = launcher or launcher_for(board)
     _make(folder, variables, _shared_files(folder, variables, version, timeout), timeout)
     weights = folder / "src" / f"{manifest.name}_weights.bin"
     code_bytes = _stored_bytes(folder / "build/model.o") - weights.stat().st_size
-    path = (folder / "build/run_model").absolute()
-    return Program(path, board.name, version, code_bytes, manifest, _emulator(board))
+    return Program((folder / PROGRAM).absolute(), board, manifest, launcher, version, code_bytes)
 
 
 def _environment(shared: Path | None) -> dict[str, str]:
@@ -172,7 +153,9 @@ def _shared_files(folder: Path, variables: list[str], version: str, timeout: flo
     """The runner's object and the precompiled standard headers, made once for each toolchain."""
     if (cache := cache_folder("builds")) is None:
         return None
-    recipe = re.findall(r"^(?:OPTIMIZE|\w*FLAGS) = .*", (folder / "Makefile").read_text(), re.M)
+    board = re.escape(variables[0].replace("=", "_"))
+    settings = rf"^(?:OPTIMIZE|\w*FLAGS|{board}) = .*"
+    recipe = re.findall(settings, (folder / "Makefile").read_text(), re.M)
     facts = (version, variables, recipe, os.environ.get("CXXFLAGS"), platform.machine())
     digest = hashlib.sha256(repr(facts).encode())
     for path in sorted(path for pattern in SHARED_SOURCES for path in folder.glob(pattern)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,17 +12,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from doctor.exporter import processes
+from doctor.exporter.boards import Board
 from doctor.exporter.errors import RunFailed
 from doctor.exporter.manifest import Manifest, read_manifest
 from doctor.exporter.records import Latency, TensorSpec, TracedTensor
+from doctor.exporter.toolchain.launchers import Launch, Launcher
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
     Samples = Sequence[Sequence[ndarray]]
+    Results = tuple[list[list[ndarray]], list[dict[str, ndarray]]]
 
 STACK_KIB = 256  # what a user's thread is promised to be enough, so every run is held to it
-_COUNTS = "counts.bin"
+_COUNTS, _TRACE = "counts.bin", "trace.bin"
+_SAMPLE_BYTES_ON_A_MICROCONTROLLER = 1 << 20  # run_model holds all the samples of a run
+_STACK_MARGIN = 1024  # for the C library's paths that depend on the data, as in sin(1e30)
 _NOT_VALID = 3  # as in run_model.cpp
 
 
@@ -30,11 +36,11 @@ class Program:
     """Tensors are in fixed.onnx's order, layout and types."""
 
     path: Path
-    board: str
-    compiler: str  # first line of its --version
-    code_bytes: int  # the model's machine code and tables, without the weights
+    board: Board
     manifest: Manifest
-    emulator: tuple[str, ...] = ()
+    launcher: Launcher
+    compiler: str = ""  # first line of its --version
+    code_bytes: int = 0  # the model's machine code and tables, without the weights
     stack_kib: int | None = STACK_KIB
     is_parted: bool = False  # at its seams, each of which is then an input and an output
     may_exceed_limits: bool = False
@@ -42,7 +48,7 @@ class Program:
     @property
     def emulated(self) -> bool:
         """It runs under qemu, so its times say nothing about the board."""
-        return bool(self.emulator)
+        return self.launcher.is_emulator
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -57,26 +63,18 @@ class Program:
 
     def run(self, samples: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """Every output for every sample, from one process. Raises RunFailed."""
-        return self._infer(samples, self.inputs, self.outputs, [], timeout)
+        return self._in_batches(samples, [], timeout)[0]
 
-    def trace(
-        self, samples: Samples, timeout: float = 600
-    ) -> tuple[list[list[ndarray]], list[dict[str, ndarray]]]:
+    def trace(self, samples: Samples, timeout: float = 600) -> Results:
         """As `run`, and for each sample the tensors that the program shows, by name."""
-        if not self.manifest.traced:
-            return self.run(samples, timeout), [{} for _ in samples]
-        with tempfile.TemporaryDirectory(prefix="doctor-trace-") as scratch:
-            file = Path(scratch, "trace.bin")
-            options = ["--trace", str(file)]
-            outputs = self._infer(samples, self.inputs, self.outputs, options, timeout)
-            return outputs, _read_trace(file, self.manifest.traced, len(samples))
+        return self._in_batches(samples, ["--trace", _TRACE] * bool(self.manifest.traced), timeout)
 
     def stream(self, frames: Samples, timeout: float = 600) -> list[list[ndarray]]:
         """From a zero state, one step a frame. State inputs and outputs are left out."""
         state = self.manifest.state
         inputs = [spec for spec in self.inputs if spec.name not in state]
         outputs = [spec for spec in self.outputs if spec.name not in state.values()]
-        return self._infer(frames, inputs, outputs, ["--stream"], timeout)
+        return self._infer(frames, inputs, outputs, ["--stream"], timeout)[0]
 
     def time(self, sample: Sequence[ndarray], repeat: int, timeout: float = 600) -> Latency:
         figures = self.measure(sample, repeat, timeout)
@@ -84,11 +82,35 @@ class Program:
 
     def measure(self, sample: Sequence[ndarray], repeat: int, timeout: float) -> dict[str, Any]:
         """What `run_model --repeat` prints."""
+        if (figures := re.search(r"(?m)^\{.*", self._repeated(sample, repeat, timeout))) is None:
+            raise RunFailed("run_model printed no times")
+        return json.loads(figures[0])
+
+    def stack_bytes(self, timeout: float = 600) -> int:
+        """What one inference takes on a microcontroller, whose run_model watches its stack."""
+        if (used := re.search(r"stack used: (\d+)", self._repeated([], 1, timeout))) is None:
+            raise RunFailed("run_model did not say how much stack it used")
+        return int(used[1]) + _STACK_MARGIN
+
+    def _repeated(self, sample: Sequence[ndarray], repeat: int, timeout: float) -> str:
+        """An empty sample stands for zeros."""
         with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
-            files = _write_tensors(Path(scratch), "input", self.inputs, [sample])
+            files = _write_tensors(Path(scratch), "input", self.inputs, [sample]) if sample else []
             arguments = [*_flags("--input", files), "--repeat", str(repeat)]
-            printed = replace(self, may_exceed_limits=True)._execute(arguments, scratch, timeout)
-            return json.loads(printed.splitlines()[-1])
+            return replace(self, may_exceed_limits=True)._execute(arguments, scratch, timeout)
+
+    def _in_batches(self, samples: Samples, options: list[str], timeout: float) -> Results:
+        most = len(samples)
+        if self.board.is_microcontroller:
+            each = sum(spec.bytes for spec in (*self.inputs, *self.outputs))
+            most = _SAMPLE_BYTES_ON_A_MICROCONTROLLER // max(each, 1)
+        outputs, traces, most = [], [], max(most, 1)
+        for first in range(0, len(samples), most):
+            batch = samples[first : first + most]
+            results = self._infer(batch, self.inputs, self.outputs, options, timeout)
+            outputs += results[0]
+            traces += results[1]
+        return outputs, traces
 
     def _infer(
         self,
@@ -97,11 +119,11 @@ class Program:
         outputs: Sequence[TensorSpec],
         options: list[str],
         timeout: float,
-    ) -> list[list[ndarray]]:
+    ) -> Results:
         import numpy as np
 
         if not samples:
-            return []
+            return [], []
         # With no input file to count samples in, the program runs once.
         runs = len(samples) if any(spec.size for spec in inputs) else 1
         with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
@@ -116,19 +138,17 @@ class Program:
                 _read_output(Path(scratch, name), spec, runs, counts)
                 for spec, name in zip(outputs, wanted, strict=True)
             ]
-        return [[column[i % runs] for column in columns] for i in range(len(samples))]
-
-    def _launcher(self) -> list[str]:
-        if self.stack_kib is None:
-            return list(self.emulator)
-        if self.emulator:
-            return [*self.emulator, "-s", f"{self.stack_kib}K"]
-        return ["/bin/sh", "-c", f'ulimit -s {self.stack_kib}; exec "$0" "$@"']
+            traces: list[dict[str, ndarray]] = [{}] * runs
+            if _TRACE in options:
+                traces = _read_trace(Path(scratch, _TRACE), self.manifest.traced, runs)
+        numbers = [number % runs for number in range(len(samples))]
+        return [[column[i] for column in columns] for i in numbers], [traces[i] for i in numbers]
 
     def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
-        command = [*self._launcher(), str(self.path), *arguments, *["--seams"] * self.is_parted]
+        arguments = [*arguments, *["--seams"] * self.is_parted]
+        launch = Launch(self.path, arguments, Path(scratch), timeout, self.stack_kib)
         try:
-            done = processes.run(command, timeout, cwd=scratch)
+            done = self.launcher.run(launch)
         except subprocess.TimeoutExpired:
             raise RunFailed(f"run_model took more than {timeout:g} s") from None
         except OSError as error:
@@ -187,7 +207,7 @@ def _read_trace(
 ) -> list[dict[str, ndarray]]:
     import numpy as np
 
-    data = np.fromfile(file, np.uint8)
+    data = np.fromfile(file, np.uint8) if file.exists() else np.zeros(0, np.uint8)
     if data.size != samples * sum(tensor.bytes for tensor in tensors):
         raise RunFailed("run_model did not write all of its trace")
     ends = np.cumsum([tensor.bytes for tensor in tensors])

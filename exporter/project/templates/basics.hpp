@@ -7,6 +7,13 @@
 
 #include "runner.hpp"
 
+// A microcontroller's C library may be built without %zu.
+#ifdef __NEWLIB__
+#define A_SIZE "%u"
+#else
+#define A_SIZE "%zu"
+#endif
+
 namespace {
 
 const Model &model = bound_model;

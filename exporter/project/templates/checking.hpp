@@ -59,14 +59,14 @@ bool check(const Tensor &tensor, const Series &produced, const Reference &refere
            double tolerance)
 {
     if (tensor.counts && produced.starts[samples] != reference.elements) {
-        printf("FAILED %s: %zu elements, not %zu\n", tensor.name, produced.starts[samples],
+        printf("FAILED %s: " A_SIZE " elements, not " A_SIZE "\n", tensor.name, produced.starts[samples],
                reference.elements);
         return false;
     }
     double worst = 0;
     for (size_t sample = 0; sample < samples; ++sample)
         worst = fmax(worst, error_of(tensor, produced, reference, sample));
-    printf("%s %s: error %.3g, tolerance %g, samples %zu\n", worst <= tolerance ? "ok" : "FAILED",
+    printf("%s %s: error %.3g, tolerance %g, samples " A_SIZE "\n", worst <= tolerance ? "ok" : "FAILED",
            tensor.name, worst, tolerance, samples);
     return worst <= tolerance;
 }

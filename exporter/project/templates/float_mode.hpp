@@ -27,6 +27,21 @@ inline void set_float_control(FloatControl bits)
 {
     __asm__ __volatile__("msr fpcr, %0" : : "r"(bits) : "memory");
 }
+#elif defined(__ARM_FP)
+using FloatControl = std::uint32_t;
+constexpr FloatControl NOT_IEEE = 1 << 24 | 3 << 22;
+
+inline FloatControl float_control()
+{
+    FloatControl bits;
+    __asm__ __volatile__("vmrs %0, fpscr" : "=r"(bits));
+    return bits;
+}
+
+inline void set_float_control(FloatControl bits)
+{
+    __asm__ __volatile__("vmsr fpscr, %0" : : "r"(bits) : "memory");
+}
 #else
 using FloatControl = unsigned;
 constexpr FloatControl NOT_IEEE = 0;

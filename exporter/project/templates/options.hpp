@@ -44,7 +44,7 @@ void print_help()
     fputs(USAGE, stdout);
     for (size_t i = 0; i < model.inputs + model.outputs; ++i) {
         const Tensor &tensor = model.tensors[i];
-        printf("%s %s: %s%zu bytes a sample%s\n", i < model.inputs ? "input" : "output", tensor.name,
+        printf("%s %s: %s" A_SIZE " bytes a sample%s\n", i < model.inputs ? "input" : "output", tensor.name,
                tensor.counts ? "at most " : "", bytes_of(tensor), tensor.is_seam ? ", with --seams" : "");
     }
 }
@@ -88,7 +88,7 @@ Options parse_options(int argc, char **argv)
         } else if (is("--repeat")) {
             const double count = parse_number(flag, value());
             if (count < 1 || count > MOST_REPEATS || count != floor(count))
-                refuse("--repeat needs a whole number from 1 to %zu", MOST_REPEATS);
+                refuse("--repeat needs a whole number from 1 to " A_SIZE, MOST_REPEATS);
             options.repeat = static_cast<size_t>(count);
         } else if (is("--stream")) {
             if (!model.step)
@@ -128,7 +128,7 @@ const char **assign(const Options &options, Values given, const char *flag, size
         if (takes_a_file(options, model.tensors[i]) && wanted++ < given.count)
             assigned[i] = given.items[wanted - 1];
     if (wanted != given.count)
-        refuse("expected %zu %s, got %zu; try --help", wanted, flag, given.count);
+        refuse("expected " A_SIZE " %s, got " A_SIZE "; try --help", wanted, flag, given.count);
     return assigned;
 }
 

@@ -64,7 +64,7 @@ bool infer_all(const Options &options, Series *series, size_t samples, int32_t *
         infer(options, series, sample, counts + sample * model.counts);
         if (!model.is_valid || model.is_valid())
             continue;
-        fprintf(stderr, "run_model: sample %zu is beyond the limits in the header, so its result is "
+        fprintf(stderr, "run_model: sample " A_SIZE " is beyond the limits in the header, so its result is "
                         "not valid\n", sample);
         all_valid = false;
     }

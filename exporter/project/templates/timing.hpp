@@ -11,9 +11,13 @@ namespace {
 
 double now_ms()
 {
+#ifdef CLOCK_MONOTONIC
     timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1e3 + now.tv_nsec * 1e-6;
+#else
+    return clock() * 1e3 / CLOCKS_PER_SEC;
+#endif
 }
 
 // Each layer's time, in a build with PROFILE=1. A run that the system interrupted would charge
@@ -50,7 +54,7 @@ void print_latency(double *times, size_t runs)
         mean += times[i] / runs;
     for (size_t i = 0; i < runs; ++i)
         variance += (times[i] - mean) * (times[i] - mean) / runs;
-    printf("{\"format_version\": 1, \"runs\": %zu, \"mean_ms\": %.6f, \"deviation_ms\": %.6f, "
+    printf("{\"format_version\": 1, \"runs\": " A_SIZE ", \"mean_ms\": %.6f, \"deviation_ms\": %.6f, "
            "\"min_ms\": %.6f, \"median_ms\": %.6f, \"p95_ms\": %.6f",
            runs, mean, sqrt(variance), times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2,
            times[(runs * 95 + 99) / 100 - 1]);

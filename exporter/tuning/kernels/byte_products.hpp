@@ -112,7 +112,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
                           ALL_STRIPS = pieces_of(COLUMNS, WIDTH);
 
     static constexpr Size EACH_BATCH = pieces_of(WANTED, BATCHES);
-    static constexpr Size CACHED_TILES = std::clamp<Size>(BLOCK_BYTES / ROW_BYTES / HEIGHT, 1, 16);
+    static constexpr Size CACHED_TILES =
+        IS_MICROCONTROLLER ? 1 : std::clamp<Size>(BLOCK_BYTES / ROW_BYTES / HEIGHT, 1, 16);
     static constexpr Size TILES =
         even_piece(ALL_TILES, std::min(CACHED_TILES, pieces_of(ALL_TILES, EACH_BATCH)));
     static constexpr Size DOWN = pieces_of(ALL_TILES, TILES);

@@ -145,13 +145,37 @@ TUNED_INLINE inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
 #else
 
 constexpr bool QUADS_ARE_SIGNED = true;
-constexpr int PLANES = 1, MOST_DOTS = 8, DOT_VECTORS = 4;
+constexpr int PLANES = 1, MOST_DOTS = std::min(MOST_SUMS, 8), DOT_VECTORS = 4;
 typedef const std::int8_t *Factors;
 typedef Wrapping Dots;
 
 TUNED_INLINE inline Factors factors_at(const std::int8_t *from) { return from; }
 TUNED_INLINE inline Dots starting_at(Integers x) { return Dots(x); }
 TUNED_INLINE inline Integers total(Dots dots) { return Integers(dots); }
+
+#ifdef __ARM_FEATURE_SIMD32
+
+// One instruction widens every other byte of a word, and another adds the products of two pairs.
+TUNED_INLINE inline std::int32_t even_bytes(Quad x) { return __builtin_arm_sxtb16(x); }
+TUNED_INLINE inline std::int32_t odd_bytes(Quad x)
+{
+    std::int32_t pair;
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(x));
+    return pair;
+}
+
+TUNED_INLINE inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
+{
+    const std::int32_t even = even_bytes(*quad), odd = odd_bytes(*quad);
+    TUNED_UNROLL for (int lane = 0; lane < LANES; ++lane) {
+        const auto four = first_of<std::uint32_t, 4>(factors + 4 * lane);
+        const std::int32_t half = __builtin_arm_smlad(even, even_bytes(four), dots[lane]);
+        dots[lane] = __builtin_arm_smlad(odd, odd_bytes(four), half);
+    }
+    return dots;
+}
+
+#else
 
 inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
 {
@@ -160,6 +184,8 @@ inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
         dots[lane] += x[0] * factors[0] + x[1] * factors[1] + x[2] * factors[2] + x[3] * factors[3];
     return dots;
 }
+
+#endif
 
 TUNED_INLINE inline Integers multiply_add(Shorts x, Shorts weight, Integers sum)
 {

@@ -31,6 +31,13 @@
 namespace {
 namespace tuned {
 
+// A microcontroller has little stack, and no large cache that blocks of work could be fitted to.
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+constexpr bool IS_MICROCONTROLLER = true;
+#else
+constexpr bool IS_MICROCONTROLLER = false;
+#endif
+
 // LANES is the floats in a vector. MOST_SUMS is the vectors that a matrix product can keep in
 // registers beside its operands, and TILE_VECTORS is how many of those lie side by side.
 // `at_least` and `at_most` keep a NaN in `x`.
@@ -100,7 +107,12 @@ inline Vector square_root(Vector x) { return vsqrtq_f32(x); }
 #else
 
 // The compiler maps these vectors to whatever the processor has, down to single floats.
+#ifdef __arm__
+// Its 32 registers hold one float each. Its NEON is not used, as that drops denormals.
+constexpr int LANES = 4, MOST_SUMS = 4, TILE_VECTORS = 4;
+#else
 constexpr int LANES = 4, MOST_SUMS = 12, TILE_VECTORS = 4;
+#endif
 typedef float Vector __attribute__((vector_size(16)));
 
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }

@@ -14,7 +14,7 @@ constexpr Size CACHED_FLOATS = 64 << 10;
 // Whether weights are worth prefetching. Few of them, used by many blocks, are soon in the cache.
 constexpr bool are_cold(long long weights, Size blocks)
 {
-    return blocks <= 2 || weights > CACHED_FLOATS;
+    return !IS_MICROCONTROLLER && (blocks <= 2 || weights > CACHED_FLOATS);
 }
 
 // BATCHES products of ROWS by COLUMNS, in about WANTED tasks.
@@ -35,7 +35,7 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> str
     static constexpr Size STRIPS = pieces_of(ALL_STRIPS, COLUMNS > ROWS ? EACH_BATCH : 1);
     static constexpr Size ACROSS = pieces_of(ALL_STRIPS, STRIPS);
     static constexpr Size CACHED_TILES =
-        std::clamp<Size>(CACHED_FLOATS / Left::LENGTH / HEIGHT, 16, 40);
+        IS_MICROCONTROLLER ? 16 : std::clamp<Size>(CACHED_FLOATS / Left::LENGTH / HEIGHT, 16, 40);
     static constexpr Size SHARED_TILES =
         pieces_of(ALL_TILES, std::max<Size>(EACH_BATCH / ACROSS, 1));
     static constexpr Size TILES = even_piece(ALL_TILES, std::min(CACHED_TILES, SHARED_TILES));

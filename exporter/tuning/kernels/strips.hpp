@@ -10,8 +10,12 @@ namespace {
 namespace tuned {
 
 // A deep product is summed in parts, so that a part's weights stay in the cache for all the tiles.
+// Small weights are on the stack meanwhile.
+constexpr Size DEEPEST_WHOLE = IS_MICROCONTROLLER ? 64 : 512;
+constexpr Size DEEPEST_PART = IS_MICROCONTROLLER ? 64 : 320;
+
 template <Size RUNS, Size LENGTH, bool IS_CUT> struct DepthParts {
-    static constexpr Size MOST = IS_CUT ? 320 : RUNS * LENGTH;
+    static constexpr Size MOST = IS_CUT ? DEEPEST_PART : RUNS * LENGTH;
     static constexpr Size PIECE = even_piece(LENGTH, MOST), PIECES = pieces_of(LENGTH, PIECE);
     static constexpr Size GROUP = even_piece(RUNS, std::max<Size>(MOST / LENGTH, 1));
     static constexpr Size COUNT = pieces_of(RUNS, GROUP) * PIECES;
@@ -61,7 +65,7 @@ template <int VECTORS> struct Expanded {
 template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
     static constexpr int VECTORS = pieces_of(WIDTH, LANES);
     static constexpr Size DEPTH = Left::RUNS * Left::LENGTH;
-    static constexpr bool IS_CUT = TILES > 1 && DEPTH > 512;
+    static constexpr bool IS_CUT = TILES > 1 && DEPTH > DEEPEST_WHOLE;
     using Part = DepthParts<Left::RUNS, Left::LENGTH, IS_CUT>;
 
     template <int HEIGHT, typename Right, typename Ahead>

@@ -194,7 +194,7 @@ def test_names_that_differ_only_in_case_or_signs_get_distinct_parameters(bench):
     [
         ({"name": "my-model"}, "must be a letter"),
         ({"name": "stdio"}, "taken by a header"),
-        ({"board": "rpi3"}, "choose from host, rpi4b, rpi5"),
+        ({"board": "rpi9"}, "choose from host, .*rpi4b, rpi5"),
         ({"channels_last": True}, "needs an input of rank 4"),
         ({"state": {"h": "after"}}, "no input 'h'; its inputs are 'frame', 'before'"),
         ({"state": {"frame": "y", "before": "y"}}, "one output cannot feed two inputs"),

@@ -9,7 +9,7 @@ import pytest
 
 from doctor.exporter import build
 from tests.exporter.tuning.forms import FAMILIES, Forms, model_of
-from tests.tools import needs_clang, needs_cross_tools
+from tests.tools import needs_clang, needs_cross_tools, on_board
 
 IS_X86 = platform.machine() == "x86_64"
 SANITIZERS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -19,8 +19,7 @@ VARIANTS = [
     pytest.param("host", "g++", "-mno-avx512f" * IS_X86, id="avx2"),
     pytest.param("host", "g++", f"{'-mno-avx' * IS_X86} {SANITIZERS}", id="plain-sanitized"),
     pytest.param("host", "clang++", "", id="clang", marks=needs_clang),
-    pytest.param("rpi4b", "", "", id="rpi4b", marks=needs_cross_tools),
-    pytest.param("rpi5", "", "", id="rpi5", marks=needs_cross_tools),
+    *(on_board(board, "", "") for board in ("rpi4b", "rpi5", "rpi-armhf", "cortex-m4")),
 ]
 
 
