@@ -25,11 +25,12 @@ from benchmarks.other_inputs import EDGES, ORDINARY, other_inputs
 from doctor.exporter import Aidge, Program, RunFailed, build
 from doctor.onnx_files.loading import load_model
 from doctor.pipeline.source import Source
-from doctor.pipeline.trial import CPP_FOLDER, Approach
+from doctor.pipeline.trial import Approach
 from doctor.pipeline.tuning import first_trials, trial_to_ship
 from doctor.pipeline.workbench import Workbench
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels
+from doctor.results.layout import CPP_FOLDER
 from doctor.rules.targets.target import load_target
 from doctor.verification.tolerance import rounds_activations
 from doctor.verification.verifier import Verifier

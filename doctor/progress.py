@@ -18,6 +18,9 @@ class _Events:
     def info(self, event: str, **fields: Any) -> None:
         _logger.info(event, extra=_with_model(fields), stacklevel=2)
 
+    def warning(self, event: str, **fields: Any) -> None:
+        _logger.warning(event, extra=_with_model(fields), stacklevel=2)
+
     def debug(self, event: str, **fields: Any) -> None:
         _logger.debug(event, extra=_with_model(fields), stacklevel=2)
 

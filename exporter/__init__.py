@@ -17,6 +17,7 @@ from doctor.exporter.errors import (
     RunFailed,
     SettingsError,
 )
+from doctor.exporter.manifest import read_manifest
 from doctor.exporter.records import Export, ExportSettings, Layer, LayerTime, Tuning
 from doctor.exporter.toolchain.building import (
     as_built,
@@ -26,5 +27,8 @@ from doctor.exporter.toolchain.building import (
     built_with_aidges_flags,
     time_layers,
 )
+from doctor.exporter.toolchain.processors import this_machine
 from doctor.exporter.toolchain.program import Program, store_reference
+from doctor.exporter.toolchain.real_board import RealBoard
+from doctor.exporter.toolchain.ssh import RemoteShell
 from doctor.exporter.toolchain.tools import check_own_board, compiler_version

@@ -36,6 +36,10 @@ class MissingTool(ExporterError):
         self.install = install
 
 
+class BoardError(ExporterError):
+    """A real board cannot be reached, or does not suit the program."""
+
+
 class BuildFailed(ExporterError):
     """The generated sources do not compile or link."""
 

@@ -13,6 +13,7 @@ class ExportSettings:
     name: str = "model"  # prefix of the C API
     own_kernels: Sequence[str] = ()  # names of the nodes that doctor's kernels run
     channels_last: bool = False  # the C API takes rank 4 inputs as NHWC; run_model stays NCHW
+    pixels: Mapping[str, str] = field(default_factory=dict)  # a camera's inputs -> RGB, BGR or grey
     state: Mapping[str, str] = field(default_factory=dict)  # input name -> the output that feeds it
     limits: Sequence[str] = ()  # for the header: what a valid result needs
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by index, for a tensor
@@ -23,7 +24,8 @@ class ExportSettings:
     log_path: Path | None = None  # where to save Aidge's log
 
     def is_channels_last(self, spec: "TensorSpec") -> bool:
-        return self.channels_last and len(spec.shape) == 4 and spec.name not in self.state
+        is_image = len(spec.shape) == 4 and spec.name not in (*self.state, *self.pixels)
+        return self.channels_last and is_image
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Layer:
     nodes: tuple[str, ...]
     multiply_adds: int = 0
     in_float: bool = False  # a tuned layer that computes on floats, as opposed to bytes
+    result_bytes: int = 0
+    weight_bytes: int = 0  # of those that no earlier layer reads
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,16 @@ class Footprint:
 
     name: str
     bytes: int
+
+
+@dataclass(frozen=True)
+class CallingGuide:
+    """Paths are relative to the project."""
+
+    header: str
+    declarations: tuple[str, ...]
+    example: str
+    link_command: str
 
 
 @dataclass(frozen=True)
@@ -113,6 +127,7 @@ class Export:
     largest_weights: tuple[Footprint, ...]
     tuning: Tuning | None
     portable_recipe: bool  # the graph went through Aidge's stock steps and kernels only
+    guide: CallingGuide
     aidge_version: str
     log: str
 

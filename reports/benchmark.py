@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from doctor.reports.wording import count, name_list, printable
+from doctor.reports.report import Machine
+from doctor.reports.wording import count, machine_name, name_list, printable
 
 _LAYERS_SHOWN = 8
 
@@ -25,7 +26,8 @@ class LayerShare:
 class Benchmark:
     model: str
     board: str
-    """What the folder was made for. The times are this machine's in any case."""
+    """What the folder was made for."""
+    machine: Machine
     kernels: str
     threads: int
     runs: int
@@ -41,7 +43,7 @@ class Benchmark:
 
 def benchmark_text(result: Benchmark) -> str:
     lines = [
-        f"{result.model}, on this machine, {count(result.threads, 'thread')}, "
+        f"{result.model}, on {machine_name(result.machine)}, {count(result.threads, 'thread')}, "
         f"median of {result.runs} runs",
         f"  generated C++ {result.median_ms:10.4g} ms "
         f"(min {result.min_ms:.4g}, p95 {result.p95_ms:.4g})",
@@ -60,9 +62,9 @@ def benchmark_text(result: Benchmark) -> str:
         f"Nodes that doctor added take {result.share_added_by_doctor:.1%} of the time, "
         f"and those that Aidge added {result.share_added_by_aidge:.1%}.",
     ]
-    if result.board != "host":
+    if result.board != "host" and not result.machine.host:
         lines.append(
-            f"These times say nothing about the {result.board}: "
-            "run `build/run_model --repeat N` on the board itself."
+            f"These times say nothing about the {result.board}. "
+            "If it runs Linux, --on USER@HOST times the board itself."
         )
     return "".join(printable(line) + "\n" for line in lines)

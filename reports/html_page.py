@@ -10,6 +10,8 @@ from markupsafe import Markup
 from doctor.reports import wording
 from doctor.reports.drawing import BOX_HEIGHT, Drawing, draw
 from doctor.reports.grouping import group_findings, group_fixes
+from doctor.reports.layer_chart import layer_chart
+from doctor.reports.next_steps import measured_times, next_steps
 from doctor.reports.report import Report
 from doctor.rules.records import Fix
 
@@ -49,6 +51,9 @@ def report_to_html(report: Report) -> str:
         operators=_operator_counts(report),
         box_height=BOX_HEIGHT,
         words=wording,
+        steps=next_steps(report),
+        timings=measured_times(report),
+        chart=layer_chart(report),
     )
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from doctor.reports.report import LintReport, Report, Unreadable
+from doctor.reports.report import LintReport, Recheck, Report, Unreadable
 
 FORMAT_VERSION = 1
 
@@ -15,6 +15,10 @@ class ReportFormatError(ValueError):
 
 def report_to_json(report: Report) -> str:
     return _dump(_plain(report))
+
+
+def recheck_to_json(recheck: Recheck) -> str:
+    return _dump(_plain(recheck))
 
 
 def report_from_json(text: str | bytes) -> Report:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from doctor.reports.grouping import group_findings, group_fixes, tally
+from doctor.reports.next_steps import measured_times
 from doctor.reports.report import LintReport, Report, Unreadable, Verification
 from doctor.reports.wording import (
     costs,
@@ -11,6 +12,8 @@ from doctor.reports.wording import (
     error_figure,
     float_layers,
     kernels,
+    latency,
+    machine_name,
     name_list,
     over_budget,
     printable,
@@ -32,6 +35,7 @@ def report_to_markdown(report: Report) -> str:
         _fixes(report),
         _errors(report.verification) if report.verification else "",
         _bullets(_facts(report)),
+        _calling(report),
     ]
     return _join(blocks)
 
@@ -106,6 +110,13 @@ def _facts(report: Report) -> list[str]:
         facts.append(", ".join(f"{figure} {label}" for label, figure in costs(resources)))
         for excess in resources.budgets_exceeded:
             facts.append(f"**Over budget:** {_text(over_budget(excess, resources))}")
+    for each in report.rechecks:
+        changed = ", against a model that has changed" * each.model_changed
+        facts.append(
+            f"**Checked again** on {_text(machine_name(each.machine))}: {each.verdict}{changed}"
+        )
+    for timing in measured_times(report):
+        facts.append(f"**Time** on {_text(machine_name(timing.machine))}: {latency(timing)}")
     if whose := kernels(report):
         facts.append(f"**Kernels:** {whose}")
     if in_float := float_layers(report):
@@ -113,6 +124,14 @@ def _facts(report: Report) -> list[str]:
     portable = "portable" if report.portable else "not portable"
     facts.append(f"Target {_text(report.target)}, board {_text(report.board)}, {portable}")
     return facts + [_text(line) for line in (*report.not_portable, *report.notes)]
+
+
+def _calling(report: Report) -> str:
+    if not report.usage or report.verdict != "verified":
+        return ""
+    lines = "\n".join(report.usage.declarations).splitlines()
+    code = "\n".join(f"    {printable(line)}" for line in lines)
+    return f"The C API, in {_code(f'cpp/{report.usage.header}')}:\n\n{code}"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from doctor.rules.records import Finding, Fix
 
@@ -126,6 +127,21 @@ class BudgetExcess:
 
 
 @dataclass(frozen=True)
+class LayerCost:
+    """One layer of the program."""
+
+    kind: str
+    nodes: tuple[str, ...]
+    """The user's own names."""
+    added_by: str
+    """`doctor` or `aidge` for overhead; empty for the model's own work."""
+    multiply_adds: int
+    result_bytes: int
+    weight_bytes: int
+    """Weights that layers share count for the first of them."""
+
+
+@dataclass(frozen=True)
 class Resources:
     """What the exported model costs. A figure that was not measured is null."""
 
@@ -138,6 +154,58 @@ class Resources:
     budgets_exceeded: tuple[BudgetExcess, ...] = ()
     stack_bytes: int | None = None
     """What one call needs. It is measured on a microcontroller only."""
+    layers: tuple[LayerCost, ...] = ()
+    """In the order in which they run."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How to call the generated code. Paths are relative to `cpp/`."""
+
+    header: str
+    declarations: tuple[str, ...]
+    example: str
+    link_command: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where a program ran."""
+
+    host: str = ""
+    """What `--on` named. Empty for the machine that ran doctor."""
+    cpu: str = ""
+    product: str = ""
+    """What a board calls itself, such as `Raspberry Pi 5 Model B Rev 1.0`."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The milliseconds of one inference. Never from an emulator."""
+
+    machine: Machine
+    runs: int
+    median_ms: float
+    min_ms: float
+    p95_ms: float
+    onnxruntime_median_ms: float | None = None
+    """On fixed.onnx, with as many threads. It is not measured on a board."""
+    layers_ms: tuple[float, ...] = ()
+    """For each of the program's layers, in order."""
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """One run of `doctor verify`."""
+
+    machine: Machine
+    verdict: Verdict
+    reason: str
+    model_changed: bool = False
+    """True when the model was no longer the one that the result was made from."""
+    verification: Verification | None = None
+    timing: Timing | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -157,6 +225,16 @@ class Report:
 
     model: str
     """The model's path as the user gave it, or its graph's name."""
+    model_files: tuple[str, ...] = ()
+    """The model and its data files, relative to the result folder. Empty if it was in memory."""
+    model_sha256: str = ""
+    """Of those files' bytes in a row."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those not at their default, by flag. Paths are relative to the result folder."""
+    fingerprint: str = ""
+    """A hash of the model, the options and the tools, by which a rerun finds the result current."""
+    program_sha256: str = ""
+    """Of the run_model that the verdict is about."""
     target: str
     board: str = "host"
     until: str = "verify"
@@ -189,6 +267,19 @@ class Report:
     """Tool name to version."""
     files: tuple[str, ...] = ()
     """The main results, relative to the result folder: `fixed.onnx`, `cpp/` and so on."""
+    usage: Usage | None = None
+    rechecks: tuple[Recheck, ...] = ()
+    """From `doctor verify`: the latest for each machine and set of inputs."""
+    timings: tuple[Timing, ...] = ()
+    """From `doctor bench`: the latest for each machine."""
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether all that was asked for was done, within the budgets."""
+        if self.resources and self.resources.budgets_exceeded:
+            return False
+        reached = {"rewrite": "fixed.onnx", "export": "cpp/"}.get(self.until) in self.files
+        return self.verdict == "verified" or (self.verdict == "unverified" and reached)
 
     @property
     def blockers(self) -> tuple[Finding, ...]:
@@ -208,6 +299,11 @@ class LintReport:
     def has_errors(self) -> bool:
         """True when the model as it stands would fail to export, or compute wrong numbers."""
         return any(finding.consequence.is_error for finding in self.findings)
+
+    @property
+    def has_blockers(self) -> bool:
+        """True when the model has something that `doctor fix` cannot repair."""
+        return any(finding.blocker for finding in self.findings)
 
 
 @dataclass(frozen=True)

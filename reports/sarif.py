@@ -1,23 +1,32 @@
 """Findings as SARIF 2.1.0, for code scanning services and editors."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote
 
 from doctor.reports.report import LintReport, Unreadable
-from doctor.reports.wording import name_list, printable
+from doctor.reports.wording import name_list, printable, shorten
 from doctor.rules.records import Finding
 
 _LEVELS = {"wrong": "error", "fails": "error", "unknown": "warning", "waste": "note"}
+_LONGEST_DESCRIPTION = 1000  # GitHub takes 1,024 characters
 
 
 def lint_to_sarif(
-    reports: Sequence[LintReport], unreadable: Sequence[Unreadable] = (), *, version: str
+    reports: Sequence[LintReport],
+    unreadable: Sequence[Unreadable] = (),
+    *,
+    version: str,
+    reasons: Mapping[str, str] = MappingProxyType({}),
 ) -> str:
-    """`version` is doctor's own."""
-    rules = {finding.rule: _rule(finding) for report in reports for finding in report.findings}
+    """`version` is doctor's own. `reasons` has each rule's explanation."""
+    findings = (finding for report in reports for finding in report.findings)
+    rules = {f.rule: _rule(f, reasons.get(f.rule, "")) for f in findings}
     index = {name: position for position, name in enumerate(rules)}
     notifications = [
         {"level": "error", "message": _message(bad.message), "locations": [_location(bad.model)]}
@@ -29,25 +38,37 @@ def lint_to_sarif(
             {"executionSuccessful": not unreadable, "toolExecutionNotifications": notifications}
         ],
         "results": [
-            _result(finding, report.model, index[finding.rule])
+            _result(finding, report.model, index[finding.rule], identity)
             for report in reports
-            for finding in report.findings
+            for finding, identity in zip(report.findings, _identities(report), strict=True)
         ],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _rule(finding: Finding) -> dict[str, Any]:
+def _identities(report: LintReport) -> list[str]:
+    """The same for a finding after the model is trained again, and different for any two."""
+    seen: Counter[str] = Counter()
+    identities = []
+    for finding in report.findings:
+        place = json.dumps([Path(report.model).as_posix(), finding.rule, finding.nodes])
+        seen[place] += 1
+        identities.append(f"{hashlib.sha256(place.encode()).hexdigest()[:16]}:{seen[place]}")
+    return identities
+
+
+def _rule(finding: Finding, why: str) -> dict[str, Any]:
     return {
         "id": finding.rule,
         "shortDescription": _message(finding.summary),
+        "fullDescription": _message(shorten(f"{finding.summary}. {why}", _LONGEST_DESCRIPTION)),
         "help": _message(f"Run `doctor explain {finding.rule}`."),
         "defaultConfiguration": {"level": _LEVELS[finding.consequence]},
     }
 
 
-def _result(finding: Finding, model: str, rule_index: int) -> dict[str, Any]:
+def _result(finding: Finding, model: str, rule_index: int, identity: str) -> dict[str, Any]:
     place = f"{name_list(finding.nodes)}: " if finding.nodes else ""
     parts = (finding.summary, finding.detail, finding.source, finding.advice)
     location = _location(model)
@@ -58,6 +79,7 @@ def _result(finding: Finding, model: str, rule_index: int) -> dict[str, Any]:
         "level": _LEVELS[finding.consequence],
         "message": _message(place + "; ".join(part.rstrip(".") for part in parts if part)),
         "locations": [location],
+        "partialFingerprints": {"primaryLocationLineHash": identity},
         "properties": {
             "consequence": finding.consequence,
             "nodes": finding.nodes,
@@ -70,7 +92,8 @@ def _location(model: str) -> dict[str, Any]:
     path = Path(model)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
     # A model has no lines, but GitHub shows only results that have one.
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+    region = {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
 
 
 def _message(text: str) -> dict[str, str]:

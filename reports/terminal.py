@@ -1,18 +1,22 @@
 """Text for a terminal. Every line passes through `printable`, since names come from the model."""
 
 import os
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from doctor.reports.grouping import FindingGroup, group_findings, group_fixes, tally
-from doctor.reports.report import LintReport, Report, Unreadable
+from doctor.reports.next_steps import next_steps
+from doctor.reports.report import LintReport, Recheck, Report, Unreadable, Verification
 from doctor.reports.wording import (
     costs,
     count,
     error_figure,
     float_layers,
     kernels,
+    latency,
+    machine_name,
     name_list,
     over_budget,
     printable,
@@ -59,26 +63,64 @@ def fix_summary(report: Report, folder: Path | None = None, color: bool = False)
         "Found": _found([group for group in groups if not group.blocker]),
         "Fixed": _fixed(report),
         "Tried": [f"{a.tried}: {a.outcome}" for a in report.attempts[-_SHOWN:]],
-        "Checked": _checked(report),
+        "Checked": _checked(report.verification),
         "Culprit": _culprit(report),
         "Kernels": filter(None, [kernels(report), float_layers(report)]),
         "Cost": _cost(report),
         "Portable": _portable(report),
         "Note": report.notes,
         "Files": [f"{folder}{os.sep}: {', '.join(report.files)}"] if folder else [],
+        "Next": _next(report, folder),
     }
-    lines = [
-        printable(f"{label if row == 0 else '':<9}{line}")
-        for label, section in sections.items()
-        for row, line in enumerate(section)
+    blocks += [
+        _labelled(sections),
+        _verdict_line(report.verdict, report.model, report.reason, color),
     ]
-    verdict = _paint(report.verdict, report.verdict, color) + printable(f": {report.model}")
-    blocks += ["\n".join(lines), verdict + printable(f": {report.reason}" if report.reason else "")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def recheck_summary(report: Report, recheck: Recheck, folder: Path, color: bool = False) -> str:
+    """`report` is as it was before the check."""
+    notes = list(recheck.notes)
+    if report.verdict == "mismatch" and recheck.verdict == "verified":
+        notes.append(f"The report's own verdict stays mismatch: {report.reason}")
+    if recheck.verdict == "mismatch" and not recheck.model_changed:
+        notes.append("With the same --inputs, `doctor fix --force` looks for the cause and a cure.")
+    sections = {
+        "Board": [machine_name(recheck.machine)] * bool(recheck.machine.host),
+        "Checked": _checked(recheck.verification),
+        "Latency": [latency(recheck.timing)] if recheck.timing else [],
+        "Note": notes,
+    }
+    verdict = _verdict_line(recheck.verdict, str(folder), recheck.reason, color)
+    return "\n\n".join(filter(None, [_labelled(sections), verdict])) + "\n"
+
+
+def _labelled(sections: Mapping[str, Iterable[str]]) -> str:
+    return "\n".join(
+        printable(f"{label if row == 0 else '':<9}{line}")
+        for label, section in sections.items()
+        for row, line in enumerate(section)
+    )
+
+
+def _verdict_line(verdict: str, subject: str, reason: str, color: bool) -> str:
+    return _paint(verdict, verdict, color) + printable(
+        f": {subject}" + f": {reason}" * bool(reason)
+    )
+
+
+def current_summary(report: Report, folder: Path, color: bool = False) -> str:
+    """For a result that a new run would only repeat."""
+    current = f"{folder}{os.sep} is current: its model, options and tools have not changed."
+    verdict = _verdict_line(report.verdict, report.model, report.reason, color)
+    return f"{printable(current)} --force makes it again.\n\n{verdict}\n"
+
+
 def fix_table(
-    results: Sequence[tuple[Report | Unreadable, Path | None]], color: bool = False
+    results: Sequence[tuple[Report | Unreadable, Path | None]],
+    color: bool = False,
+    current: Sequence[Report] = (),
 ) -> str:
     """One row for each model of a batch, with its result folder; then why any did not pass."""
     rows = [("model", "verdict", "fixes", "error", "portable", "folder")]
@@ -97,6 +139,7 @@ def fix_table(
         if result.verdict != "verified" and result.reason:
             reasons.append(f"{result.model}: {result.reason}")
         reasons += [f"{result.model}: {line}" for line in _over_budget(result)]
+    reasons += [f"{each.model}: its result is current; --force makes it again" for each in current]
     lines = _columns(rows, painted_column=1 if color else None)
     return "\n".join([*lines, *([""] if reasons else []), *map(printable, reasons)]) + "\n"
 
@@ -156,8 +199,8 @@ def _fixed(report: Report) -> Iterator[str]:
     yield line
 
 
-def _checked(report: Report) -> Iterator[str]:
-    if not (check := report.verification):
+def _checked(check: Verification | None) -> Iterator[str]:
+    if check is None:
         return
     binary = "the binary, emulated" if check.emulated else "the binary"
     for subject, outputs in (("fixed.onnx", check.fixed_model), (binary, check.binary)):
@@ -200,6 +243,14 @@ def _portable(report: Report) -> Iterator[str]:
         yield f"no: {reason}"
     if len(report.not_portable) > _SHOWN:
         yield f"and {count(len(report.not_portable) - _SHOWN, 'more reason')}"
+
+
+def _next(report: Report, folder: Path | None) -> Iterator[str]:
+    if folder is None or not report.usage or report.verdict != "verified":
+        return
+    yield f"Call it as {folder / 'cpp' / 'README.md'} shows"
+    for step in next_steps(report):
+        yield f"{step.purpose}: {step.command.replace('DIR', shlex.quote(str(folder)))}"
 
 
 def _columns(rows: Sequence[Sequence[str]], painted_column: int | None = None) -> list[str]:

@@ -1,9 +1,19 @@
 """Phrases that every rendering shares."""
 
 import math
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from doctor.reports.report import BudgetExcess, OutputError, Report, Resources, Verification
+from doctor.reports.report import (
+    BudgetExcess,
+    Machine,
+    OutputError,
+    Report,
+    Resources,
+    Timing,
+    Verification,
+)
 
 MEMORY_NAMES = {"ram": "RAM", "flash": "flash"}
 
@@ -37,6 +47,22 @@ def byte_size(size: int) -> str:
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size} B"
+
+
+def milliseconds(time: float) -> str:
+    return f"{time:,.0f} ms" if time >= 100 else f"{time:.3g} ms"
+
+
+def machine_name(machine: Machine) -> str:
+    hardware = ", ".join(filter(None, [machine.product, machine.cpu]))
+    return (machine.host or "this machine") + f" ({hardware})" * bool(hardware)
+
+
+def latency(timing: Timing) -> str:
+    text = f"{milliseconds(timing.median_ms)}, the median of {count(timing.runs, 'run')}"
+    if reference := timing.onnxruntime_median_ms:
+        text += f"; ONNX Runtime takes {milliseconds(reference)}"
+    return text
 
 
 def error_figure(error: float | None) -> str:
@@ -120,3 +146,20 @@ def rounding(check: Verification) -> list[str]:
             f"which are {spread:.2g} apart"
         )
     return lines
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    """A report's options as they would be typed."""
+    return " ".join(
+        f"--{name}" if value is True else f"--{name} {shlex.quote(text)}"
+        for name, value in options.items()
+        for text in _flag_values(value)
+    )
+
+
+def _flag_values(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{name}={''.join(_flag_values(each))}" for name, each in value.items()]
+    if not isinstance(value, list):
+        return [str(value)]
+    return value if all(isinstance(each, str) for each in value) else [",".join(map(str, value))]

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from doctor.cli import bench, explain, fix, lint, probe, rules
+from doctor.cli import bench, explain, fix, lint, probe, rules, verify
 from doctor.cli.options import spread_outputs
 from doctor.errors import describe_failure
 
@@ -17,7 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (fix.fix, lint.lint, explain.explain, rules.rules, probe.probe, bench.bench):
+for _command in (
+    fix.fix,
+    lint.lint,
+    verify.verify,
+    bench.bench,
+    explain.explain,
+    rules.rules,
+    probe.probe,
+):
     app.command()(_command)
 
 

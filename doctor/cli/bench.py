@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,19 +14,20 @@ _FORMAT_VERSION = 1
 
 
 def bench(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result of `doctor fix`.")],
+    folder: options.ResultArgument,
     repeat: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Runs to time. Default: about two seconds' worth."),
     ] = None,
+    on: options.On = None,
     output_format: options.OutputFormat = options.TextOrJson.TEXT,
     quiet: options.Quiet = False,
 ) -> None:
-    """Time the generated program on this machine, beside ONNX Runtime, layer by layer."""
+    """Time the generated program layer by layer: here beside ONNX Runtime, or on a board."""
     from doctor.commands.bench import benchmark
 
     with showing_events(EventStyle(quiet=quiet)):
-        result = benchmark(folder, repeat)
+        result = benchmark(folder, repeat, on)
     if output_format is options.TextOrJson.JSON:
         document = {"format_version": _FORMAT_VERSION, **asdict(result)}
         options.write(json.dumps(document, indent=2) + "\n")

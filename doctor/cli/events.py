@@ -22,11 +22,11 @@ class EventStyle:
 class _Progress(logging.Handler):
     """On a terminal, one line that each event replaces. Elsewhere, a line for each."""
 
-    def __init__(self, shared: bool) -> None:
+    def __init__(self, shared: bool, is_animated: bool) -> None:
         super().__init__()
         self._shared = shared
         self._status = None
-        if not shared and sys.stderr.isatty():
+        if is_animated and not shared and sys.stderr.isatty():
             from rich.console import Console
 
             self._status = Console(stderr=True).status("")
@@ -35,7 +35,9 @@ class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         model = getattr(record, "model", "") if self._shared else ""
         line = printable(f"{model}: {record.getMessage()}" if model else record.getMessage())
-        if self._status:
+        if record.levelno >= logging.WARNING:
+            sys.stderr.write(f"warning: {line}\n")  # rich puts it above its own line
+        elif self._status:
             from rich.text import Text
 
             self._status.update(Text(line))
@@ -52,7 +54,9 @@ class _Progress(logging.Handler):
 def showing_events(style: EventStyle) -> Iterator[None]:
     logger = logging.getLogger("doctor")
     handler = _log_handler(style) if style.verbose or style.as_json else None
-    handler = handler or (logging.NullHandler() if style.quiet else _Progress(style.shared))
+    is_quiet = style.quiet and handler is None
+    handler = handler or _Progress(style.shared, is_animated=not is_quiet)
+    handler.setLevel(logging.WARNING if is_quiet else logging.DEBUG)
     logger.setLevel(logging.DEBUG if style.verbose else logging.INFO)
     logger.addHandler(handler)
     try:

@@ -14,40 +14,44 @@ from doctor.cli.events import EventStyle, showing_events
 from doctor.commands import fix as command
 from doctor.commands.workers import Breakdown, run_all
 from doctor.reports.report import Report, Unreadable
-from doctor.reports.terminal import fix_summary, fix_table, wants_color
+from doctor.reports.terminal import current_summary, fix_summary, fix_table, wants_color
+from doctor.request.manners import CORES, FixManner
 from doctor.request.requests import FixRequest
-from doctor.request.settings import find_project, overridden
+from doctor.request.settings import Settings, find_project, overridden
+from doctor.request.values import TextOrJson, Until
+
+_UNMEASURED_BUDGETS = {Until.REWRITE: ("max_ram", "max_flash"), Until.EXPORT: ("max_flash",)}
 
 
-@options.with_flags(FixRequest)
+@options.with_flags((FixManner, FixRequest))
 def fix(
     models: Annotated[
         list[Path],
         typer.Argument(metavar="MODEL...", help="ONNX files.", show_default=False, readable=False),
     ],
-    jobs: options.Jobs = options.CORES,
-    verbose: options.Verbose = False,
-    quiet: options.Quiet = False,
-    log_format: Annotated[
-        options.TextOrJson, typer.Option(help="How to write progress and logs to stderr.")
-    ] = options.TextOrJson.TEXT,
     **given: Any,
 ) -> None:
     """Repair a model, export it to C++ with Aidge, and verify the compiled program."""
-    models, output = list(dict.fromkeys(models)), given.pop("output", None)
-    folders = result_folders(models, None if output is None else Path(output))
-    settings = [overridden(find_project(m).settings_for(m, FixRequest), given) for m in models]
+    models = list(dict.fromkeys(models))
+    remembered = find_project(models[0]).settings_for(models[0], FixManner)
+    manner = FixManner(**overridden(remembered, options.taken_for(FixManner, given)))
+    settings = [_settings(model, given) for model in models]
+    folders = result_folders(models, [each.pop("output", None) for each in settings])
     FixRequest(models[0], **settings[0])  # a bad option is one error, not one for each model
     tasks = [
-        partial(command.fix, m, f, **s) for m, f, s in zip(models, folders, settings, strict=True)
+        partial(_fix_unless_current, model, folder, each, manner.force)
+        for model, folder, each in zip(models, folders, settings, strict=True)
     ]
-    style = EventStyle(verbose, log_format is options.TextOrJson.JSON, quiet, len(tasks) > 1)
+    as_json = manner.log_format is TextOrJson.JSON
+    style = EventStyle(manner.verbose, as_json, manner.quiet, len(tasks) > 1)
+    color = wants_color(sys.stdout)
     if not style.shared:
         with showing_events(style):
-            report = tasks[0]()
-        options.write(fix_summary(report, folders[0], wants_color(sys.stdout)))
+            report, was_current = tasks[0]()
+        options.write((current_summary if was_current else fix_summary)(report, folders[0], color))
         raise typer.Exit(exit_status(report))
-    results = run_all(tasks, jobs, partial(showing_events, style))
+    outcomes = run_all(tasks, manner.jobs or CORES, partial(showing_events, style))
+    results = [each if isinstance(each, Breakdown) else each[0] for each in outcomes]
     rows = [
         (
             Unreadable(str(model), result.message) if isinstance(result, Breakdown) else result,
@@ -55,20 +59,37 @@ def fix(
         )
         for model, result, folder in zip(models, results, folders, strict=True)
     ]
-    options.write(fix_table(rows, wants_color(sys.stdout)))
+    current = [each[0] for each in outcomes if not isinstance(each, Breakdown) and each[1]]
+    options.write(fix_table(rows, color, current))
     raise typer.Exit(max(map(exit_status, results)))
 
 
-def result_folders(models: Sequence[Path], output: Path | None) -> list[Path]:
-    """For several models, `-o` holds a folder for each. Those that would collide are numbered."""
-    if output is not None and len(models) == 1:
-        return [output]
-    wanted = [command.default_folder(model) for model in models]
-    if output is not None:
-        wanted = [output / folder.name for folder in wanted]
+def _settings(model: Path, given: Settings) -> dict[str, Any]:
+    """A budget of the project's does not stand in the way of an --until that cannot measure it."""
+    remembered = find_project(model).settings_for(model, FixRequest)
+    unmeasured = _UNMEASURED_BUDGETS.get(given.get("until", ""), ())
+    return dict(overridden({k: v for k, v in remembered.items() if k not in unmeasured}, given))
+
+
+def _fix_unless_current(
+    model: Path, folder: Path, settings: Settings, force: bool
+) -> tuple[Report, bool]:
+    """Also whether the result was current."""
+    from doctor.commands.earlier_result import current_report
+
+    if not force and (report := current_report(FixRequest(model, **settings), folder)):
+        return report, True
+    return command.fix(model, folder, **settings), False
+
+
+def result_folders(models: Sequence[Path], outputs: Sequence[str | None]) -> list[Path]:
+    """An `-o` that models share holds a folder for each. Those that would collide are numbered."""
     seen: Counter[Path] = Counter()
     folders = []
-    for folder in wanted:
+    for model, output in zip(models, outputs, strict=True):
+        folder = command.default_folder(model)
+        if output is not None:
+            folder = Path(output, folder.name) if outputs.count(output) > 1 else Path(output)
         seen[folder.resolve()] += 1
         number = seen[folder.resolve()]
         folders.append(folder if number == 1 else folder.with_name(f"{folder.name}-{number}"))
@@ -78,7 +99,4 @@ def result_folders(models: Sequence[Path], output: Path | None) -> list[Path]:
 def exit_status(report: Report | Breakdown) -> int:
     if isinstance(report, Breakdown):
         return report.status
-    if report.resources and report.resources.budgets_exceeded:
-        return 1
-    reached = {"rewrite": "fixed.onnx", "export": "cpp/"}.get(report.until) in report.files
-    return 0 if report.verdict == "verified" or (report.verdict == "unverified" and reached) else 1
+    return 0 if report.has_succeeded else 1

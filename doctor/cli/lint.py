@@ -11,7 +11,10 @@ import typer
 from doctor.cli import options
 from doctor.reports.report import LintReport, Unreadable
 from doctor.reports.wording import one_line
+from doctor.request.manners import CORES, LintManner
 from doctor.request.requests import LintRequest
+from doctor.request.settings import Settings, find_project, overridden
+from doctor.request.values import FailOn
 from doctor.versions import installed_version
 
 
@@ -23,7 +26,7 @@ class LintFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-@options.with_flags(LintRequest)
+@options.with_flags((LintManner, LintRequest))
 def lint(
     places: Annotated[
         list[Path],
@@ -37,23 +40,33 @@ def lint(
     output_format: Annotated[
         LintFormat, typer.Option("--format", help="How to print the findings.")
     ] = LintFormat.TEXT,
-    jobs: options.Jobs = options.CORES,
+    jobs: options.Jobs = CORES,
     **given: Any,
 ) -> None:
     """Say what the exporter would get wrong. Needs neither Aidge nor a compiler."""
     from doctor.commands.lint_many import lint_all
 
+    manner = options.taken_for(LintManner, given)
     outcomes = lint_all(places, given, jobs)
     reports = [outcome for outcome in outcomes if isinstance(outcome, LintReport)]
     unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
-    options.write(_render(output_format, reports, unreadable))
+    options.write(_render(output_format, reports, unreadable, given))
     for bad in unreadable:
         typer.echo(f"error: {one_line(bad.message, 2000)}", err=True)
-    raise typer.Exit(2 if unreadable else int(any(report.has_errors for report in reports)))
+    raise typer.Exit(2 if unreadable else int(any(_fails(report, manner) for report in reports)))
+
+
+def _fails(report: LintReport, given: Settings) -> bool:
+    model = Path(report.model)
+    manner = LintManner(**overridden(find_project(model).settings_for(model, LintManner), given))
+    return report.has_blockers if manner.fail_on is FailOn.BLOCKER else report.has_errors
 
 
 def _render(
-    form: LintFormat, reports: Sequence[LintReport], unreadable: Sequence[Unreadable]
+    form: LintFormat,
+    reports: Sequence[LintReport],
+    unreadable: Sequence[Unreadable],
+    given: Settings,
 ) -> str:
     from doctor.reports import annotations, json_format, markdown, sarif, terminal
 
@@ -63,10 +76,16 @@ def _render(
         case LintFormat.JSON:
             return json_format.lint_to_json(reports, unreadable)
         case LintFormat.SARIF:
-            return sarif.lint_to_sarif(
-                reports, unreadable, version=installed_version("doctor") or ""
-            )
+            version, reasons = installed_version("doctor") or "", _reasons(given)
+            return sarif.lint_to_sarif(reports, unreadable, version=version, reasons=reasons)
         case LintFormat.GITHUB:
             return annotations.lint_to_annotations(reports, unreadable)
         case LintFormat.MARKDOWN:
             return markdown.lint_to_markdown(reports, unreadable)
+
+
+def _reasons(given: Settings) -> dict[str, str]:
+    from doctor.rules.registry import all_rules
+
+    rules = all_rules(LintRequest("", **given).options.rules)
+    return {rule.name: " ".join(rule.why.split()) for rule in rules}

@@ -1,39 +1,43 @@
 """What several commands share. A request's options become flags here, so none is listed twice."""
 
 import inspect
-import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from enum import StrEnum
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from doctor.request.requests import Option, options_of
+from doctor.request.options import Option, options_of
+from doctor.request.values import FLAG, TextOrJson
 
 Command = Callable[..., None]
 
 
-class TextOrJson(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log every step in detail.")]
+ResultArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A result of `doctor fix`.")]
+On = Annotated[
+    str | None,
+    typer.Option("--on", metavar="USER@HOST", help="Run the program on this board, through ssh."),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", min=1, help="Models at once.", show_default="one per core")
 ]
 OutputFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print the result.")]
-CORES = os.cpu_count() or 1
 _OPTION = re.compile(r"--|-[hqv]+$|-[qv]*[jo]")  # a tensor's name may start with a dash too
 
 
-def with_flags(request: type, *only: str) -> Callable[[Command], Command]:
-    """Adds the request's flags to a command, whose `**given` then holds those that were typed."""
-    options = {name: each for name, each in options_of(request).items() if name in only or not only}
+def with_flags(requests: type | tuple[type, ...], *only: str) -> Callable[[Command], Command]:
+    """Adds the requests' flags to a command, whose `**given` then holds those that were typed."""
+    options = {
+        name: each
+        for request in (requests if isinstance(requests, tuple) else [requests])
+        for name, each in options_of(request).items()
+        if name in only or not only
+    }
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -52,6 +56,8 @@ def with_flags(request: type, *only: str) -> Callable[[Command], Command]:
 
 def _parameter(name: str, option: Option) -> inspect.Parameter:
     words = option.usage.split()
+    if option.kind is FLAG:  # to undo a setting
+        words[0] += f"/--no-{option.name}"
     flag = typer.Option(
         *(word for word in words if word.startswith("-")),
         metavar=None if words[-1].startswith("-") else words[-1],
@@ -62,6 +68,11 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+def taken_for(request: type, given: dict[str, Any]) -> dict[str, Any]:
+    """Removes the request's options from those given, and returns them."""
+    return {name: given.pop(name) for name in options_of(request) if name in given}
 
 
 def spread_outputs(arguments: Sequence[str]) -> list[str]:

@@ -1,25 +1,33 @@
 """From a model file to a published result folder."""
 
+import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import EncodeError
 
+from doctor.commands.earlier_result import warning_of_change
 from doctor.commands.fix_summary import summarise
 from doctor.exporter import Aidge, check_own_board, find_board, store_reference
 from doctor.exporter.boards import is_board_file
 from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
-from doctor.pipeline.source import Pass, Source
-from doctor.pipeline.trial import CPP_FOLDER, Approach, Trial
+from doctor.pipeline.fingerprint import files_named_by, fingerprint, hash_of_files
+from doctor.pipeline.source import Pass, Source, as_requested
+from doctor.pipeline.trial import Approach, Trial
 from doctor.pipeline.tuning import check_tuning_options, first_trials, trial_to_ship
 from doctor.pipeline.workbench import Workbench
 from doctor.progress import log, working_on
 from doctor.repair_loop.loop import improve
 from doctor.reports.report import Report
+from doctor.request.recording import recorded_options, seen_from
 from doctor.request.requests import FixRequest
 from doctor.results.folder import ResultFolder
+from doctor.results.layout import CPP_FOLDER
 from doctor.results.reports import REPORT_FILES, write_report
 from doctor.rules.targets.target import Target
 from doctor.verification.comparison import Comparison
@@ -40,13 +48,17 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
     proto, model_folder = load_model(model)
     file = None if isinstance(model, onnx.ModelProto) else Path(model)
     label = str(file) if file else proto.graph.name or "model"
-    read = [file, request.inputs, *data_files(proto, model_folder)]
-    inputs = [path for path in read if isinstance(path, Path)]
+    model_files = [file, *data_files(proto, model_folder)] if file else []
+    inputs = [*model_files, *files_named_by(request)]
+    source, effective = as_requested(Source(proto, model_folder, file), request)
     with working_on(label), ResultFolder(folder, inputs) as result:
+        provenance = _provenance(request, folder, model_files)
+        if warning := warning_of_change(request, folder):
+            log.warning(warning)
         # Beside the results, so that the export that was verified is moved there, not copied.
         scratch = result.staging / "scratch"
         scratch.mkdir()
-        bench = Workbench(Source(proto, model_folder, file), request, target, aidge, scratch)
+        bench = Workbench(source, effective, target, aidge, scratch)
         approach = Approach(first=Pass.SIMPLIFY if request.simplify else None)
         plain, begun = first_trials(bench, approach)
         outcome = improve(bench, plain)
@@ -55,13 +67,36 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
         _store_reference(outcome.trial)
         made = sorted(outcome.trial.folder.iterdir())
         files = (*(path.name + "/" * path.is_dir() for path in made), *REPORT_FILES)
-        report = summarise(label, bench, outcome, files)
+        report = replace(summarise(label, bench, outcome, files), **provenance)
+        report = replace(report, notes=(*filter(None, [warning]), *report.notes))
         for path in made:
             path.rename(result.staging / path.name)
         shutil.rmtree(scratch)
         write_report(report, result.staging)
         result.publish()
     return report
+
+
+def _provenance(request: FixRequest, folder: Path, model_files: list[Path]) -> dict[str, Any]:
+    """Taken before the work, so that a file that changes meanwhile counts as changed."""
+    names = tuple(seen_from(folder, path) for path in model_files)
+    sha256 = hash_of_files(model_files)
+    if isinstance(request.model, onnx.ModelProto):
+        sha256 = _hash_in_memory(request.model)
+    return {
+        "model_files": names,
+        "model_sha256": sha256,
+        "options": recorded_options(request, folder),
+        "fingerprint": fingerprint(request, folder, names, sha256),
+    }
+
+
+def _hash_in_memory(model: onnx.ModelProto) -> str:
+    """That of the file that `onnx.save` would write."""
+    try:
+        return hashlib.sha256(model.SerializeToString()).hexdigest()
+    except EncodeError:  # over 2 GB, which no file can hold either
+        return "too large to hash"
 
 
 def _store_reference(trial: Trial) -> None:

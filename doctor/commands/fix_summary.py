@@ -1,10 +1,18 @@
 """Turns the last trial into the report."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from doctor.exporter import Export
 from doctor.pipeline.budgets import budgets_exceeded
-from doctor.pipeline.figures import count_operators, multiply_accumulates
+from doctor.pipeline.figures import (
+    count_operators,
+    multiply_accumulates,
+    multiply_accumulates_by_node,
+)
+from doctor.pipeline.fingerprint import hash_of_files
+from doctor.pipeline.layer_costs import plain_costs, tuned_costs
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
 from doctor.pipeline.tuning import float_layers, tuning_fixes
@@ -15,12 +23,14 @@ from doctor.reports.report import (
     Report,
     Resources,
     TensorSize,
+    Usage,
     Verdict,
     Verification,
 )
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels
 from doctor.rules.catalogue.guard.fast_math import REMEDY
+from doctor.rules.catalogue.whole_model.pixels import ledger_entry
 from doctor.rules.records import Fix
 from doctor.versions import installed_versions
 
@@ -28,7 +38,7 @@ from doctor.versions import installed_versions
 def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, ...]) -> Report:
     trial, request = outcome.trial, bench.request
     repair = trial.repair
-    verdict, reason = _verdict(trial, request.until)
+    verdict, reason = verdict_of(trial, request.until)
     not_portable = _not_portable(trial.plain or trial, request)
     findings = repair.findings
     if trial.approach.first:  # findings are about the graph as given
@@ -38,8 +48,13 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
     notes = [unmeasured_warning(bench.target, aidge_version), *repair.notes, *bench.notes]
     if not not_portable and repair.needs_ieee_arithmetic:
         notes.append(f"fixed.onnx needs IEEE arithmetic. If you export it yourself, {REMEDY}.")
-    notes += [*trial.notes, *_sample_notes(trial), *outcome.notes]
+    notes += [*trial.notes, *sample_notes(trial), *outcome.notes]
     nodes = [] if repair.blockers else list(repair.model.graph)
+    origins = tuple(
+        NodeOrigin(name, node.op_type, repair.origins.get(name, ()), name in repair.added)
+        for node in nodes
+        if (name := node.name)
+    )
     return Report(
         model=label,
         target=bench.target.name,
@@ -49,23 +64,28 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         threads=trial.tuning.threads if trial.tuning else 1,
         float_layers=float_layers(trial, bench.source.proto),
         verdict=verdict,
-        reason=reason[:1].upper() + reason[1:] + "." * (not reason.endswith(".")),
+        reason=reason,
         portable=not not_portable,
         not_portable=not_portable,
         notes=tuple(dict.fromkeys(filter(None, notes))),
         findings=tuple(findings),
-        fixes=(*_first_pass(trial.approach), *repair.fixes, *tuning_fixes(trial)),
-        verification=_verification(trial, request),
+        fixes=(
+            *map(ledger_entry, bench.source.pictures),
+            *_first_pass(trial.approach),
+            *repair.fixes,
+            *tuning_fixes(trial),
+        ),
+        verification=verification_of(trial, request),
         attempts=tuple(outcome.attempts),
         culprit=outcome.culprit,
         operators_before=count_operators(node.op_type for node in bench.source.proto.graph.node),
         operators_after=count_operators(node.op_type for node in nodes),
-        resources=None if repair.blockers else _resources(trial, bench),
-        origins=tuple(
-            NodeOrigin(name, node.op_type, repair.origins.get(name, ()), name in repair.added)
-            for node in nodes
-            if (name := node.name)
-        ),
+        resources=None if repair.blockers else _resources(trial, bench, origins),
+        origins=origins,
+        usage=Usage(**asdict(trial.export.guide))
+        if trial.export and not trial.is_too_large
+        else None,
+        program_sha256=hash_of_files([trial.program.path]) if trial.program else "",
         versions=_versions(trial, aidge_version),
         files=files,
     )
@@ -76,6 +96,12 @@ def _first_pass(approach: Approach) -> list[Fix]:
         return []
     reason = f"One pass of {step.tool} ran first. The fixes after it name the nodes that it left."
     return [Fix(step.tool, step.name.lower(), reason, nodes=(), exact=False)]
+
+
+def verdict_of(trial: Trial, until: str) -> tuple[Verdict, str]:
+    """With a sentence on why."""
+    verdict, reason = _verdict(trial, until)
+    return verdict, reason[:1].upper() + reason[1:] + "." * (not reason.endswith("."))
 
 
 def _verdict(trial: Trial, until: str) -> tuple[Verdict, str]:
@@ -122,7 +148,7 @@ def _not_portable(trial: Trial, request: FixRequest) -> tuple[str, ...]:
     return ()
 
 
-def _verification(trial: Trial, request: FixRequest) -> Verification | None:
+def verification_of(trial: Trial, request: FixRequest) -> Verification | None:
     check = trial.program_check or trial.model_check
     if check is None or trial.model_check is None:
         return None
@@ -141,7 +167,7 @@ def _verification(trial: Trial, request: FixRequest) -> Verification | None:
     )
 
 
-def _sample_notes(trial: Trial) -> list[str]:
+def sample_notes(trial: Trial) -> list[str]:
     check = trial.program_check or trial.model_check
     if check is None:
         return []
@@ -167,14 +193,21 @@ def _sample_notes(trial: Trial) -> list[str]:
     return notes
 
 
-def _resources(trial: Trial, bench: Workbench) -> Resources:
+def _resources(trial: Trial, bench: Workbench, origins: Sequence[NodeOrigin]) -> Resources:
+    layers, graph = trial.export.layers if trial.export else (), trial.repair.model.graph
+    costs = (
+        tuned_costs(layers)
+        if trial.tuning
+        else plain_costs(layers, origins, multiply_accumulates_by_node(graph))
+    )
     return Resources(
         ram_bytes=trial.memory.get("ram"),
         flash_bytes=trial.memory.get("flash"),
-        multiply_accumulates=multiply_accumulates(trial.repair.model.graph),
+        multiply_accumulates=multiply_accumulates(graph),
         largest_tensors=_largest_tensors(trial, trial.export) if trial.export else (),
         budgets_exceeded=budgets_exceeded(trial, bench.request, bench.board),
         stack_bytes=trial.stack_bytes,
+        layers=costs,
     )
 
 

@@ -13,9 +13,10 @@ from doctor.exporter import (
     built_with_aidges_flags,
 )
 from doctor.pipeline.interruptions import raise_if_interrupted
-from doctor.pipeline.trial import CPP_FOLDER, Failure, Stage, Trial
+from doctor.pipeline.trial import Failure, Stage, Trial
 from doctor.pipeline.twin import Twin
 from doctor.progress import log
+from doctor.results.layout import CPP_FOLDER
 from doctor.verification.comparison import Comparison, compare
 from doctor.verification.end_to_end import beyond_rounding
 from doctor.verification.evidence import NoReference, Response

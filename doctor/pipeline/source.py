@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import Enum
@@ -12,8 +13,11 @@ import onnx
 from doctor.errors import DoctorError
 from doctor.exporter import processes
 from doctor.onnx_files.loading import load_model
+from doctor.pipeline.pictures import find_pictures, with_pictures, without_their_sizes
 from doctor.progress import log
 from doctor.reports.wording import one_line
+from doctor.request.requests import FixRequest
+from doctor.rules.catalogue.whole_model.pixels import Picture
 from doctor.rules.engine.loading import WORKING_OPSET
 
 _UPGRADE = f"""import sys, onnx.version_converter as v, onnx
@@ -41,6 +45,9 @@ class Source:
     folder: Path | None
     """Where its external data is."""
     file: Path | None = None
+    """None if no file holds just this model."""
+    pictures: Sequence[Picture] = ()
+    """The inputs that `proto` takes as a camera's frames, unlike the user's own model."""
     _variants: "dict[Pass, Source]" = field(default_factory=dict, init=False)
 
     @property
@@ -73,6 +80,18 @@ class Source:
             onnx.load_external_data_for_model(whole, str(self.folder))
         onnx.save(whole, scratch / "original.onnx")
         return scratch / "original.onnx"
+
+
+def as_requested(given: Source, request: FixRequest) -> tuple[Source, FixRequest]:
+    """The model with the inputs that `--image` asks for, and the request that goes with that."""
+    if not (pictures := find_pictures(given.proto, request)):
+        return given, request
+    from doctor.verification.photographs import check_preparation
+
+    for picture in pictures:
+        check_preparation(picture)
+    source = Source(with_pictures(given.proto, pictures), given.folder, None, pictures)
+    return source, without_their_sizes(request, given.proto, pictures)
 
 
 def _run(step: Pass, model: Path, result: Path, timeout: float) -> None:

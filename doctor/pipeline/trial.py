@@ -6,16 +6,13 @@ from pathlib import Path
 
 from doctor.exporter import Export, ExportFailed, Program, Tuning
 from doctor.pipeline.source import Pass
+from doctor.results.layout import FIXED_MODEL
 from doctor.rules.options import Choice
 from doctor.rules.result import Repair
 from doctor.verification.comparison import Comparison
 from doctor.verification.evidence import Case
 from doctor.verification.verifier import Verifier
 
-FIXED_MODEL = "fixed.onnx"
-CPP_FOLDER = "cpp"
-AIDGE_LOG = "aidge.log"
-BUILD_LOG = "build.log"
 INCONCLUSIVE = "the comparison is inconclusive"
 
 

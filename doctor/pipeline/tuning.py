@@ -7,10 +7,11 @@ import onnx
 from doctor.errors import DoctorError
 from doctor.exporter import Aidge, Board, Tuning, building_ahead
 from doctor.pipeline.budgets import budgets_exceeded
-from doctor.pipeline.trial import FIXED_MODEL, Approach, Trial
+from doctor.pipeline.trial import Approach, Trial
 from doctor.pipeline.workbench import Workbench
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
+from doctor.results.layout import FIXED_MODEL
 from doctor.rules.graph.ranges import MOVES
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.targets.target import Target

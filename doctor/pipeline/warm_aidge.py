@@ -19,7 +19,7 @@ _servers: dict[tuple[int, str], Aidge] = {}
 
 def warm_aidge(python: str | os.PathLike[str] | None = None) -> Aidge:
     """Returns at once; the server loads while the caller does other work."""
-    key = os.getpid(), _interpreter(python)
+    key = os.getpid(), interpreter(python)
     with _lock:
         if key not in _servers:
             _servers[key] = Aidge(key[1])
@@ -33,7 +33,7 @@ def forget(aidge: Aidge) -> None:
             _servers.pop(key).close()
 
 
-def _interpreter(python: str | os.PathLike[str] | None) -> str:
+def interpreter(python: str | os.PathLike[str] | None) -> str:
     """Links stay unresolved, since a virtual environment's python is one."""
     if python is None:
         return sys.executable

@@ -24,21 +24,14 @@ from doctor.pipeline.checks import Checks
 from doctor.pipeline.figures import estimate_work
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.source import Source
-from doctor.pipeline.trial import (
-    AIDGE_LOG,
-    BUILD_LOG,
-    CPP_FOLDER,
-    Approach,
-    Failure,
-    Stage,
-    Trial,
-)
+from doctor.pipeline.trial import Approach, Failure, Stage, Trial
 from doctor.pipeline.tuned_model import tuned_model
 from doctor.pipeline.twin import Twin
 from doctor.pipeline.weighing import weigh
 from doctor.progress import log
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels, Until
+from doctor.results.layout import AIDGE_LOG, BUILD_LOG, CPP_FOLDER
 from doctor.rules.errors import RulesError
 from doctor.rules.repair import repair
 from doctor.rules.result import Repair
@@ -49,7 +42,7 @@ from doctor.verification.reference import Reference
 from doctor.verification.seams import seams_of
 from doctor.verification.tensors import value_ports
 from doctor.verification.tolerance import default_tolerance
-from doctor.verification.user_inputs import read_arrays
+from doctor.verification.user_inputs import in_onnx_order, read_inputs
 from doctor.verification.verifier import Verifier
 
 _EMULATION_SLOWDOWN = 20
@@ -72,13 +65,16 @@ class Workbench:
         self.source = source
         self.request = request
         self.board = find_board(request.board)
+        self.is_emulated = bool(self.board.system)
         self.target = target
         self.aidge = aidge
         self.scratch = scratch
         self.notes: list[str] = []
         self.ships_aidges_program = request.kernels is Kernels.AIDGE or not target.takes_own_kernels
         self._cuts_left = cuts_left
-        self._user_arrays = None if request.inputs is None else read_arrays(request.inputs)
+        self._user_arrays = None
+        if request.inputs is not None:
+            self._user_arrays, self.notes = read_inputs(request.inputs, source.pictures)
         self._verifier: Verifier | NoReference | None = None
 
     def new_folder(self) -> Path:
@@ -97,6 +93,7 @@ class Workbench:
             name=self.request.name,
             own_kernels=tuple(own_kernels),
             channels_last=self.request.channels_last,
+            pixels={picture.input: picture.order for picture in self.source.pictures},
             state=self.request.state or {},
             recipe=self.target.recipe,
             board=self.request.board,
@@ -132,6 +129,19 @@ class Workbench:
         """The stages after the export."""
         if trial.export and not trial.is_too_large and self.request.until is Until.VERIFY:
             self._build(trial)
+        self._judge(trial)
+        if trial.is_verified and trial.verifier and self._cuts_left == _MOST_CUTS:
+            self._checks(trial, trial.verifier).aidges_flags(self.board)
+        log.debug("trial ended", failure=trial.failure and trial.failure.message, gap=trial.gap)
+        return trial
+
+    def recheck(self, trial: Trial) -> None:
+        """Only the comparisons, for a trial whose fixed.onnx and program an earlier run made."""
+        self._check_rewrite(trial)
+        if not trial.failure:
+            self._judge(trial)
+
+    def _judge(self, trial: Trial) -> None:
         if trial.program and trial.verifier:
             self._checks(trial, trial.verifier).program(
                 trial.program,
@@ -141,10 +151,6 @@ class Workbench:
         last_check = trial.program_check or trial.model_check
         if last_check and not trial.failure and not trial.gap:
             weigh(trial, last_check, partial(self._cut_trial, trial))
-        if trial.is_verified and trial.verifier and self._cuts_left == _MOST_CUTS:
-            self._checks(trial, trial.verifier).aidges_flags(self.board)
-        log.debug("trial ended", failure=trial.failure and trial.failure.message, gap=trial.gap)
-        return trial
 
     def _verifier_for(self, fixed: Repair) -> Verifier | NoReference:
         if self._verifier is None:
@@ -158,14 +164,17 @@ class Workbench:
             folder, extents = self.source.folder, fixed.extents
             reference = Reference(model, ports, fixed.constants, folder, file, seams, extents)
             work = estimate_work(fixed.model.graph)
-            work *= _EMULATION_SLOWDOWN if self.board.system else 1
+            work *= _EMULATION_SLOWDOWN if self.is_emulated else 1
             tolerance = self.request.tolerance or tolerance
+            arrays = self._user_arrays
+            if arrays and self.request.channels_last:
+                arrays = in_onnx_order(arrays, ports)
             try:
                 self._verifier = Verifier(
                     reference,
                     tolerance,
                     work,
-                    self._user_arrays,
+                    arrays,
                     self.request.state or {},
                     fixed.conditions,
                     self.request.tolerance,

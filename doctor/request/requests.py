@@ -6,13 +6,14 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from doctor.errors import DoctorError, as_doctor_errors
 from doctor.request import values
+from doctor.request.options import Checked, option
 from doctor.request.outside_rules import load_rules
-from doctor.request.values import Kernels, Until, ValueKind
+from doctor.request.values import Kernels, Until
 from doctor.rules.options import Options
 
 if TYPE_CHECKING:
@@ -25,74 +26,45 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 _MODEL, _CHECK, _LOOP, _CODE = "Model", "Verification", "Repair loop", "Generated code"
+_PIXELS = "Pixels"
 
 
 @dataclass(frozen=True)
-class Option:
-    kind: ValueKind
-    usage: str
-    """The flag, and a word for its value. The flag without its dashes is the key in settings."""
-    help: str
-    panel: str | None = None
-    default: Any = None
-    in_settings: bool = False
-
-    @property
-    def flag(self) -> str:
-        return self.usage.split()[0]
-
-
-def _option(*description: Any, **details: Any) -> Any:
-    option = Option(*description, **details)
-    return field(default=option.default, metadata={"option": option})
-
-
-def options_of(request: Any) -> dict[str, Option]:
-    return {each.name: each.metadata["option"] for each in fields(request) if each.metadata}
-
-
-@dataclass(frozen=True)
-class _ModelRequest:
+class _ModelRequest(Checked):
     model: StrPath | ModelProto
     _: KW_ONLY
-    shapes: Mapping[str, Sequence[int]] | None = _option(
-        values.SHAPES, "--shape NAME=1,3,96,96", "Fix an input's shape.", _MODEL, in_settings=True
+    shapes: Mapping[str, Sequence[int]] | None = option(
+        values.SHAPES, "--shape NAME=1,3,96,96", "Fix an input's shape.", _MODEL
     )
-    dims: Mapping[str, int] | None = _option(
-        values.DIMS, "--dim NAME=N", "Fix a named dimension everywhere.", _MODEL, in_settings=True
+    dims: Mapping[str, int] | None = option(
+        values.DIMS, "--dim NAME=N", "Fix a named dimension everywhere.", _MODEL
     )
-    constants: Mapping[str, ArrayLike] | None = _option(
-        values.CONSTANTS, "--const NAME=VALUE", "Make an input constant.", _MODEL, in_settings=True
+    constants: Mapping[str, ArrayLike] | None = option(
+        values.CONSTANTS, "--const NAME=VALUE", "Make an input constant.", _MODEL
     )
-    outputs: Iterable[str] = _option(
-        values.NAMES, "--outputs NAME...", "Cut at these tensors.", _MODEL, (), in_settings=True
+    outputs: Iterable[str] = option(
+        values.NAMES, "--outputs NAME...", "Cut at these tensors.", _MODEL, ()
     )
-    max_rows: int | None = _option(
+    max_rows: int | None = option(
         values.COUNT,
         "--max-rows N",
         "The most rows in a result whose length depends on the data.",
         _MODEL,
-        in_settings=True,
     )
-    target: StrPath | None = _option(
-        values.PATH,
+    target: StrPath | None = option(
+        values.TARGET,
         "--target NAME|FILE",
         "The exporter to repair for, such as aidge-0.10, or a file saved by `doctor probe`.",
         _MODEL,
-        in_settings=True,
     )
-    # Never in settings: lint runs on checkouts that nobody has vetted, and this runs their code.
-    rules: StrPath | Iterable[StrPath] = _option(
-        values.PATHS, "--rules FILE", "Run this Python file, and use its rules.", _MODEL, default=()
+    rules: StrPath | Iterable[StrPath] = option(
+        values.PATHS,
+        "--rules FILE",
+        "Run this Python file, and use its rules.",
+        _MODEL,
+        (),
+        runs_code=True,
     )
-
-    def __post_init__(self) -> None:
-        for name, option in options_of(self).items():
-            value = getattr(self, name)
-            label = option.flag if option.flag == f"--{name.replace('_', '-')}" else f"`{name}`"
-            is_given = value is not None and value is not option.default
-            checked = option.kind.checked(label, value) if is_given else option.default
-            object.__setattr__(self, name, checked)
 
     def _engine_options(self, **more: Any) -> Options:
         return Options(
@@ -108,11 +80,11 @@ class _ModelRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class LintRequest(_ModelRequest):
-    select: Iterable[str] = _option(
-        values.RULE_NAMES, "--select RULE", "Show only these rules.", default=(), in_settings=True
+    select: Iterable[str] = option(
+        values.RULE_NAMES, "--select RULE", "Show only these rules.", default=()
     )
-    ignore: Iterable[str] = _option(
-        values.RULE_NAMES, "--ignore RULE", "Hide these rules.", default=(), in_settings=True
+    ignore: Iterable[str] = option(
+        values.RULE_NAMES, "--ignore RULE", "Hide these rules.", default=()
     )
 
     @functools.cached_property
@@ -122,49 +94,68 @@ class LintRequest(_ModelRequest):
 
 @dataclass(frozen=True)
 class FixRequest(_ModelRequest):
-    output: StrPath | None = _option(
+    output: StrPath | None = option(
         values.PATH, "--output -o DIR", "Where the results go. Default: MODEL.doctor"
     )
     _: KW_ONLY
-    until: str = _option(values.STAGE, "--until", "The last stage to run.", default=Until.VERIFY)
-    # Not the settings' list: hiding a finding from lint must not switch its repair off.
-    ignore: Iterable[str] = _option(
-        values.RULE_NAMES, "--ignore RULE", "Switch a rule off.", _MODEL, default=()
+    until: str = option(values.STAGE, "--until", "The last stage to run.", default=Until.VERIFY)
+    # Not the settings' `ignore`: hiding a finding from lint must not switch its repair off.
+    ignore: Iterable[str] = option(
+        values.RULE_NAMES, "--ignore RULE", "Switch a rule off.", _MODEL, (), setting="fix-ignore"
     )
-    keep_dynamic: bool = _option(
+    keep_dynamic: bool = option(
         values.FLAG, "--keep-dynamic", "Pin no size. Needs --until rewrite.", _MODEL, default=False
     )
-    tolerance: float | None = _option(
+    image: str | Iterable[str] = option(
+        values.NAMES,
+        "--image INPUT[=WIDTHxHEIGHT]",
+        "The C API takes a camera's uint8 rows of this size, and the model resizes them.",
+        _PIXELS,
+        default=(),
+    )
+    mean: Sequence[float] | None = option(
+        values.MEAN, "--mean R,G,B", "Subtracted from pixels of 0 to 1. Default: 0", _PIXELS
+    )
+    std: Sequence[float] | None = option(
+        values.DEVIATION, "--std R,G,B", "What they are then divided by. Default: 1", _PIXELS
+    )
+    bgr: bool = option(
+        values.FLAG, "--bgr", "The camera gives blue first, as OpenCV does.", _PIXELS, default=False
+    )
+    tolerance: float | None = option(
         values.FRACTION,
         "--tolerance 1e-3",
         "An output's largest difference over its largest expected value. "
         "Default: 1e-3, or wider for float16 and quantized models.",
         _CHECK,
     )
-    inputs: StrPath | ndarray | Mapping[str, ndarray] | None = _option(
-        values.SAMPLES, "--inputs FILE", "Verify on your own samples, a .npy or .npz.", _CHECK
+    inputs: StrPath | ndarray | Mapping[str, ndarray] | None = option(
+        values.SAMPLES,
+        "--inputs PATH",
+        "Verify on your own samples: a .npy, a .npz, or a folder of photographs.",
+        _CHECK,
     )
-    simplify: bool = _option(
+    simplify: bool = option(
         values.FLAG, "--simplify", "Run onnxsim once before the rules.", _LOOP, default=False
     )
-    max_attempts: int = _option(
+    max_attempts: int = option(
         values.COUNT, "--max-attempts N", "Ways to try. 1 only diagnoses.", _LOOP, default=8
     )
-    time_limit: float = _option(
+    time_limit: float = option(
         values.SECONDS, "--time-limit SECONDS", "From the first failure on.", _LOOP, default=300
     )
-    name: str = _option(
+    name: str = option(
         values.TEXT, "--name PREFIX", "The prefix of the C API.", _CODE, default="model"
     )
-    board: str = _option(
-        values.PATH,
+    board: str = option(
+        values.BOARD,
         "--board NAME|FILE",
         "Build and verify for rpi3, rpi4b, rpi5, rpi-zero2w, rpi-armhf, cortex-m4, cortex-m7, "
         "cortex-m33, or a board in a .toml file.",
         _CODE,
         default="host",
     )
-    kernels: str = _option(
+    kernels: str = option(
         values.KERNELS,
         "--kernels",
         "auto ships doctor's tuned kernels, and Aidge's own if those do worse. "
@@ -172,33 +163,38 @@ class FixRequest(_ModelRequest):
         _CODE,
         default=Kernels.AUTO,
     )
-    threads: int = _option(
+    threads: int = option(
         values.THREADS,
         "--threads N",
         "Cores for one inference, such as a Pi's 4.",
         _CODE,
         default=1,
     )
-    channels_last: bool = _option(
+    channels_last: bool = option(
         values.FLAG, "--channels-last", "The C API takes images as NHWC.", _CODE, default=False
     )
-    state: Mapping[str, str] | None = _option(
+    state: Mapping[str, str] | None = option(
         values.STATE, "--state IN=OUT", "Keep this output inside as the next input.", _CODE
     )
-    max_ram: int | None = _option(
+    max_ram: int | None = option(
         values.SIZE, "--max-ram SIZE", "Fail above this much RAM, such as 256KiB.", _CODE
     )
-    max_flash: int | None = _option(
+    max_flash: int | None = option(
         values.SIZE, "--max-flash SIZE", "Fail above this much of weights and code.", _CODE
     )
-    aidge_python: StrPath | None = _option(
-        values.PATH, "--aidge-python PATH", "Use the Aidge of this Python interpreter."
+    aidge_python: StrPath | None = option(
+        values.INTERPRETER,
+        "--aidge-python PATH",
+        "Use the Aidge of this Python interpreter.",
+        runs_code=True,
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.keep_dynamic and self.until is not Until.REWRITE:
             raise DoctorError("--keep-dynamic needs --until rewrite: the C++ has fixed shapes")
+        if not self.image and (self.mean or self.std or self.bgr):
+            raise DoctorError("--mean, --std and --bgr need --image, to name the input")
         if self.threads > 1 and self.kernels is Kernels.AIDGE:
             raise DoctorError("--threads needs the tuned kernels, which --kernels aidge leaves out")
         if self.max_ram is not None and self.until is Until.REWRITE:

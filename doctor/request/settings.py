@@ -11,18 +11,24 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from doctor.errors import DoctorError
-from doctor.request.requests import FixRequest, LintRequest, options_of
-from doctor.request.values import NAMES
+from doctor.request.manners import FixManner, LintManner
+from doctor.request.options import options_of
+from doctor.request.requests import FixRequest, LintRequest
+from doctor.request.values import NAMES, PATH
 from doctor.text import as_text
 
 _MENTION = re.compile(r"^\W*(tools?\W+)?(export.)?doctor\s*[.\]=]", re.IGNORECASE | re.MULTILINE)
 
 Settings = Mapping[str, Any]
-"""Some of a request's fields, by name."""
-_OPTIONS = options_of(LintRequest) | {
-    name: each for name, each in options_of(FixRequest).items() if each.in_settings
+"""Some options: by their key in a file, or by the name of their field in a request."""
+_REQUESTS = (LintRequest, FixRequest, LintManner, FixManner)
+_OPTIONS = {each.key: each for request in _REQUESTS for each in options_of(request).values()}
+_KEYS = [key for key, each in _OPTIONS.items() if not each.runs_code]
+_NEVER_READ = {
+    "rules": "load rules, as they are code; use --rules FILE",
+    "aidge-python": "name an interpreter, as doctor would run it; use --aidge-python PATH",
+    "on": "name a machine, as doctor would log in to it; use --on USER@HOST",
 }
-_KEYS = {each.flag.removeprefix("--"): name for name, each in _OPTIONS.items() if each.in_settings}
 
 
 def overridden(settings: Settings, other: Settings) -> Settings:
@@ -32,6 +38,8 @@ def overridden(settings: Settings, other: Settings) -> Settings:
     if "ignore" in settings:
         kept = (rule for rule in settings["ignore"] if rule not in other.get("select", ()))
         merged["ignore"] = (*kept, *other.get("ignore", ()))
+    if "fix-ignore" in settings:
+        merged["fix-ignore"] = (*settings["fix-ignore"], *other.get("fix-ignore", ()))
     return merged
 
 
@@ -50,8 +58,8 @@ class Project:
         for pattern, particular in self.models.items():
             if self._matches(model, pattern):
                 settings = overridden(settings, particular)
-        wanted = {name for name, option in options_of(request).items() if option.in_settings}
-        return {name: value for name, value in settings.items() if name in wanted}
+        wanted = options_of(request).items()
+        return {name: settings[each.key] for name, each in wanted if each.key in settings}
 
     def excludes(self, model: Path) -> bool:
         return any(self._matches(model, pattern) for pattern in self.exclude)
@@ -126,21 +134,23 @@ def _misplaced_tables(document: dict[str, Any]) -> Iterator[str]:
 def _settings(value: object, place: str, root: Path, other_keys: tuple[str, ...] = ()) -> Settings:
     table, keys = _table(value, place), [*_KEYS, *other_keys]
     for key in table:
-        if key == "rules":
-            raise DoctorError(f"[{place}] cannot load rules, as they are code; use --rules FILE")
+        if key in _NEVER_READ:
+            raise DoctorError(f"[{place}] cannot {_NEVER_READ[key]}")
         if key not in keys:
             close = difflib.get_close_matches(key.lower(), keys, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
             raise DoctorError(f"[{place}] has no key {key!r}; {hint}")
-    settings = {_KEYS[key]: _value(key, table[key], place) for key in table if key in _KEYS}
-    if target := settings.get("target"):
-        is_file = target.endswith(".json") or (root / target).is_file()
-        settings["target"] = str(root / target) if is_file else target.strip()
-    return settings
+    return {
+        key: _OPTIONS[key].kind.with_paths(_value(key, table[key], place), root, str)
+        for key in table
+        if key in _KEYS
+    }
 
 
 def _value(key: str, value: object, place: str) -> Any:
-    kind = _OPTIONS[_KEYS[key]].kind
+    kind = _OPTIONS[key].kind
+    if kind.is_path:
+        return PATH.checked(f"{key} in [{place}]", value).strip()
     if get_origin(kind.type) is not dict:
         return kind.parse(kind.checked(f"{key} in [{place}]", value))
     entries = _table(value, f"{place}.{key}")

@@ -3,8 +3,9 @@
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +33,18 @@ class Kernels(StrEnum):
     TUNED = "tuned"
 
 
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class FailOn(StrEnum):
+    """The least finding that fails a lint."""
+
+    ERROR = "error"
+    BLOCKER = "blocker"
+
+
 @dataclass(frozen=True)
 class ValueKind:
     wanted: str
@@ -43,13 +56,23 @@ class ValueKind:
     prepare: Callable[[Any], Any] = lambda value: value
     parse: Callable[[Any], Any] = lambda value: value
     """From `typed_as` to the value that Python would pass."""
+    is_path: Callable[[Path], bool] | None = None
+    """Whether a value names a file or a folder, as opposed to something built in."""
+
+    def with_paths(self, value: Any, base: Path, change: Callable[[Path], Any]) -> Any:
+        """Changes each path in the value. They start at `base`."""
+        if self.is_path and isinstance(value, tuple | list):
+            return [self.with_paths(each, base, change) for each in value]
+        if self.is_path and isinstance(value, str | Path) and self.is_path(base / value):
+            return change(base / value)
+        return value
 
     def checked(self, label: str, value: Any) -> Any:
         from pydantic import TypeAdapter  # it would slow a lint without options by a tenth
 
         try:
             return TypeAdapter(self.type).validate_python(self.prepare(value))
-        except (ValueError, TypeError, OverflowError):
+        except (ValueError, TypeError, ArithmeticError):
             given = one_line(repr(value), 80)
             raise DoctorError(f"{label} takes {self.wanted}, not {given}") from None
 
@@ -74,12 +97,28 @@ def _bytes(size: Any) -> int | None:
     return parse_size(size)
 
 
+def _per_channel(value: Any) -> list[float]:
+    """One number or three. As text they may be fractions, such as 1/255."""
+    if isinstance(value, str):
+        value = [Fraction(part) for part in value.strip("[]() ").split(",")]
+    numbers = [float(each) for each in ([value] if isinstance(value, int | float) else value)]
+    if len(numbers) not in (1, 3):
+        raise ValueError
+    return numbers
+
+
 FLAG = ValueKind("True or False", bool, bool)
 TEXT = ValueKind("text", str, str)
-PATH = ValueKind("a path or a name", str, str, _path)
+PATH = ValueKind("a path or a name", str, str, _path, is_path=lambda _: True)
 PATHS = ValueKind(
-    "a path or a list of paths", tuple[str, ...], prepare=lambda v: [*map(_path, _listed(v))]
+    "a path or a list of paths",
+    tuple[str, ...],
+    prepare=lambda value: [*map(_path, _listed(value))],
+    is_path=PATH.is_path,
 )
+TARGET = replace(PATH, is_path=lambda path: path.suffix == ".json" or os.path.isfile(path))  # noqa: PTH113
+BOARD = replace(PATH, is_path=lambda path: path.suffix.lower() == ".toml")
+INTERPRETER = replace(PATH, is_path=os.path.exists)
 NAMES = ValueKind("a name or a list of names", tuple[str, ...], prepare=_listed)
 RULE_NAMES = ValueKind(NAMES.wanted, NAMES.type, prepare=_listed, parse=rule_names)
 SHAPES = _table("whole numbers, such as {'x': (1, 3)}", tuple[int, ...], parse_shapes)
@@ -94,5 +133,22 @@ COUNT = ValueKind("a whole number of at least 1", Annotated[int, Ge(1)], int, in
 SECONDS = ValueKind("some seconds", Annotated[float, Interval(gt=0, lt=math.inf)], float)
 SIZE = ValueKind("a size such as 256KiB or 2MB", Annotated[int, Ge(0)] | None, str, _bytes)
 SAMPLES = ValueKind(
-    "a path or arrays", Any, Path, lambda v: Path(v) if isinstance(v, str | os.PathLike) else v
+    "a path or arrays",
+    Any,
+    Path,
+    lambda value: Path(_path(value)) if isinstance(value, str | os.PathLike) else value,
+    is_path=PATH.is_path,
 )
+MEAN = ValueKind(
+    "one number or three, from 0 to 1 and not to 255",
+    tuple[Annotated[float, Interval(ge=0, le=1)], ...],
+    str,
+    _per_channel,
+)
+DEVIATION = replace(
+    MEAN,
+    wanted="one number or three, above 0 and up to 1, not to 255",
+    type=tuple[Annotated[float, Interval(ge=1e-4, le=1)], ...],
+)
+FORMAT = ValueKind(", ".join(TextOrJson), TextOrJson, TextOrJson)
+FAIL_ON = ValueKind(", ".join(FailOn), FailOn, FailOn)

@@ -4,21 +4,22 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 import filelock
 
 from doctor.errors import DoctorError
+from doctor.results.layout import FIXED_MODEL
 from doctor.results.manifest import files_under, is_built, is_inside, owned_files, write_manifest
 from doctor.results.reports import REPORT_FILES
 
 _WORK_FOLDER = ".doctor-staging"
 _LOCK = ".doctor-lock"
 _REPORT = "report.json"
-_ALWAYS_CLAIMED = ("fixed.onnx", *REPORT_FILES)
+_ALWAYS_CLAIMED = (FIXED_MODEL, *REPORT_FILES)
 
 
 class ResultFolder:
@@ -46,7 +47,7 @@ class ResultFolder:
         with ExitStack() as cleanup:
             try:
                 self._create(cleanup)
-                self._lock(cleanup)
+                cleanup.enter_context(locked(self.path))
                 if self._work.is_symlink():
                     raise self._foreign(_WORK_FOLDER)
                 self._discard_work()  # that of a run that was killed
@@ -89,15 +90,6 @@ class ResultFolder:
         if not self.path.exists():
             self.path.mkdir(parents=True, exist_ok=True)
             cleanup.callback(_remove_if_empty, self.path)
-
-    def _lock(self, cleanup: ExitStack) -> None:
-        try:
-            cleanup.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
-        except filelock.Timeout:
-            raise DoctorError(f"another doctor is writing to {self.path}") from None
-        except OSError:
-            pass  # some network file systems have no locks
-        cleanup.callback(_remove_lock, self.path / _LOCK)
 
     def _outgoing(self, incoming: Iterable[str]) -> list[str]:
         """The files to take away. Refuses if anyone else's would be lost."""
@@ -161,6 +153,20 @@ class ResultFolder:
 
     def _cannot_write(self, error: OSError) -> DoctorError:
         return DoctorError(f"cannot write to {self.path}: {error.strerror or error}")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other runs of doctor from writing to the folder."""
+    with ExitStack() as cleanup:
+        try:
+            cleanup.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
+        except filelock.Timeout:
+            raise DoctorError(f"another doctor is writing to {folder}") from None
+        except OSError:
+            pass  # some network file systems have no locks
+        cleanup.callback(_remove_lock, folder / _LOCK)
+        yield
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from doctor.errors import DoctorError
@@ -30,9 +32,7 @@ def is_inside(folder: Path, name: object) -> bool:
 
 
 def write_manifest(folder: Path) -> None:
-    files = {name: _fingerprint(folder, name) for name in files_under(folder)}
-    document = {"format_version": FORMAT_VERSION, "files": files}
-    (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    _save(folder, {name: _fingerprint(folder, name) for name in files_under(folder)})
 
 
 def owned_files(folder: Path) -> list[str]:
@@ -53,6 +53,40 @@ def owned_files(folder: Path) -> list[str]:
     if any(name.startswith("cpp/") for name in recorded):
         owned.update(_make_products(folder))
     return sorted(owned)
+
+
+def is_as_written(folder: Path) -> bool:
+    """Whether all that doctor wrote is still there, unchanged. Raises DoctorError or OSError."""
+    recorded = _read_manifest(folder / MANIFEST)
+    return all(
+        is_inside(folder, name)
+        and (folder / name).is_file()
+        and _fingerprint(folder, name) == known
+        for name, known in recorded.items()
+    )
+
+
+def rewrite_owned(folder: Path, texts: Mapping[str, str]) -> None:
+    """Replaces these files and their entries. One that a user has edited or removed stays so."""
+    if not (folder / MANIFEST).exists():
+        raise DoctorError(f"{folder} has no {MANIFEST}, so all its files count as yours")
+    recorded = _read_manifest(folder / MANIFEST)
+    for name, text in texts.items():
+        if (folder / name).is_file() and recorded.get(name) == _fingerprint(folder, name):
+            _replace(folder / name, text)
+            recorded[name] = _fingerprint(folder, name)
+    _save(folder, recorded)
+
+
+def _save(folder: Path, files: Mapping[str, str | None]) -> None:
+    document = {"format_version": FORMAT_VERSION, "files": files}
+    _replace(folder / MANIFEST, json.dumps(document, indent=1) + "\n")
+
+
+def _replace(path: Path, text: str) -> None:
+    with tempfile.TemporaryDirectory(prefix=".doctor-", dir=path.parent) as aside:
+        Path(aside, path.name).write_text(text, encoding="utf-8")
+        Path(aside, path.name).replace(path)
 
 
 def is_built(name: str) -> bool:

@@ -11,10 +11,23 @@ import numpy as np
 
 from doctor.errors import DoctorError
 from doctor.reports.wording import one_line
+from doctor.rules.catalogue.whole_model.pixels import Picture
 from doctor.verification.samples import Sample
 from doctor.verification.tensors import Port, is_float, show_shape
 
 UserInputs = str | os.PathLike[str] | np.ndarray | Mapping[str, np.ndarray]
+_UNNAMED = {"", "arr_0"}
+
+
+def read_inputs(
+    source: UserInputs, pictures: Sequence[Picture]
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Arrays by input name, and notes for the report."""
+    from doctor.verification.photographs import SUFFIXES, read_photographs
+
+    if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() in SUFFIXES):
+        return read_photographs(source, pictures)
+    return read_arrays(source), []
 
 
 def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
@@ -38,12 +51,26 @@ def _as_arrays(given: np.ndarray | Mapping[str, np.ndarray]) -> dict[str, np.nda
     return {name: np.asarray(value) for name, value in named.items()}
 
 
+def in_onnx_order(arrays: Mapping[str, np.ndarray], ports: Sequence[Port]) -> dict[str, np.ndarray]:
+    """Under --channels-last, an image may be given as the C API takes it, or as the model does."""
+    images = {port.name: port.shape[1:] for port in ports if port.is_static and len(port.dims) == 4}
+
+    def ordered(name: str, array: np.ndarray) -> np.ndarray:
+        shapes = images.values() if name in _UNNAMED else [images.get(name)]
+        if array.ndim < 3 or array.shape[-3:] in shapes:
+            return array
+        moved = np.moveaxis(array, -1, -3)
+        return moved if moved.shape[-3:] in shapes else array
+
+    return {name: ordered(name, array) for name, array in arrays.items()}
+
+
 def user_samples(
     arrays: Mapping[str, np.ndarray], ports: Sequence[Port], optional: Collection[str] = ()
 ) -> list[Sample]:
     """Splits arrays into samples. An input given once is the same in all; `optional` ones are 0."""
     required = [port.name for port in ports if port.name not in optional]
-    if len(arrays) == 1 and len(required) == 1 and set(arrays) <= {"", "arr_0"}:
+    if len(arrays) == 1 and len(required) == 1 and set(arrays) <= _UNNAMED:
         arrays = {required[0]: next(iter(arrays.values()))}
     if missing := [name for name in required if name not in arrays]:
         held = ", ".join(map(repr, filter(None, arrays))) or "one unnamed array"

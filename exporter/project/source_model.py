@@ -235,10 +235,10 @@ def _decoded(value: object) -> object:
 def _check_settings(settings: ExportSettings, source: SourceModel) -> None:
     check_name(settings.name)
     find_board(settings.board)
-    images = [s for s in source.inputs if len(s.shape) == 4 and s.name not in settings.state]
-    if settings.channels_last and not images:
+    images = [spec for spec in source.inputs if settings.is_channels_last(spec)]
+    if settings.channels_last and not images and not settings.pixels:
         raise SettingsError("--channels-last needs an input of rank 4, and this model has none")
-    for image in images if settings.channels_last else ():
+    for image in images:
         if image.shape[3] <= MOST_COLOURS < image.shape[1]:
             raise SettingsError(
                 f"--channels-last: input {image.name!r} is {list(image.shape)}, so its channels "

@@ -3,7 +3,7 @@
 import functools
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from doctor.exporter.project.broadcast_loops import without_tables
 from doctor.exporter.project.firmware import write_firmware
 from doctor.exporter.project.ports import Parameter, match_ports
 from doctor.exporter.project.source_model import SourceModel
-from doctor.exporter.records import Export, ExportSettings, Footprint, Layer
+from doctor.exporter.records import CallingGuide, Export, ExportSettings, Footprint, Layer
 from doctor.exporter.toolchain import float_flags
 from doctor.exporter.tuning.plan import Plan
 
@@ -64,17 +64,8 @@ def write_project(
 ) -> Export:
     """`scratch` and `result` are what the Aidge child left. A tuned program also has a plan."""
     inputs, outputs = match_ports(source, settings, result)
-    layers = tuple(
-        Layer(
-            item["name"],
-            item["kind"],
-            tuple(source.node_names[i] for i in item["origins"]),
-            item.get("multiply_adds", 0),
-            item.get("in_float", False),
-        )
-        for item in result["layers"]
-    )
     weights = [*result["weights"], *_append_constants(scratch / "weights.bin", source, outputs)]
+    layers = tuple(_layers(source, result))
     own_headers = plan.headers if plan else {f"own/{call.header}" for call in source.calls.values()}
     configurations = scratch / "out/dnn/include/layers"
     code = [
@@ -103,6 +94,7 @@ def write_project(
         "seams": seams,
         "tensors": [*inputs, *seams, *outputs, *seams],
         "has_limits": source.has_limits,
+        "pixels": settings.pixels,
         "labels": settings.labels,
         "keys": settings.keys,
         "limits": settings.limits,
@@ -150,12 +142,13 @@ def write_project(
         buffer_bytes=sum(map(_buffer_bytes, inputs)),
         weight_bytes=weight_bytes,
         largest_tensors=_largest(
-            Footprint(layer.nodes[-1] if layer.nodes else layer.name, item["bytes"])
-            for layer, item in zip(layers, result["layers"], strict=True)
+            Footprint(layer.nodes[-1] if layer.nodes else layer.name, layer.result_bytes)
+            for layer in layers
         ),
         largest_weights=_largest(_weight_sizes(source, result["layers"], weights)),
         tuning=plan.tuning if plan else None,
         portable_recipe=source.fits_stock_recipe,
+        guide=_guide(values),
         aidge_version=version,
         log=log,
     )
@@ -176,6 +169,26 @@ def _environment() -> jinja2.Environment:
 
 def _rendered(template: str, values: dict[str, Any]) -> str:
     return _environment().get_template(f"{template}.jinja").render(values)
+
+
+def _layers(source: SourceModel, result: "Generated") -> Iterator[Layer]:
+    unread = {weight["symbol"]: weight["bytes"] for weight in result["weights"]}
+    for item in result["layers"]:
+        yield Layer(
+            name=item["name"],
+            kind=item["kind"],
+            nodes=tuple(source.node_names[i] for i in item["origins"]),
+            multiply_adds=item.get("multiply_adds", 0),
+            in_float=item.get("in_float", False),
+            result_bytes=item["bytes"],
+            weight_bytes=sum(unread.pop(symbol, 0) for symbol in item["weights"]),
+        )
+
+
+def _guide(values: dict[str, Any]) -> CallingGuide:
+    declarations = re.findall(r"(?m)^(?:void|bool) [^;]*;", _rendered("api.h", values))
+    example, command = (_rendered(name, values).strip() for name in ("example.c", "link_command"))
+    return CallingGuide(f"include/{values['name']}.h", tuple(declarations), example, command)
 
 
 def _aidge_headers(headers: list[str]) -> list[str]:

@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING
 from doctor.exporter import processes
 from doctor.exporter.boards import HOST, Board, find_board
 from doctor.exporter.cache import cache_folder, discard, is_intact, seal
-from doctor.exporter.errors import BuildFailed, MissingTool
+from doctor.exporter.errors import BuildFailed, ExporterError, MissingTool
 from doctor.exporter.manifest import read_manifest
 from doctor.exporter.records import LayerTime
 from doctor.exporter.toolchain import float_flags
 from doctor.exporter.toolchain.launchers import Launcher, launcher_for
+from doctor.exporter.toolchain.processors import machine_of, machines_that_run
 from doctor.exporter.toolchain.program import Program
 from doctor.exporter.toolchain.tools import compiler_for, require_compiler
 
@@ -109,6 +110,10 @@ def as_built(folder: Path, board: Board, launcher: Launcher | None = None) -> Pr
     changes = (file.stat().st_mtime for file in sources if file.is_file())
     if not path.is_file() or max(changes, default=0) > path.stat().st_mtime:
         return _build(folder, board, [], BUILD_TIMEOUT, launcher)
+    if (kind := machines_that_run(path)[:1]) and kind != (machine_of(board),):
+        raise ExporterError(
+            f"{path} has been built for {kind[0]}, not {board.name}; run make there"
+        )
     return Program(path, board, read_manifest(folder), launcher)
 
 

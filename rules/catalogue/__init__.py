@@ -5,7 +5,7 @@ On a node, the first rule that matches is applied. Within a file that is the ord
 
 ORDER = {
     "whole_model": "functions names constant_inputs inputs dimensions dead_nodes blockers outputs "
-    "empty_ports text seams suspects layout.rule",
+    "pixels empty_ports text seams suspects layout.rule",
     "normalise": "attributes randomness constants casts opsets new_opsets runtime_readings "
     "control_flow lengths sequences vendor_operators "
     "sklearn_linear sklearn_categories sklearn_svm sklearn_trees "

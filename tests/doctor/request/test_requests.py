@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 import doctor
 from doctor.cli.options import with_flags
 from doctor.request import values
+from doctor.request.options import option
 from doctor.request.parsing import parse_shapes
-from doctor.request.requests import FixRequest, _option, public
+from doctor.request.requests import FixRequest, public
 
 # As released. A later release may only add to them.
 SHARED = {"shapes": None, "dims": None, "constants": None, "outputs": (), "target": None}
@@ -39,7 +40,7 @@ def test_the_released_keywords_keep_their_defaults(name):
 def test_a_new_field_is_a_checked_keyword_and_a_flag():
     @dataclass(frozen=True, kw_only=True)
     class Extended(FixRequest):
-        threads: int = _option(values.COUNT, "--threads N", "Threads to use.", default=1)
+        threads: int = option(values.COUNT, "--threads N", "Threads to use.", default=1)
 
     run, app = public(Extended)(lambda request: request.threads), typer.Typer()
     app.command()(with_flags(Extended)(lambda **given: print(run("m.onnx", **given))))

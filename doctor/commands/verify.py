@@ -1,0 +1,104 @@
+"""`doctor verify`: compares a result's program with the original model again."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from doctor.commands.fix_summary import sample_notes, verdict_of, verification_of
+from doctor.commands.stored_program import machine_for, project_of, timed
+from doctor.commands.stored_request import StoredRequest, stored_request
+from doctor.errors import DoctorError, as_doctor_errors
+from doctor.exporter import Program, Tuning, as_built, read_manifest
+from doctor.pipeline.fingerprint import hash_of_files
+from doctor.pipeline.source import Pass, as_requested
+from doctor.pipeline.targets import choose_target
+from doctor.pipeline.trial import Approach, Trial
+from doctor.pipeline.warm_aidge import warm_aidge
+from doctor.pipeline.workbench import Workbench
+from doctor.reports.report import Machine, Recheck, Report, Verdict
+from doctor.request.values import Kernels, Until
+from doctor.results.folder import locked
+from doctor.results.layout import FIXED_MODEL
+from doctor.results.reports import amend_report, read_report
+
+
+def verify(
+    folder: Path, model: Path | None, host: str | None, given: Mapping[str, Any]
+) -> tuple[Report, Recheck]:
+    """Returns the report as it was, and the new check, which the report then holds too."""
+    project = project_of(folder, read_report(folder))
+    if not (folder / FIXED_MODEL).is_file():
+        raise DoctorError(f"{folder} has lost its {FIXED_MODEL}; run `doctor fix` again")
+    with as_doctor_errors(about=folder), locked(folder):
+        report, built_for = read_report(folder), read_manifest(project).built_for
+        stored = stored_request(folder, report, model, given)
+        with machine_for(host, built_for) as (machine, board):
+            program = as_built(project, built_for, board)
+            recheck = _recheck(folder, report, stored, program, machine)
+            if board and recheck.verdict is not Verdict.MISMATCH:
+                recheck = replace(recheck, timing=timed(program, machine))
+        _record(folder, report, recheck, program)
+    return report, recheck
+
+
+def _recheck(
+    folder: Path, report: Report, stored: StoredRequest, program: Program, machine: Machine
+) -> Recheck:
+    source, request = as_requested(stored.source, stored.request)
+    is_tuned = report.kernels == Kernels.TUNED
+    request = replace(request, kernels=Kernels.AUTO if is_tuned else Kernels.AIDGE)
+    # Aidge only builds the aids that some checks need, such as the model without its last layer.
+    aidge = warm_aidge()
+    with tempfile.TemporaryDirectory(prefix="doctor-verify-") as scratch:
+        target = choose_target(request.target, aidge, None)
+        bench = Workbench(source, request, target, aidge, Path(scratch))
+        bench.is_emulated = program.emulated
+        first = next((each for each in Pass if each.tool in (f.rule for f in report.fixes)), None)
+        trial = Trial(Approach(first=first), folder, bench.rewrite(Approach(first=first)))
+        _refuse_blockers(trial, report)
+        trial.tuning, trial.program = Tuning() if is_tuned else None, program
+        bench.recheck(trial)
+    verdict, reason = verdict_of(trial, Until.VERIFY)
+    notes = [*stored.notes, *bench.notes, *trial.notes, *sample_notes(trial)]
+    if report.program_sha256 not in ("", hash_of_files([program.path])):
+        notes.append("build/run_model is no longer the binary that `doctor fix` checked.")
+    if verdict is Verdict.MISMATCH and stored.model_changed:
+        reason = f"The model has changed, so run `doctor fix` again. {reason}"
+    return Recheck(
+        machine=machine,
+        verdict=verdict,
+        reason=reason,
+        model_changed=stored.model_changed,
+        verification=verification_of(trial, request),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _refuse_blockers(trial: Trial, report: Report) -> None:
+    if not (blockers := trial.repair.blockers):
+        return
+    cause = f"{blockers[0].rule}: {blockers[0].detail}"
+    advice = "give its --rules again" if "rules" in report.options else "run `doctor fix` again"
+    raise DoctorError(f"the model is blocked with the result's options ({cause}); {advice}")
+
+
+def _record(folder: Path, report: Report, recheck: Recheck, program: Program) -> None:
+    """A mismatch takes `verified` away for good. A pass can only settle what was unverified."""
+    others = (each for each in report.rechecks if _occasion(each) != _occasion(recheck))
+    changes: dict[str, Any] = {"rechecks": (*others, recheck)}
+    settles = report.verdict is Verdict.UNVERIFIED and recheck.verdict is Verdict.VERIFIED
+    if not recheck.model_changed and (settles or recheck.verdict is Verdict.MISMATCH):
+        where = f" on {recheck.machine.host}" if recheck.machine.host else ""
+        changes |= {
+            "verdict": recheck.verdict,
+            "reason": f"{recheck.reason} `doctor verify` found that{where}.",
+            "verification": recheck.verification,
+            "program_sha256": hash_of_files([program.path]),
+        }
+    amend_report(folder, **changes)
+
+
+def _occasion(recheck: Recheck) -> tuple[str, str]:
+    return recheck.machine.host, recheck.verification.inputs if recheck.verification else ""

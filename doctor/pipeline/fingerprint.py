@@ -1,0 +1,88 @@
+"""All that decides a result, as one hash. It imports little, so that a rerun can be quick."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module, metadata
+from pathlib import Path
+
+from doctor.exporter import compiler_version, processes
+from doctor.pipeline.warm_aidge import interpreter
+from doctor.request.options import options_of
+from doctor.request.outside_rules import ENTRY_POINT_GROUP
+from doctor.request.recording import recorded_options
+from doctor.request.requests import FixRequest
+from doctor.versions import installed_versions
+
+_PACKAGES = ("doctor", "doctor.exporter", "doctor.reports", "doctor.rules")
+_BUILD_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS")
+_AIDGE_VERSION = "import importlib.metadata as m; print(m.version('aidge-core'))"
+
+
+def hash_of_files(paths: Iterable[Path]) -> str:
+    """The SHA-256 of their bytes in a row. Raises OSError."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+def fingerprint(
+    request: FixRequest, folder: Path, model_files: Sequence[str], model_sha256: str
+) -> str:
+    """Empty if something was given in memory, as a later run could not compare that."""
+    if not model_files or not isinstance(request.inputs, Path | None):
+        return ""
+    plugins = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    ingredients = [
+        model_files,
+        model_sha256,
+        recorded_options(request, folder),
+        [(path.name, hash_of_files([path])) for path in files_named_by(request)],
+        hash_of_files(_doctors_own_files()),
+        installed_versions("aidge", "onnx", "onnxruntime"),
+        _other_aidge(request),
+        sorted((point.value, point.dist.version if point.dist else "") for point in plugins),
+        compiler_version(request.board),
+        [os.environ.get(name) for name in _BUILD_VARIABLES],
+        _own_instructions() if request.board == "host" else "",
+    ]
+    return hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()
+
+
+def files_named_by(request: FixRequest) -> list[Path]:
+    """Samples, rules, a target and a board."""
+    named: list[Path] = []
+    for name, option in options_of(request).items():
+        if name not in ("output", "aidge_python"):
+            option.kind.with_paths(getattr(request, name), Path(), named.append)
+    inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in named)
+    return [file for files in inside for file in files if file.is_file()]
+
+
+def _doctors_own_files() -> Iterator[Path]:
+    """Its version number does not change with every commit."""
+    files = set()
+    for package in _PACKAGES:
+        for parent, _, names in os.walk(import_module(package).__path__[0]):
+            files |= {Path(parent, name) for name in names if not parent.endswith("__pycache__")}
+    yield from sorted(files)
+
+
+def _other_aidge(request: FixRequest) -> str:
+    if request.aidge_python is None:
+        return ""
+    try:
+        return processes.run([interpreter(request.aidge_python), "-c", _AIDGE_VERSION], 60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _own_instructions() -> list[str]:
+    """A program for this machine uses all that its CPU has."""
+    cpu = Path("/proc/cpuinfo")
+    return re.findall(r"(?m)^(?:flags|Features)\s*:.*", cpu.read_text() if cpu.exists() else "")[:1]

@@ -1,0 +1,37 @@
+"""What a report's reader can do now, and the times that earlier steps have measured."""
+
+from dataclasses import dataclass
+
+from doctor.reports.report import Report, Timing
+
+
+@dataclass(frozen=True)
+class NextStep:
+    purpose: str
+    command: str
+    """DIR stands for the result folder."""
+
+
+def next_steps(report: Report) -> list[NextStep]:
+    """Only for a program that may be used."""
+    if report.verdict != "verified":
+        return []
+    steps = []
+    checks = [report.verification, *(each.verification for each in report.rechecks)]
+    if all(check.inputs == "generated" for check in checks if check):
+        samples = "PHOTOGRAPHS" if "image" in report.options else "SAMPLES.npy"
+        steps.append(NextStep("Check it on real data", f"doctor verify DIR --inputs {samples}"))
+    if report.resources and report.resources.stack_bytes is not None:  # a microcontroller
+        return [*steps, NextStep("Add its two files to your firmware", "cp DIR/cpp/firmware/* .")]
+    on_board = "" if report.board == "host" else " --on USER@HOST"
+    if on_board and not any(each.machine.host for each in report.rechecks):
+        steps.append(NextStep("Check and time it on the board", f"doctor verify DIR{on_board}"))
+    if not any(each.machine.host or not on_board for each in report.timings):
+        steps.append(NextStep("Time each layer", f"doctor bench DIR{on_board}"))
+    return steps
+
+
+def measured_times(report: Report) -> list[Timing]:
+    """One for each machine."""
+    timings = [*(each.timing for each in report.rechecks if each.timing), *report.timings]
+    return list({timing.machine.host: timing for timing in timings}.values())
