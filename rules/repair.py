@@ -38,6 +38,7 @@ from doctor.rules.lengths.extents import find_extents
 from doctor.rules.options import Options, Plan
 from doctor.rules.registry import all_rules, find_rule
 from doctor.rules.result import Repair, is_quantized
+from doctor.rules.rewrites.grids import BYTES
 from doctor.rules.targets.target import Target
 from doctor.rules.tuned_forms import is_spared, with_tuned_kernels
 
@@ -200,7 +201,7 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
         dimensions.keep_open(space)
         return False
     if space.options.for_tuning:
-        if is_quantized(space):
+        if is_quantized(space) or any(value.dtype in BYTES for value in space.graph.inputs):
             keep_bytes(space)
         return True
     suspects.treat_chosen(sweeper, plan)

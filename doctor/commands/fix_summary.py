@@ -44,6 +44,8 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
     if trial.approach.first:  # findings are about the graph as given
         as_given = bench.rewrite(Approach()).findings
         findings = [f for f in as_given if not f.blocker] + repair.blockers
+    is_own = bench.source.is_users_own
+    findings = [f for f in findings if f.blocker or not f.nodes or any(map(is_own, f.nodes))]
     aidge_version = bench.aidge.version if bench.aidge else None
     notes = [unmeasured_warning(bench.target, aidge_version), *repair.notes, *bench.notes]
     if not not_portable and repair.needs_ieee_arithmetic:
@@ -78,7 +80,9 @@ def summarise(label: str, bench: Workbench, outcome: Outcome, files: tuple[str, 
         verification=verification_of(trial, request),
         attempts=tuple(outcome.attempts),
         culprit=outcome.culprit,
-        operators_before=count_operators(node.op_type for node in bench.source.proto.graph.node),
+        operators_before=count_operators(
+            node.op_type for node in bench.source.proto.graph.node if is_own(node.name)
+        ),
         operators_after=count_operators(node.op_type for node in nodes),
         resources=None if repair.blockers else _resources(trial, bench, origins),
         origins=origins,

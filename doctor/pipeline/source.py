@@ -55,6 +55,9 @@ class Source:
         own = (entry for entry in self.proto.opset_import if entry.domain in ("", "ai.onnx"))
         return any(entry.version < WORKING_OPSET for entry in own)
 
+    def is_users_own(self, node: str) -> bool:
+        return not any(node.startswith(picture.node_prefix) for picture in self.pictures)
+
     def after(self, step: Pass, scratch: Path, timeout: float) -> "Source":
         """The tools can crash, so each runs in a process of its own."""
         if step not in self._variants:

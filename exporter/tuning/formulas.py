@@ -9,7 +9,7 @@ import numpy as np
 
 from doctor.exporter.kernels import KernelNode
 from doctor.exporter.tuning.plan import Plan
-from doctor.exporter.tuning.views import View, codes_of
+from doctor.exporter.tuning.views import BYTES, View, codes_of
 
 Term = str | View | float
 """A value in a formula: a variable of it, a tensor to load, or a number."""
@@ -142,7 +142,8 @@ def is_elementwise(node: KernelNode) -> bool:
         return True
     if node.op_type == "Cast":
         before, after = node.input(0).dtype, node.output.dtype
-        return before != after and (after == "float32" or (before, after) == ("float32", "bool"))
+        narrows = before == "float32" and after in ("bool", *BYTES)  # a store cuts the fraction off
+        return before != after and (after == "float32" or narrows)
     if node.op_type not in _EXPRESSIONS and node.op_type not in _BY_FUNCTION:
         return False
     types = {spec.dtype for spec in [*node.inputs, node.output] if spec}

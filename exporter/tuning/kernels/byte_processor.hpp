@@ -160,7 +160,7 @@ TUNED_INLINE inline Vector load(Lanes<COUNT> lanes, const T *from)
     return as_floats(widened(lanes, from));
 }
 
-// The floats are whole numbers that the type holds.
+// As a Cast does, it drops the fraction and keeps the lowest byte.
 template <int COUNT, typename T, typename = std::enable_if_t<IS_BYTE<T>>>
 TUNED_INLINE inline void store(Lanes<COUNT> lanes, T *to, Vector x)
 {

@@ -52,6 +52,10 @@ class Picture:
         return f"{self.input}/prepared"
 
     @property
+    def node_prefix(self) -> str:
+        return f"{self.input}/pixels/"
+
+    @property
     def port(self) -> onnx.ValueInfoProto:
         shape = [*self.batch, *self.frame, self.channels]
         return helper.make_tensor_value_info(self.input, TensorProto.UINT8, shape)
@@ -59,7 +63,7 @@ class Picture:
 
 def preparation(picture: Picture) -> list[onnx.NodeProto]:
     """The nodes from the frame to `picture.prepared`."""
-    chain, x, first_axis = _Chain(picture.input), picture.input, len(picture.batch)
+    chain, x, first_axis = _Chain(picture.node_prefix), picture.input, len(picture.batch)
     for axis, before, after in zip((0, 1), picture.frame, picture.size, strict=True):
         if before != after:
             x = _resized(chain, x, first_axis + axis, (after, *[1] * (2 - axis)), before)
@@ -108,7 +112,7 @@ class _Chain:
             x if isinstance(x, str) else self.add("Constant", value=numpy_helper.from_array(x))
             for x in operands
         ]
-        name = f"{self._prefix}/pixels/{op}_{len(self.nodes)}"
+        name = f"{self._prefix}{op}_{len(self.nodes)}"
         self.nodes.append(
             helper.make_node(op, inputs, [name], name, None, None, None, **attributes)
         )
