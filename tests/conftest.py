@@ -5,6 +5,7 @@ import os
 import pytest
 
 from doctor.exporter import Aidge
+from tests.sshd import running_sshd
 from tests.stock_aidge import StockAidge
 
 
@@ -41,3 +42,16 @@ def python_09():
 def stock_aidge():
     with StockAidge() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    with running_sshd(tmp_path_factory.mktemp("sshd")) as commands:
+        yield commands
+
+
+@pytest.fixture
+def boards_tmp(sshd, monkeypatch):
+    """Makes the loopback hosts known to `ssh`. Gives the folder that is /tmp to them."""
+    monkeypatch.setenv("PATH", f"{sshd}{os.pathsep}{os.environ['PATH']}")
+    return sshd.parent / "tmp"

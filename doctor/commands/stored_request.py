@@ -17,9 +17,10 @@ from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Source
 from doctor.reports.report import Report
 from doctor.request.recording import found_from, restored_options
-from doctor.request.requests import FixRequest
+from doctor.request.requests import CLOSE_SELECTION, FixRequest
 from doctor.request.settings import find_project
 from doctor.results.layout import CPP_FOLDER
+from doctor.rules.catalogue.whole_model.constant_inputs import CONSTANT_INPUT
 from doctor.rules.targets.target import built_in_targets
 
 # These shaped the program, which exists now. Its own project says which board it is for.
@@ -52,7 +53,14 @@ def stored_request(
         notes.append(f"{options.pop('inputs')} is gone, so the samples are generated ones.")
     if "target" not in options and report.target in built_in_targets():
         options["target"] = report.target
+    if report.model_sha256 and "constants" in given:
+        raise DoctorError("--const is for a report that does not hold its options, and this does")
+    if not read_manifest(folder / CPP_FOLDER).seams:
+        options["ignore"] = (*options.get("ignore", ()), CLOSE_SELECTION)
     request = FixRequest(model, **{**options, **given})
+    frozen = (fix.nodes[0] for fix in report.fixes if fix.rule == CONSTANT_INPUT.name)
+    if unknown := [name for name in frozen if name not in (request.constants or {})]:
+        raise DoctorError(f"the report does not hold its options; add --const {unknown[0]}=VALUE")
     return StoredRequest(Source(proto, model_folder, model), request, has_changed, notes)
 
 

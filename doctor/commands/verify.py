@@ -1,10 +1,12 @@
 """`doctor verify`: compares a result's program with the original model again."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import onnx_ir as ir
 
 from doctor.commands.fix_summary import sample_notes, verdict_of, verification_of
 from doctor.commands.stored_program import machine_for, project_of, timed
@@ -14,7 +16,7 @@ from doctor.exporter import Program, Tuning, as_built, read_manifest
 from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Pass, as_requested
 from doctor.pipeline.targets import choose_target
-from doctor.pipeline.trial import Approach, Trial
+from doctor.pipeline.trial import Approach, Failure, Stage, Trial
 from doctor.pipeline.warm_aidge import warm_aidge
 from doctor.pipeline.workbench import Workbench
 from doctor.reports.report import Machine, Recheck, Report, Verdict
@@ -22,6 +24,8 @@ from doctor.request.values import Kernels, Until
 from doctor.results.folder import locked
 from doctor.results.layout import FIXED_MODEL
 from doctor.results.reports import amend_report, read_report
+from doctor.verification.seams import seams_of
+from doctor.verification.tensors import Port, show_shape, value_ports
 
 
 def verify(
@@ -59,7 +63,10 @@ def _recheck(
         trial = Trial(Approach(first=first), folder, bench.rewrite(Approach(first=first)))
         _refuse_blockers(trial, report)
         trial.tuning, trial.program = Tuning() if is_tuned else None, program
-        bench.recheck(trial)
+        if change := _change_of_interface(trial, program):
+            trial.failure = Failure(Stage.INTERFACE, change)
+        else:
+            bench.recheck(trial)
     verdict, reason = verdict_of(trial, Until.VERIFY)
     notes = [*stored.notes, *bench.notes, *trial.notes, *sample_notes(trial)]
     if report.program_sha256 not in ("", hash_of_files([program.path])):
@@ -82,6 +89,29 @@ def _refuse_blockers(trial: Trial, report: Report) -> None:
     cause = f"{blockers[0].rule}: {blockers[0].detail}"
     advice = "give its --rules again" if "rules" in report.options else "run `doctor fix` again"
     raise DoctorError(f"the model is blocked with the result's options ({cause}); {advice}")
+
+
+def _change_of_interface(trial: Trial, program: Program) -> str:
+    graph, manifest = trial.repair.model.graph, program.manifest
+    for side, ports, specs in (
+        ("takes", value_ports(graph.inputs), manifest.inputs),
+        ("gives", value_ports(graph.outputs), manifest.outputs),
+        ("selects rows by", _seams(graph), manifest.seams),
+    ):
+        wanted = [(p.name, str(p.dtype), p.shape if p.is_static else None) for p in ports]
+        found = [(s.name, s.dtype, None if s.varying else s.shape) for s in specs]
+        if wanted != found:
+            return f"the model {side} {_listed(wanted)}, and the program {_listed(found)}"
+    return ""
+
+
+def _seams(graph: ir.Graph) -> list[Port]:
+    return [replace(port, name=tensor) for tensor, port in seams_of(graph).items()]
+
+
+def _listed(tensors: Sequence[tuple[str, str, tuple[int, ...] | None]]) -> str:
+    described = (f"{kind}{show_shape(shape or ())} {name!r}" for name, kind, shape in tensors)
+    return ", ".join(described) or "nothing"
 
 
 def _record(folder: Path, report: Report, recheck: Recheck, program: Program) -> None:

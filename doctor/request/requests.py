@@ -27,6 +27,8 @@ R = TypeVar("R")
 T = TypeVar("T")
 _MODEL, _CHECK, _LOOP, _CODE = "Model", "Verification", "Repair loop", "Generated code"
 _PIXELS = "Pixels"
+CLOSE_SELECTION = "close-selection"
+"""The rule that puts in seams."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,7 @@ class FixRequest(_ModelRequest):
     @functools.cached_property
     def options(self) -> Options:
         # A stream is compared whole, so its state must not pass through a seam.
-        ignore = frozenset([*self.ignore, *["close-selection"] * bool(self.state)])
+        ignore = frozenset([*self.ignore, *[CLOSE_SELECTION] * bool(self.state)])
         return self._engine_options(ignore=ignore, keep_dynamic=self.keep_dynamic)
 
 

@@ -4,12 +4,17 @@ from doctor.reports.report import (
     Attempt,
     BudgetExcess,
     Culprit,
+    LayerCost,
     LintReport,
+    Machine,
     NodeOrigin,
     OutputError,
+    Recheck,
     Report,
     Resources,
     TensorSize,
+    Timing,
+    Usage,
     Verdict,
     Verification,
 )
@@ -25,6 +30,7 @@ def full_report(name):
     """A report with every part filled in, and `name` wherever a model or a user supplies text."""
     clip = NodeSketch(name, "Clip", ("x",), ("y",))
     lowered = (NodeSketch("a", "Relu", ("x",), ("t",)), NodeSketch(name, name, ("t", "x"), ("y",)))
+    board = Machine(name, "Cortex-A76", name)
     return Report(
         model=name,
         target="aidge-0.10",
@@ -61,7 +67,16 @@ def full_report(name):
             multiply_accumulates=1_200_000,
             largest_tensors=(TensorSize(name, 2048, "ram"), TensorSize("w", 2**21, "flash")),
             budgets_exceeded=(BudgetExcess("ram", 1024, 4096),),
+            layers=(
+                LayerCost("Conv", (name,), "", 900, 2048, 64),
+                LayerCost("Copy", (), "doctor", 0, 512, 0),
+            ),
         ),
+        model_sha256="0" * 64,
+        options={"name": name, "shape": {name: [1, 3]}, "bgr": True},
+        usage=Usage("include/net.h", ("void net_run(void);",), "int main(void)\n{\n}", "make lib"),
+        rechecks=(Recheck(board, Verdict.MISMATCH, name, timing=Timing(board, 9, 41.5, 40, 44)),),
+        timings=(Timing(Machine(cpu="Xeon"), 9, 2.0, 1.9, 2.2, 4.0, (1.5, 0.5)),),
         origins=(NodeOrigin("a", "Relu", (name,), added=True),),
         versions={"doctor": "0.1.0", "compiler": name},
         files=("fixed.onnx", "cpp/"),

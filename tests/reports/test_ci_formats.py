@@ -27,6 +27,19 @@ def test_sarif_ties_each_result_to_its_rule_file_and_nodes(markup_lint):
     assert not run["invocations"][0]["executionSuccessful"]
 
 
+def test_sarif_has_what_github_requires(markup_lint):
+    def results(findings):
+        report = replace(markup_lint, findings=findings)
+        return json.loads(lint_to_sarif([report], version="1"))["runs"][0]["results"]
+
+    twice = results(markup_lint.findings * 2)
+    assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in twice}) == 6
+    (alone,) = results([replace(markup_lint.findings[1], detail="other weights")])
+    assert alone["partialFingerprints"] == twice[1]["partialFingerprints"]
+    region = alone["locations"][0]["physicalLocation"]["region"]
+    assert region.keys() == {"startLine", "startColumn", "endLine", "endColumn"}
+
+
 def test_a_name_is_no_link_or_placeholder_in_sarif(markup_lint):
     (run,) = json.loads(lint_to_sarif([markup_lint], version="1"))["runs"]
     text = run["results"][1]["message"]["text"]

@@ -39,8 +39,19 @@ def test_the_page_holds_every_part_of_the_report(report):
         "Over budget",
         "The failure starts at net",
         "doctor 0.1.0",
+        "--name net --shape net=1,3 --bgr",
+        "net (net, Cortex-A76) 41.5 ms 44 ms not measured",
+        "this machine (Xeon) 2 ms 2.2 ms 4 ms 0.50x",
+        "1 Conv net 1.5 ms 2.0 KiB 64 B",
     ):
         assert part in text
+
+
+def test_only_a_program_that_may_be_used_comes_with_its_calling_example(report):
+    assert "net_run" not in report_to_html(report)
+    html = report_to_html(replace(report, verdict=Verdict.VERIFIED))
+    assert "void net_run(void);" in html and "int main(void)\n{\n}" in html
+    assert "doctor bench DIR --on USER@HOST" in html
 
 
 def test_a_report_with_nothing_measured_claims_nothing():
@@ -68,7 +79,7 @@ def test_chromium_shows_2000_fixes_and_runs_no_name(markup_report, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>mismatch: " in dom
     assert dom.count('<li class="fix">') == 2000
-    assert dom.count('role="img"') == 2  # fixes of one form share their two drawings
+    assert dom.count("<svg width=") - 1 == 2  # fixes of one form share their two drawings
     assert not {"script", "img"} & {tag for tag, _ in Page(dom).structure}
 
 

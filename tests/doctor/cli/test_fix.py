@@ -171,3 +171,13 @@ def test_outputs_takes_a_list():
 def test_models_of_one_name_get_different_folders():
     folders = result_folders([Path("a/m.onnx"), Path("b/m.onnx")], Path("out"))
     assert folders == [Path("out/m.doctor"), Path("out/m.doctor-2")]
+
+
+def test_a_flag_undoes_a_setting_and_until_passes_a_budget_by(doctor_command, tmp_path, dense):
+    onnx.save(dense, tmp_path / "m.onnx")
+    settings = "output = 'out'\nsimplify = true\nquiet = true\nmax-flash = 1\nname = 'wine'"
+    (tmp_path / "pyproject.toml").write_text(f"[tool.doctor]\n{settings}")
+    done = doctor_command("fix", "m.onnx", "--until", "rewrite", "--no-simplify")
+    assert (done.returncode, done.stderr) == (0, "")
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert report["options"] == {"until": "rewrite", "name": "wine"}

@@ -190,3 +190,17 @@ def test_the_pytorch_source_line_is_shown():
     model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
     onnx.save(model, "traced.onnx")
     assert "source: net.py:12: x = self.norm(x)" in run("traced.onnx")[1]
+
+
+def test_fail_on_blocker_passes_what_fix_can_repair(doctor_command, tmp_path, relu6, make_model):
+    onnx.save(relu6, tmp_path / "clip.onnx")
+    onnx.save(
+        make_model("(float[1,T] x) => (float[1,T] y) { y = Tanh(x) }"), tmp_path / "open.onnx"
+    )
+    done = doctor_command("lint", "clip.onnx", "--fail-on", "blocker", "--format", "sarif")
+    (rule,) = json.loads(done.stdout)["runs"][0]["tool"]["driver"]["rules"]
+    assert done.returncode == 0
+    assert len(rule["fullDescription"]["text"]) > len(rule["shortDescription"]["text"]) + 20
+    (tmp_path / "pyproject.toml").write_text("[tool.doctor]\nfail-on = 'blocker'")
+    runs = (["clip.onnx"], ["clip.onnx", "--fail-on", "error"], ["open.onnx"])
+    assert [doctor_command("lint", *arguments).returncode for arguments in runs] == [0, 1, 1]

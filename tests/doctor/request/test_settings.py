@@ -1,6 +1,9 @@
 import pytest
 
 from doctor.errors import DoctorError
+from doctor.request.manners import FixManner
+from doctor.request.options import options_of
+from doctor.request.recording import recorded_options, restored_options
 from doctor.request.requests import FixRequest, LintRequest
 from doctor.request.settings import Project, find_project, overridden
 
@@ -42,6 +45,61 @@ def test_a_models_settings_add_to_the_projects(project, tmp_path, encoding):
     assert found.settings_for(tmp_path / "net.onnx", FixRequest).keys() == {"target", "dims"}
 
 
+EVERYTHING = """
+[tool.doctor]
+output = "build"
+until = "verify"
+fix-ignore = ["dead-node"]
+keep-dynamic = false
+image = "x=640x480"
+mean = [0.5, 0.4, 0.3]
+std = "1/255"
+bgr = true
+tolerance = 1e-4
+inputs = "photos"
+simplify = true
+max-attempts = 2
+time-limit = 10
+name = "wine"
+board = "boards/mine.toml"
+kernels = "tuned"
+threads = 4
+channels-last = true
+state = { h = "next_h" }
+max-ram = "128KiB"
+max-flash = 500_000
+shape = { x = [1, 3] }
+dim = { n = 1 }
+const = { sr = 8000 }
+outputs = ["y"]
+max-rows = 9
+target = "aidge-0.10"
+jobs = 1
+verbose = true
+quiet = true
+log-format = "json"
+force = true
+"""
+
+
+def test_every_option_of_fix_is_a_setting_unless_it_runs_code(project, tmp_path):
+    found = project(EVERYTHING)
+    settings = found.settings_for(tmp_path / "m.onnx", FixRequest)
+    assert options_of(FixRequest).keys() - settings.keys() == {"rules", "aidge_python"}
+    assert found.settings_for(tmp_path / "m.onnx", FixManner).keys() == options_of(FixManner).keys()
+    request = FixRequest("m.onnx", **settings)
+    assert (request.max_ram, request.std, request.ignore) == (131072, (1 / 255,), ("dead-node",))
+    assert (request.inputs, request.output) == (tmp_path / "photos", str(tmp_path / "build"))
+    assert (request.board, request.target) == (str(tmp_path / "boards/mine.toml"), "aidge-0.10")
+    assert "ignore" not in found.settings_for(tmp_path / "m.onnx", LintRequest)
+
+    folder = tmp_path / "build"
+    restored = restored_options(recorded_options(request, folder), folder)
+    assert recorded_options(FixRequest("m.onnx", **restored), folder)["inputs"] == "../photos"
+    paths = {name: settings[name] for name in ("output", "inputs", "board")}
+    assert FixRequest("m.onnx", **restored | paths) == request
+
+
 def test_exclude_takes_folders_and_patterns(project, tmp_path):
     names = ["old/a/b.onnx", "x/a.tmp.onnx", "older/b.onnx"]
     assert [project(SETTINGS).excludes(tmp_path / name) for name in names] == [True, True, False]
@@ -66,6 +124,10 @@ def test_selecting_a_rule_outranks_a_setting_that_ignores_it():
         ("[tool.doctor]\nignores = []", "no key 'ignores'; did you mean 'ignore'"),
         ('[tool.doctor.models."a"]\nshapes = {}', "did you mean 'shape'"),
         ("[tool.doctor]\nzzz = 1", "the keys are shape, dim"),
+        ("[tool.doctor]\naidge-python = 'x'", "as doctor would run it; use --aidge-python"),
+        ("[tool.doctor]\non = 'pi@pi'", "as doctor would log in to it; use --on"),
+        ("[tool.doctor]\nmax-ram = 'lots'", "max-ram in .* takes a size"),
+        ("[tool.doctor]\ninputs = 3", "inputs in .* takes a path"),
         ("[tool.doctor]\nignore = 3", "ignore in .* takes a name or a list"),
         ("[tool.doctor]\ntarget = 0.10", "target in .* takes a path or a name"),
         ("[tool.doctor]\nshape = [1, 3]", "shape must be a table"),

@@ -5,25 +5,38 @@ import shutil
 
 import pytest
 
-from doctor.exporter import Aidge, BuildFailed, MissingTool, build, store_reference
-from tests.tools import needs_cross_tools
+from doctor.exporter import Aidge, BuildFailed, MissingTool, RunFailed, build, store_reference
+from doctor.exporter.boards import built_in_boards
+from tests.tools import needs_cross_tools, needs_tools_for, on_board
 
-AARCH64 = 183  # ELF's number for it
+AARCH64, ARM = 183, 40  # ELF's numbers for them
+BOARDS = [
+    on_board("rpi-zero2w", "cortex-a53", AARCH64),
+    on_board("rpi3", "cortex-a53", AARCH64),
+    on_board("rpi4b", "cortex-a72", AARCH64),
+    on_board("rpi5", "cortex-a76", AARCH64),
+    on_board("rpi-armhf", "cortex-a7", ARM),
+    *(on_board(core, core, ARM) for core in ("cortex-m4", "cortex-m7", "cortex-m33")),
+]
 
 
-@needs_cross_tools
-@pytest.mark.parametrize(("board", "cpu"), [("rpi4b", "cortex-a72"), ("rpi5", "cortex-a76")])
-def test_a_board_gets_an_aarch64_program_that_runs_under_emulation(bench, shell, board, cpu):
+def test_every_board_is_tested():
+    assert {board.id for board in BOARDS} == built_in_boards().keys()
+
+
+@pytest.mark.parametrize(("board", "cpu", "machine"), BOARDS)
+def test_a_board_gets_its_own_program_that_runs_under_emulation(bench, shell, board, cpu, machine):
     model = bench.convnet()
     export, program = bench.check(model, board=board)
     verified = program.path.read_bytes()
-    assert verified[18] == AARCH64
+    assert verified[18] == machine
     assert program.emulated
-    assert f"-mcpu={cpu}" in (export.folder / "build/settings").read_text()
+    assert f"-mcpu={cpu} " in (export.folder / "build/settings").read_text()
 
     samples = bench.samples(export)
     store_reference(export.folder, samples, bench.expected(model, samples), 1e-3)
-    assert "ok features" in shell("make clean && make check", export.folder).stdout
+    rebuild = "make clean && " if board in ("rpi5", "cortex-m4") else ""
+    assert "samples 2" in shell(f"{rebuild}make check", export.folder).stdout
     assert program.path.read_bytes() == verified
 
 
@@ -48,6 +61,8 @@ def test_cxx_is_honoured(bench, monkeypatch):
         ("host", ["make"], "g++"),
         ("host", ["g++"], "make"),
         ("rpi5", ["make", "g++"], "g++-aarch64-linux-gnu"),
+        ("rpi-armhf", ["make"], "g++-arm-linux-gnueabihf"),
+        on_board("cortex-m7", ["make", "arm-none-eabi-g++"], "qemu-system-arm"),
         pytest.param(
             "rpi5", ["make", "aarch64-linux-gnu-g++"], "qemu-user", marks=needs_cross_tools
         ),
@@ -63,6 +78,20 @@ def test_a_missing_tool_comes_with_its_install_command(
     with pytest.raises(MissingTool) as missing:
         build(folder, board)
     assert missing.value.install == f"sudo apt install {package}"
+
+
+@needs_tools_for("cortex-m4")
+def test_a_microcontroller_reports_a_fault_and_a_bad_file(bench, shell):
+    folder = bench.export(bench.convnet(), board="cortex-m4").folder
+    source = folder / "firmware/model.cpp"
+    source.write_text(
+        source.read_text().replace("Ports ports = {};", "Ports ports; __builtin_trap();")
+    )
+    with pytest.raises(RunFailed, match="stopped at a fault"):
+        build(folder, "cortex-m4").stack_bytes()
+    (folder / "check").mkdir()
+    (folder / "check/arguments").write_text("--input Makefile --output y.bin")
+    assert "but image needs 360 bytes a sample" in shell("make check", folder, status=2).stderr
 
 
 def test_a_failed_build_gives_the_first_error(bench):
