@@ -15,6 +15,7 @@ from doctor.request.options import options_of
 from doctor.request.outside_rules import ENTRY_POINT_GROUP
 from doctor.request.recording import recorded_options
 from doctor.request.requests import FixRequest
+from doctor.verification.photo_files import enough_of, photographs_at
 from doctor.versions import installed_versions
 
 _PACKAGES = ("doctor", "doctor.exporter", "doctor.reports", "doctor.rules")
@@ -60,8 +61,7 @@ def files_named_by(request: FixRequest) -> list[Path]:
     for name, option in options_of(request).items():
         if name not in ("output", "aidge_python"):
             option.kind.with_paths(getattr(request, name), Path(), named.append)
-    inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in named)
-    return [file for files in inside for file in files if file.is_file()]
+    return [file for path in named for file in enough_of(photographs_at(path)) if file.is_file()]
 
 
 def _doctors_own_files() -> Iterator[Path]:

@@ -10,11 +10,10 @@ from PIL import Image, ImageOps
 from doctor.errors import DoctorError, InternalError
 from doctor.reports.wording import one_line
 from doctor.rules.catalogue.whole_model.pixels import Picture, preparation
+from doctor.verification.photo_files import SUFFIXES, enough_of, photographs_at
 from doctor.verification.runtime import Session
 
-SUFFIXES = ".bmp .gif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
 _FORMATS = "BMP GIF JPEG PNG PPM TIFF WEBP".split()  # others may start a program, as EPS does
-_MOST_PHOTOGRAPHS = 200
 _BILINEAR = Image.Resampling.BILINEAR
 
 
@@ -27,22 +26,12 @@ def read_photographs(
             f"--inputs {place}: photographs need --image INPUT, with the --mean and --std that "
             "the model was trained with"
         )
-    found = _photographs_in(place) if place.is_dir() else [place]
+    found = photographs_at(place)
     if not found:
         raise DoctorError(f"--inputs {place} holds no photograph ({', '.join(SUFFIXES)})")
-    chosen = found[:: -(-len(found) // _MOST_PHOTOGRAPHS)]
+    chosen = enough_of(found)
     notes = [f"{len(chosen)} of the {len(found):,} photographs were used."] * (chosen != found)
     return {picture.input: _frames(chosen, picture) for picture in pictures}, notes
-
-
-def _photographs_in(folder: Path) -> list[Path]:
-    """Without hidden files, such as those that macOS leaves beside each photograph."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
 
 
 def _frames(paths: Sequence[Path], picture: Picture) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from doctor.errors import DoctorError
 from doctor.reports.wording import one_line
 from doctor.rules.catalogue.whole_model.pixels import Picture
+from doctor.verification.photo_files import names_photographs
 from doctor.verification.samples import Sample
 from doctor.verification.tensors import Port, is_float, show_shape
 
@@ -23,9 +24,9 @@ def read_inputs(
     source: UserInputs, pictures: Sequence[Picture]
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Arrays by input name, and notes for the report."""
-    from doctor.verification.photographs import SUFFIXES, read_photographs
+    if isinstance(source, Path) and names_photographs(source):
+        from doctor.verification.photographs import read_photographs
 
-    if isinstance(source, Path) and (source.is_dir() or source.suffix.lower() in SUFFIXES):
         return read_photographs(source, pictures)
     return read_arrays(source), []
 

@@ -169,7 +169,7 @@ def test_outputs_takes_a_list():
 
 
 def test_models_of_one_name_get_different_folders():
-    folders = result_folders([Path("a/m.onnx"), Path("b/m.onnx")], Path("out"))
+    folders = result_folders([Path("a/m.onnx"), Path("b/m.onnx")], ["out", "out"])
     assert folders == [Path("out/m.doctor"), Path("out/m.doctor-2")]
 
 

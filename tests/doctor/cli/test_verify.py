@@ -77,7 +77,7 @@ def test_a_model_with_other_outputs_is_a_mismatch(result, tmp_path):
     model.graph.output.append(onnx.helper.make_tensor_value_info("h", 1, [1, 4]))
     onnx.save(model, tmp_path / "m.onnx")
     _, recheck = verify(result, None, None, {})
-    assert recheck.verdict == "mismatch" and "the model gives" in recheck.reason
+    assert recheck.verdict == "mismatch" and "The model gives" in recheck.reason
 
 
 def test_a_model_that_has_moved_can_be_named(result, tmp_path):

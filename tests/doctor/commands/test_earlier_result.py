@@ -56,7 +56,7 @@ def test_a_rerun_says_current_and_loads_no_heavy_library(result):
 def test_a_changed_or_missing_file_is_not_current(result, tmp_path, file):
     request = FixRequest("m.onnx", **OPTIONS)
     assert current_report(request, result)
-    (tmp_path / file).write_bytes((tmp_path / file).read_bytes()[:-1] + b"?")
+    (tmp_path / file).write_bytes((tmp_path / file).read_bytes() + b" ")
     assert not current_report(request, result)
     (tmp_path / file).unlink()
     assert not current_report(request, result)

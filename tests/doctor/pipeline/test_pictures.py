@@ -66,7 +66,7 @@ def test_other_layouts_and_types(prepared):
 @pytest.mark.parametrize(
     ("declared", "options", "message"),
     [
-        ("float[1,3,4,4]", {"image": "picture"}, "no input 'picture'"),
+        ("float[1,3,4,4]", {"image": "picture"}, "no input is named 'picture'"),
         ("float[1,3,4,4]", {"image": "x=640"}, "INPUT=WIDTHxHEIGHT, not 'x=640'"),
         ("float[1,3,4,4]", {"image": "x=0x4"}, "at least one pixel"),
         ("float[1,3,4,4]", {"image": "x=640x480"}, "ask the camera for a smaller one"),
