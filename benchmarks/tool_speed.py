@@ -46,7 +46,7 @@ def scale(scratch: Path, runs: int) -> None:
 
 
 def _rewrite(model: Path, scratch: Path) -> tuple[str | Path, ...]:
-    return tool("doctor"), "fix", model, "--until", "rewrite", "-o", scratch / "result"
+    return tool("doctor"), "fix", model, "--force", "--until", "rewrite", "-o", scratch / "result"
 
 
 def _chain(nodes: int, scratch: Path) -> Path:

@@ -29,6 +29,10 @@ def serve() -> None:
     try:
         adapter = install_adapter(version := metadata.version("aidge-core"))
         from doctor.exporter.aidge.child.job import export
+    except metadata.PackageNotFoundError:
+        absent = "it is not installed, and has wheels only for x86-64 and Python up to 3.13"
+        print(json.dumps(Greeting(error=absent)), file=replies)
+        return
     except Exception as error:
         print(json.dumps(Greeting(error=f"{type(error).__name__}: {error}")), file=replies)
         return
