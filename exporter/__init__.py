@@ -25,6 +25,7 @@ from doctor.exporter.toolchain.building import (
     building_ahead,
     built_aside,
     built_with_aidges_flags,
+    is_outdated,
     time_layers,
 )
 from doctor.exporter.toolchain.processors import this_machine

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from doctor.reports.report import LayerCost, Report
-from doctor.reports.wording import byte_size, machine_name, milliseconds, name_list
+from doctor.reports.wording import byte_size, milliseconds, name_list
 
 _HEAVIEST_OF_EACH = 4
 
@@ -39,7 +39,7 @@ class LayerChart:
 def layer_chart(report: Report) -> LayerChart | None:
     if not report.resources or not (layers := report.resources.layers):
         return None
-    ram = Strip("ram", "RAM for its result", [each.result_bytes for each in layers], byte_size)
+    ram = Strip("ram", "RAM that it fills", [each.result_bytes for each in layers], byte_size)
     flash = Strip("flash", "Flash for its weights", [x.weight_bytes for x in layers], byte_size)
     return LayerChart([*map(_label, layers)], [_time(report, layers), ram, flash])
 
@@ -52,7 +52,9 @@ def _time(report: Report, layers: Sequence[LayerCost]) -> Strip:
             "time", "Multiply-adds", [each.multiply_adds for each in layers], "{:,}".format
         )
     timing = max(reversed(measured), key=lambda each: bool(each.machine.host))
-    return Strip("time", f"Time on {machine_name(timing.machine)}", timing.layers_ms, milliseconds)
+    return Strip(
+        "time", f"Time on {timing.machine.host or 'this machine'}", timing.layers_ms, milliseconds
+    )
 
 
 def _label(layer: LayerCost) -> str:

@@ -137,6 +137,7 @@ class LayerCost:
     """`doctor` or `aidge` for overhead; empty for the model's own work."""
     multiply_adds: int
     result_bytes: int
+    """Of the largest tensor that it makes, which may be its scratch memory."""
     weight_bytes: int
     """Weights that layers share count for the first of them."""
 
@@ -189,7 +190,7 @@ class Timing:
     min_ms: float
     p95_ms: float
     onnxruntime_median_ms: float | None = None
-    """On fixed.onnx, with as many threads. It is not measured on a board."""
+    """On the faster of the original and fixed.onnx, with as many threads. Never on a board."""
     layers_ms: tuple[float, ...] = ()
     """For each of the program's layers, in order."""
 

@@ -26,7 +26,7 @@ def bench(
     """Time the generated program layer by layer: here beside ONNX Runtime, or on a board."""
     from doctor.commands.bench import benchmark
 
-    with showing_events(EventStyle(quiet=quiet)):
+    with showing_events(EventStyle(quiet=quiet, may_prompt=on is not None)):
         result = benchmark(folder, repeat, on)
     if output_format is options.TextOrJson.JSON:
         document = {"format_version": _FORMAT_VERSION, **asdict(result)}

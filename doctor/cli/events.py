@@ -17,6 +17,8 @@ class EventStyle:
     quiet: bool = False
     shared: bool = False
     """Several models write at once, so each line names its model and none is overwritten."""
+    may_prompt: bool = False
+    """ssh may ask for a password on the terminal, where a spinner would wipe the question out."""
 
 
 class _Progress(logging.Handler):
@@ -55,7 +57,7 @@ def showing_events(style: EventStyle) -> Iterator[None]:
     logger = logging.getLogger("doctor")
     handler = _log_handler(style) if style.verbose or style.as_json else None
     is_quiet = style.quiet and handler is None
-    handler = handler or _Progress(style.shared, is_animated=not is_quiet)
+    handler = handler or _Progress(style.shared, is_animated=not is_quiet and not style.may_prompt)
     handler.setLevel(logging.WARNING if is_quiet else logging.DEBUG)
     logger.setLevel(logging.DEBUG if style.verbose else logging.INFO)
     logger.addHandler(handler)

@@ -28,7 +28,7 @@ def verify(
     """Check a result's program against the original model again, here or on a real board."""
     from doctor.commands.verify import verify
 
-    with showing_events(EventStyle(quiet=quiet)):
+    with showing_events(EventStyle(quiet=quiet, may_prompt=on is not None)):
         report, recheck = verify(folder, model, on, given)
     if output_format is TextOrJson.JSON:
         options.write(recheck_to_json(recheck))

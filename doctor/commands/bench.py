@@ -2,20 +2,29 @@
 
 import statistics
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
-from doctor.commands.stored_program import machine_for, project_of, sample_for_timing, timed
-from doctor.errors import as_doctor_errors
-from doctor.exporter import Layer, as_built, built_aside, read_manifest, time_layers
+from doctor.commands.stored_program import (
+    machine_for,
+    program_of,
+    project_of,
+    sample_for_timing,
+    timed,
+)
+from doctor.commands.stored_request import stored_request
+from doctor.errors import DoctorError, as_doctor_errors
+from doctor.exporter import Layer, built_aside, read_manifest, time_layers
 from doctor.onnx_files.loading import load_model
 from doctor.pipeline.figures import multiply_accumulates_by_node
 from doctor.pipeline.layer_costs import plain_costs, tuned_costs
+from doctor.pipeline.source import as_requested
 from doctor.progress import log
 from doctor.reports.benchmark import Benchmark, LayerShare
 from doctor.reports.report import LayerCost, Report, Timing
@@ -59,7 +68,7 @@ def _measure(folder: Path, report: Report, repeat: int | None, host: str | None)
     with machine_for(host, built_for) as (machine, board):
         log.info("compiling")
         # Here it is built aside, so that the verified binary, which may be a board's, stays.
-        build = nullcontext(as_built(project, built_for, board)) if board else built_aside(project)
+        build = nullcontext(program_of(folder, board)) if board else built_aside(project)
         with build as program:
             timing, feeds = timed(program, machine, repeat), sample_for_timing(program)
         log.info("timing each layer")
@@ -67,8 +76,24 @@ def _measure(folder: Path, report: Report, repeat: int | None, host: str | None)
     timing = replace(timing, layers_ms=tuple(layer.mean_ms for layer in layers))
     if board:
         return timing
-    reference = _time_onnxruntime(folder / FIXED_MODEL, feeds, timing.runs, report.threads)
-    return replace(timing, onnxruntime_median_ms=reference)
+    log.info("timing ONNX Runtime")
+    times = (
+        _time_onnxruntime(model, base, feeds, timing.runs, report.threads)
+        for model, base in _models_to_race(folder, report)
+    )
+    return replace(timing, onnxruntime_median_ms=min(filter(None, times), default=None))
+
+
+def _models_to_race(
+    folder: Path, report: Report
+) -> Iterator[tuple[Path | onnx.ModelProto, Path | None]]:
+    """fixed.onnx alone would flatter the program, as its rewrites can slow ONNX Runtime down."""
+    yield folder / FIXED_MODEL, None
+    with suppress(DoctorError):  # the original may be gone
+        stored = stored_request(folder, report, None, {})
+        source, _ = as_requested(stored.source, stored.request)
+        if not stored.model_changed:
+            yield source.binary_file() or source.proto, source.folder
 
 
 def _costs(layers: Sequence[Layer], report: Report, folder: Path) -> tuple[LayerCost, ...]:
@@ -97,12 +122,15 @@ def _shares(costs: Sequence[LayerCost], times: Sequence[float]) -> tuple[LayerSh
 
 
 def _time_onnxruntime(
-    model: Path, feeds: Mapping[str, np.ndarray], repeat: int, threads: int
+    model: Path | onnx.ModelProto,
+    base: Path | None,
+    feeds: Mapping[str, np.ndarray],
+    repeat: int,
+    threads: int,
 ) -> float | None:
-    log.info("timing ONNX Runtime")
     times = []
     try:
-        session = Session(model, for_timing=True, threads=threads)
+        session = Session(model, base, for_timing=True, threads=threads)
         for _ in range(1 + repeat):
             started = time.perf_counter()
             session.run(feeds)

@@ -7,10 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from doctor.errors import DoctorError
-from doctor.exporter import Board, Program, RealBoard, RemoteShell, this_machine
+from doctor.exporter import (
+    Board,
+    Program,
+    RealBoard,
+    RemoteShell,
+    as_built,
+    build,
+    is_outdated,
+    read_manifest,
+    this_machine,
+)
 from doctor.progress import log
-from doctor.reports.report import Machine, Report, Timing
-from doctor.results.layout import CPP_FOLDER
+from doctor.reports.report import Machine, Report, Timing, Verdict
+from doctor.results.layout import CPP_FOLDER, PROGRAM
+from doctor.results.manifest import is_as_written
 from doctor.verification.samples import generate
 from doctor.verification.tensors import Port, is_float
 
@@ -19,9 +30,20 @@ _FEWEST_RUNS, _MOST_RUNS = 3, 1000
 
 
 def project_of(folder: Path, report: Report) -> Path:
-    if not (folder / CPP_FOLDER).is_dir():
+    if not (folder / CPP_FOLDER).is_dir() or report.verdict is Verdict.BLOCKED:
         raise DoctorError(f"{folder} has no cpp/ to run: the verdict was {report.verdict}")
     return folder / CPP_FOLDER
+
+
+def program_of(folder: Path, board: RealBoard | None) -> Program:
+    """The binary as it lies there, unless it is missing or its sources have been edited."""
+    project = folder / CPP_FOLDER
+    built_for = read_manifest(project).built_for
+    # The times of files alone say little after a copy or a checkout.
+    if not (folder / PROGRAM).is_file() or (is_outdated(project) and not is_as_written(folder)):
+        log.info("compiling")
+        return build(project, built_for, launcher=board)
+    return as_built(project, built_for, board)
 
 
 @contextmanager

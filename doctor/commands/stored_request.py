@@ -11,6 +11,7 @@ import onnx
 from doctor.commands.earlier_result import earlier_options
 from doctor.errors import DoctorError
 from doctor.exporter import read_manifest
+from doctor.exporter.boards import is_board_file
 from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
 from doctor.pipeline.fingerprint import hash_of_files
@@ -23,8 +24,8 @@ from doctor.results.layout import CPP_FOLDER
 from doctor.rules.catalogue.whole_model.constant_inputs import CONSTANT_INPUT
 from doctor.rules.targets.target import built_in_targets
 
-# These shaped the program, which exists now. Its own project says which board it is for.
-_OF_THE_EXPORT = ("until", "board", "max_ram", "max_flash", "kernels", "threads")
+# These only shaped the program, which exists now.
+_OF_THE_EXPORT = ("until", "max_ram", "max_flash", "kernels", "threads")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def stored_request(
     options = {name: value for name, value in options.items() if name not in _OF_THE_EXPORT}
     if "inputs" in options and "inputs" not in given and not os.path.lexists(options["inputs"]):
         notes.append(f"{options.pop('inputs')} is gone, so the samples are generated ones.")
+    if is_board_file(options.get("board", "")) and not os.path.lexists(options["board"]):
+        del options["board"]  # the program keeps its own copy
     if "target" not in options and report.target in built_in_targets():
         options["target"] = report.target
     if report.model_sha256 and "constants" in given:

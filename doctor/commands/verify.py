@@ -9,10 +9,10 @@ from typing import Any
 import onnx_ir as ir
 
 from doctor.commands.fix_summary import sample_notes, verdict_of, verification_of
-from doctor.commands.stored_program import machine_for, project_of, timed
+from doctor.commands.stored_program import machine_for, program_of, project_of, timed
 from doctor.commands.stored_request import StoredRequest, stored_request
 from doctor.errors import DoctorError, as_doctor_errors
-from doctor.exporter import Program, Tuning, as_built, read_manifest
+from doctor.exporter import Program, Tuning, read_manifest
 from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Pass, as_requested
 from doctor.pipeline.targets import choose_target
@@ -39,7 +39,7 @@ def verify(
         report, built_for = read_report(folder), read_manifest(project).built_for
         stored = stored_request(folder, report, model, given)
         with machine_for(host, built_for) as (machine, board):
-            program = as_built(project, built_for, board)
+            program = program_of(folder, board)
             recheck = _recheck(folder, report, stored, program, machine)
             if board and recheck.verdict is not Verdict.MISMATCH:
                 recheck = replace(recheck, timing=timed(program, machine))

@@ -46,7 +46,8 @@ def as_seen_from_here(recorded: Recorded, folder: Path) -> dict[str, Any]:
 
 def seen_from(folder: Path, path: Path) -> str:
     """Relative, so that a project can move with its results. The file itself may be a link."""
-    return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    place, start = path.parent.resolve() / path.name, folder.resolve()
+    return os.path.relpath(place, start) if place.drive == start.drive else str(place)
 
 
 def found_from(folder: Path, recorded: str) -> Path:

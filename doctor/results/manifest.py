@@ -57,6 +57,8 @@ def owned_files(folder: Path) -> list[str]:
 
 def is_as_written(folder: Path) -> bool:
     """Whether all that doctor wrote is still there, unchanged. Raises DoctorError or OSError."""
+    if not (folder / MANIFEST).exists():
+        return False
     recorded = _read_manifest(folder / MANIFEST)
     return all(
         is_inside(folder, name)

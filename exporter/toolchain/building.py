@@ -39,13 +39,18 @@ NOT_INHERITED = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "DOCTOR_SHARED", "PROFILE",
 
 
 def build(
-    folder: Path, board: str | Board = HOST, *, quick: bool = False, timeout: float = BUILD_TIMEOUT
+    folder: Path,
+    board: str | Board = HOST,
+    *,
+    quick: bool = False,
+    timeout: float = BUILD_TIMEOUT,
+    launcher: Launcher | None = None,
 ) -> Program:
     """Run make. `quick` does not optimise: good for localising, never for a verdict.
 
     Raises MissingTool or BuildFailed.
     """
-    program = _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout)
+    program = _build(Path(folder), find_board(board), [QUICK] if quick else [], timeout, launcher)
     # Unoptimised code keeps every layer's variables on the stack at once.
     return replace(program, stack_kib=None) if quick else program
 
@@ -104,17 +109,19 @@ def time_layers(
 
 
 def as_built(folder: Path, board: Board, launcher: Launcher | None = None) -> Program:
-    """The project's program as it lies there. It is built only if it is missing or outdated."""
+    """The project's program as it lies there."""
     path, launcher = (folder / PROGRAM).absolute(), launcher or launcher_for(board)
-    sources = (file for part in SOURCE_FOLDERS for file in (folder / part).rglob("*"))
-    changes = (file.stat().st_mtime for file in sources if file.is_file())
-    if not path.is_file() or max(changes, default=0) > path.stat().st_mtime:
-        return _build(folder, board, [], BUILD_TIMEOUT, launcher)
     if (kind := machines_that_run(path)[:1]) and kind != (machine_of(board),):
         raise ExporterError(
             f"{path} has been built for {kind[0]}, not {board.name}; run make there"
         )
     return Program(path, board, read_manifest(folder), launcher)
+
+
+def is_outdated(folder: Path) -> bool:
+    sources = (file for part in SOURCE_FOLDERS for file in (folder / part).rglob("*"))
+    built = (folder / PROGRAM).stat().st_mtime
+    return any(file.stat().st_mtime > built for file in sources if file.is_file())
 
 
 def _make_variables(board: Board, more: list[str]) -> tuple[list[str], str]:

@@ -4,6 +4,7 @@ import math
 import re
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from doctor.exporter.boards import Board
@@ -29,10 +30,7 @@ class RealBoard:
 
     def run(self, launch: Launch) -> subprocess.CompletedProcess[str]:
         if launch.program != self._copied:
-            self._check_that_it_suits(launch.program)
-            self._shell.put(launch.program, _PROGRAM)
-            self._shell.run(["chmod", "u+x", _PROGRAM])
-            self._copied = launch.program
+            self._install(launch)
         given = {file.name for file in launch.folder.iterdir()}
         for name in given:
             self._shell.put(launch.folder / name, name)
@@ -45,6 +43,14 @@ class RealBoard:
                 raise BoardError(f"cannot fetch a result from {self._shell.host}; is it full?")
         self._shell.run(["rm", "-f", "--", *files])
         return done
+
+    def _install(self, launch: Launch) -> None:
+        self._check_that_it_suits(launch.program)
+        self._shell.put(launch.program, _PROGRAM)
+        self._shell.run(["chmod", "u+x", _PROGRAM])
+        if (done := self._execute(replace(launch, arguments=["--help"]))).returncode:
+            raise self._unsuited(f"the program does not start (status {done.returncode})")
+        self._copied = launch.program
 
     def _execute(self, launch: Launch) -> subprocess.CompletedProcess[str]:
         stack = f"ulimit -s {launch.stack_kib}; " * bool(launch.stack_kib)

@@ -50,7 +50,7 @@ def test_what_is_no_host_never_reaches_ssh(host):
 
 
 def run_script(tmp_path, script, built_for=HOST, timeout=60):
-    (tmp_path / "program").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "program").write_text(f'#!/bin/sh\n[ "$1" = --help ] && exit\n{script}\n')
     (tmp_path / "files").mkdir()
     with RemoteShell("board") as shell:
         launch = Launch(tmp_path / "program", [], tmp_path / "files", timeout, 256)
