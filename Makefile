@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 LINKS = doctor/rules doctor/exporter doctor/reports
 
-.PHONY: demo test style typecheck setup
+.PHONY: demo test test-all style typecheck setup
 
 demo: setup
 	$(BIN)/python examples/make_demo_model.py build/demo.onnx
@@ -12,6 +12,10 @@ demo: setup
 
 test: style typecheck
 	$(BIN)/pytest -n auto --dist worksteal
+
+# Also the long sweeps, of which `make test` runs a sample.
+test-all: style typecheck
+	$(BIN)/pytest -n auto --dist worksteal -m ""
 
 style: setup
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Where work that is the same for every model is kept between runs."""
 
 import contextlib
+import functools
 import os
 import shutil
 import zlib
@@ -44,4 +45,10 @@ def discard(entry: Path) -> None:
 
 def _checksums(entry: Path) -> bytes:
     files = sorted(path for path in entry.iterdir() if path.name != SEAL)
-    return repr([(path.name, zlib.crc32(path.read_bytes())) for path in files]).encode()
+    return repr([(path.name, _checksum(path, path.stat().st_ctime_ns)) for path in files]).encode()
+
+
+@functools.cache
+def _checksum(path: Path, changed_at: int) -> int:
+    """A precompiled header has tens of megabytes, and each build asks about it again."""
+    return zlib.crc32(path.read_bytes())

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -30,8 +31,9 @@ class _Form:
     fixes: Sequence[Fix]
 
 
-def report_to_html(report: Report) -> str:
-    environment = Environment(
+@cache
+def _environment() -> Environment:
+    return Environment(
         loader=PackageLoader("doctor.reports"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -39,21 +41,28 @@ def report_to_html(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else wording.printable(value),
     )
+
+
+def report_to_html(report: Report) -> str:
     finding_groups = group_findings(report.findings)
     # The repairs of the worst findings come first, and housekeeping last.
     rank = {group.rule: place for place, group in reversed(list(enumerate(finding_groups)))}
     fix_groups = sorted(group_fixes(report.fixes), key=lambda g: rank.get(g.rule, len(rank)))
-    return environment.get_template("report.html").render(
-        report=report,
-        finding_groups=finding_groups,
-        fix_groups=[(group, _forms(group.fixes)) for group in fix_groups],
-        found_rules=rank,
-        operators=_operator_counts(report),
-        box_height=BOX_HEIGHT,
-        words=wording,
-        steps=next_steps(report),
-        timings=measured_times(report),
-        chart=layer_chart(report),
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            report=report,
+            finding_groups=finding_groups,
+            fix_groups=[(group, _forms(group.fixes)) for group in fix_groups],
+            found_rules=rank,
+            operators=_operator_counts(report),
+            box_height=BOX_HEIGHT,
+            words=wording,
+            steps=next_steps(report),
+            timings=measured_times(report),
+            chart=layer_chart(report),
+        )
     )
 
 

@@ -53,6 +53,7 @@ def test_coverage_does_not_blame_a_program_for_the_runtimes_rough_sigmoid(tmp_pa
     assert score(tmp_path / "faint.onnx", UNLISTED, False).outcome == "right"
 
 
+@pytest.mark.exhaustive
 def test_coverage_tells_doctor_from_aidge_alone(tmp_path):
     onnx.save(find_rule("neg-in-place").examples()[0], tmp_path / "faulty.onnx")
     onnx.save(build_example("float[3,8] x -> y = Tanh(x)"), tmp_path / "sound.onnx")

@@ -1,4 +1,4 @@
-"""Marks for the tests that need a program which not every machine has."""
+"""Marks for the tests that need a program which not every machine has, or much time."""
 
 import shutil
 
@@ -19,10 +19,19 @@ def needs_tools_for(board):
     return needs(system.compiler, system.emulator)
 
 
-def on_board(board, *more):
+def on_board(board, *more, marks=()):
     """A test's parameters, of which the first is a board."""
-    return pytest.param(board, *more, id=board, marks=needs_tools_for(board))
+    return pytest.param(board, *more, id=board, marks=[needs_tools_for(board), *marks])
 
 
+def thinned(cases, every):
+    """Every so many of a sweep's cases for `make test`, and all of them for `make test-all`."""
+    return [
+        pytest.param(case, marks=[exhaustive] * bool(place % every))
+        for place, case in enumerate(cases)
+    ]
+
+
+exhaustive = pytest.mark.exhaustive
 needs_cross_tools = needs_tools_for("rpi4b")
 needs_clang = needs("clang++")

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "0 3 * * 1"
 
 permissions:
   contents: read
@@ -12,7 +14,7 @@ jobs:
   test:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm  # Ubuntu ships Chromium only as a snap
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: .ci/run
+      - run: .ci/run ${{ github.event_name == 'schedule' && 'test-all' || 'test' }}

@@ -6,23 +6,24 @@ from doctor.commands.probe import measured_target, probe
 from doctor.exporter import Aidge
 from doctor.reports.facts import Fact
 from doctor.rules.targets.target import load_target
+from tests.tools import thinned
 
 # Its crash depends on where Aidge's objects land in memory, so no number of tries is sure of it.
 BY_CHANCE = "instance-norm-crash"
-PARTS = 4
+PARTS = 12
 
 
 def part_of(target, part):
     return [name for name in [*target.faults, *target.kernels] if name != BY_CHANCE][part::PARTS]
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", thinned(range(PARTS), PARTS))
 def test_every_fact_of_the_default_target_is_measured_and_holds(part, aidge):
     facts = probe(aidge, load_target(), part_of(load_target(), part))
     assert [fact for fact in facts if fact.measured != fact.expected] == []
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", thinned(range(PARTS), PARTS))
 def test_no_fact_of_aidge_09_has_changed(part, python_09):
     target = load_target("aidge-0.9")
     with Aidge(python_09) as aidge:

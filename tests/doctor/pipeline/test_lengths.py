@@ -10,13 +10,13 @@ from doctor.exporter import build
 from doctor.rules.graph.notation import build_example
 from doctor.rules.registry import find_rule
 from tests.rules.lengths.forms import FORMS, together
-from tests.tools import needs_cross_tools
+from tests.tools import needs_cross_tools, thinned
 
 NEED_A_ROW = ["one row is stretched"]
 GROUPS = [[name for name in FORMS if name not in NEED_A_ROW][start::3] for start in range(3)]
 
 
-@pytest.mark.parametrize("names", [*GROUPS, NEED_A_ROW], ids=lambda names: names[0])
+@pytest.mark.parametrize("names", thinned([*GROUPS, NEED_A_ROW], 3), ids=lambda names: names[0])
 def test_forms_are_verified_with_both_kinds_of_kernels(names, tmp_path):
     report = doctor.fix(build_example(together(names)), tmp_path / "out", max_attempts=1)
     assert report.verdict == "verified", report.reason

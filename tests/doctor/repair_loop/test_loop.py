@@ -69,6 +69,7 @@ def test_each_kind_of_treatment_cures_a_fault(rule, cure, tmp_path):
     assert report.portable
 
 
+@pytest.mark.exhaustive
 def test_a_fault_met_twice_is_treated_everywhere(make_model, tmp_path):
     layers = " ".join(
         f"p{i} = MaxPool<kernel_shape=[1,2]>(t{i}) r{i} = Relu(p{i}) t{i + 1} = Sub(r{i}, k)"

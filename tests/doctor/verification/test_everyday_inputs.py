@@ -7,6 +7,7 @@ import pytest
 import doctor
 from doctor.exporter import build
 from doctor.rules.graph.notation import build_example
+from tests.tools import thinned
 
 INF, NAN, LOWEST = np.inf, np.nan, np.finfo(np.float32).min
 STAMP = 1_700_000_123
@@ -245,7 +246,7 @@ LARGE = {
 }
 
 
-@pytest.mark.parametrize("text", LARGE.values(), ids=LARGE)
+@pytest.mark.parametrize("text", thinned(LARGE.values(), 4), ids=LARGE)
 def test_large_frame_needs_little_stack_and_flash(text, tmp_path):
     """Every run of a program is held to a stack of 256 KiB."""
     report = doctor.fix(build_example(text), tmp_path, max_attempts=1)

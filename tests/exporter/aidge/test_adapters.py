@@ -9,6 +9,7 @@ import pytest
 import doctor
 from doctor.exporter import Aidge
 from doctor.rules.graph.notation import build_example
+from tests.tools import thinned
 
 LAUNCHER = """#!{python}
 import runpy, sys
@@ -31,12 +32,13 @@ def changed_aidge(python, change, folder):
     return path
 
 
-@pytest.mark.parametrize(
-    ("series", "module", "attribute"),
-    [("0_10", *patch) for patch in patches("0_10")]
-    + [("0_9", *patch) for patch in patches("0_9") if patch not in patches("0_10")],
-)
-def test_a_renamed_attribute_is_named_at_start_up(series, module, attribute, request, tmp_path):
+PATCHES = [("0_10", *patch) for patch in patches("0_10")]
+PATCHES += [("0_9", *patch) for patch in patches("0_9") if patch not in patches("0_10")]
+
+
+@pytest.mark.parametrize("patch", thinned(PATCHES, 5), ids="-".join)
+def test_a_renamed_attribute_is_named_at_start_up(patch, request, tmp_path):
+    series, module, attribute = patch
     python = request.getfixturevalue("python_09") if series == "0_9" else sys.executable
     rename = f"delattr(import_module({module!r}), {attribute!r})"
     with Aidge(changed_aidge(python, rename, tmp_path)) as aidge:

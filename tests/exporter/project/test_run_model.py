@@ -100,7 +100,7 @@ def test_make_check_holds_each_value_to_its_own_scale(bench, shell):
 def test_each_layer_is_timed_without_touching_the_program(built, folder):
     program, samples, _ = built
     before = program.path.read_bytes()
-    times = time_layers(folder, samples[0], repeat=50)
+    times = time_layers(program, folder, samples[0], repeat=50)
     assert [timed.layer.nodes for timed in times] == [("n0", "n1"), ("n2",)]
     assert all(timed.mean_ms > 0 for timed in times)
     assert program.path.read_bytes() == before

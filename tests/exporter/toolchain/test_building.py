@@ -7,7 +7,7 @@ import pytest
 
 from doctor.exporter import Aidge, BuildFailed, MissingTool, RunFailed, build, store_reference
 from doctor.exporter.boards import built_in_boards
-from tests.tools import needs_cross_tools, needs_tools_for, on_board
+from tests.tools import needs_cross_tools, needs_tools_for, on_board, thinned
 
 AARCH64, ARM = 183, 40  # ELF's numbers for them
 BOARDS = [
@@ -109,7 +109,7 @@ def test_changed_weights_are_rebuilt(bench):
     assert not build(export.folder).run(bench.samples(export))[0][0].any()
 
 
-@pytest.mark.parametrize("damage", [b"", b"junk" * 99])
+@pytest.mark.parametrize("damage", thinned([b"junk" * 99, b""], 2), ids=["junk", "empty"])
 def test_a_damaged_cache_is_rebuilt(bench, monkeypatch, tmp_path, damage):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for _ in range(2):

@@ -14,6 +14,7 @@ from tests.exporter.tuning.byte_forms import (
     small_weights,
 )
 from tests.exporter.tuning.test_kernels import IS_X86, VARIANTS, built
+from tests.tools import on_board
 
 
 def samples_for(bench, export):
@@ -53,7 +54,9 @@ def test_awkward_sizes(bench, family):
 WITHOUT_VNNI = pytest.param("host", "g++", "-mno-avx512vnni -mno-avxvnni" * IS_X86, id="no-vnni")
 
 
-@pytest.mark.parametrize(("board", "compiler", "flags"), [*VARIANTS, WITHOUT_VNNI])
+@pytest.mark.parametrize(
+    ("board", "compiler", "flags"), [*VARIANTS, WITHOUT_VNNI, on_board("rpi5", "", "")]
+)
 def test_other_processors_and_compilers(bench, monkeypatch, board, compiler, flags):
     monkeypatch.setenv("CXX", compiler)
     monkeypatch.setenv("CXXFLAGS", flags)

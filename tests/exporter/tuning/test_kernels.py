@@ -9,7 +9,7 @@ import pytest
 
 from doctor.exporter import build
 from tests.exporter.tuning.forms import FAMILIES, Forms, model_of
-from tests.tools import needs_clang, needs_cross_tools, on_board
+from tests.tools import exhaustive, needs_clang, needs_cross_tools, on_board
 
 IS_X86 = platform.machine() == "x86_64"
 SANITIZERS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -19,7 +19,9 @@ VARIANTS = [
     pytest.param("host", "g++", "-mno-avx512f" * IS_X86, id="avx2"),
     pytest.param("host", "g++", f"{'-mno-avx' * IS_X86} {SANITIZERS}", id="plain-sanitized"),
     pytest.param("host", "clang++", "", id="clang", marks=needs_clang),
-    *(on_board(board, "", "") for board in ("rpi4b", "rpi5", "rpi-armhf", "cortex-m4")),
+    on_board("rpi4b", "", ""),
+    on_board("cortex-m4", "", ""),
+    on_board("rpi-armhf", "", "", marks=[exhaustive]),  # it shares its kernels with the Cortex-M
 ]
 
 
@@ -41,7 +43,9 @@ def test_awkward_sizes(bench, family):
     assert FAMILIES[family] <= {layer.kind for layer in export.layers}
 
 
-@pytest.mark.parametrize(("board", "compiler", "flags"), VARIANTS)
+@pytest.mark.parametrize(
+    ("board", "compiler", "flags"), [*VARIANTS, on_board("rpi5", "", "", marks=[exhaustive])]
+)
 def test_other_processors_and_compilers(bench, monkeypatch, board, compiler, flags):
     monkeypatch.setenv("CXX", compiler)
     monkeypatch.setenv("CXXFLAGS", flags)

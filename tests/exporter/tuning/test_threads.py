@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from doctor.exporter import Tuning, build
+from doctor.exporter import Tuning, build, processes
 from tests.exporter.tuning.forms import model_of
 from tests.tools import needs_cross_tools
 
@@ -65,6 +65,14 @@ def one_layer(f):
     f.MatMul(f.x(300, 200), f.w(200, 100))
 
 
+class AtFixedAddresses:
+    """ThreadSanitizer cannot start among the widely random addresses of newer kernels."""
+
+    def run(self, launch):
+        command = ["setarch", "-R", launch.program, *launch.arguments]
+        return processes.run(command, launch.timeout, cwd=launch.folder)
+
+
 def test_any_number_of_threads_gives_the_same_bits_and_no_race(bench, monkeypatch):
     model = model_of(large_enough_to_share)
     alone = bench.export_tuned(model)
@@ -73,13 +81,12 @@ def test_any_number_of_threads_gives_the_same_bits_and_no_race(bench, monkeypatc
     bench.assert_same(expected, bench.expected(model, samples))
     assert b"pthread" not in (alone.folder / "build/model.o").read_bytes()
 
-    # ThreadSanitizer cannot start among the widely random addresses of newer kernels.
-    for threads, flags, launcher in ((3, "", ()), (4, "-O1 -fsanitize=thread", ("setarch", "-R"))):
+    for threads, flags in ((3, ""), (4, "-O1 -fsanitize=thread")):
         monkeypatch.setenv("CXXFLAGS", flags)
         program = build(bench.export_tuned(model, Tuning(threads)).folder)
         assert (b"__tsan_" in program.path.read_bytes()) == bool(flags)
-        if launcher:
-            program = replace(program, emulator=launcher, stack_kib=None)
+        if flags:
+            program = replace(program, launcher=AtFixedAddresses())
         for outputs, references in zip(program.run(samples), expected, strict=True):
             for got, wanted in zip(outputs, references, strict=True):
                 np.testing.assert_array_equal(got.view(np.uint32), wanted.view(np.uint32))

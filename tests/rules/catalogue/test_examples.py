@@ -11,6 +11,7 @@ from doctor.rules.engine.rule import Phase
 from doctor.rules.registry import all_rules, find_rule
 from tests.rules import harness
 from tests.rules.catalogue.cases import CASES, CASES_09, DEFAULT_CASES, ONLY_BLOCK
+from tests.tools import exhaustive
 
 WITHOUT_A_REWRITE = {"several-inputs", "input-rank", *harness.ABOUT_BUILD_FLAGS}
 
@@ -66,12 +67,34 @@ def test_repair_keeps_intermediates_that_are_outputs(case):
     harness.check_rewrite(model, case.tolerance, target=case.target)
 
 
-@pytest.mark.parametrize("case", DEFAULT_CASES, ids=str)
-def test_example_is_verified_and_as_portable_as_is_claimed(case, stock_aidge, tmp_path):
-    report = doctor.fix(case.model(), tmp_path / "out", max_attempts=1)
+def verified(case, folder):
+    report = doctor.fix(case.model(), folder, max_attempts=1)
     assert report.verdict == "verified", report.reason
     assert report.kernels == "tuned", report.notes
-    if report.portable and case.is_the_rules_own:
+    return report
+
+
+FIRST_CASES = [case for case in DEFAULT_CASES if case.number == 0]
+ALSO_THROUGH_STOCK_AIDGE = FIRST_CASES[::4]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in FIRST_CASES if c not in ALSO_THROUGH_STOCK_AIDGE], ids=str
+)
+def test_first_example_is_verified(case, tmp_path):
+    verified(case, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(c, marks=[exhaustive] * (c not in ALSO_THROUGH_STOCK_AIDGE))
+        for c in DEFAULT_CASES
+    ],
+    ids=str,
+)
+def test_example_is_verified_and_as_portable_as_is_claimed(case, stock_aidge, tmp_path):
+    if verified(case, tmp_path / "out").portable and case.is_the_rules_own:
         fixed, samples = runnable(onnx.load(tmp_path / "out/fixed.onnx"))
         assert stock_aidge.failure(fixed, samples[0], tmp_path / "stock") == ""
 

@@ -11,6 +11,7 @@ from doctor.repair_loop.examiner import Deadline, Examiner
 from doctor.rules.records import Consequence
 from tests.rules.catalogue.cases import CASES, CASES_09
 from tests.stock_aidge import StockAidge
+from tests.tools import thinned
 
 NOT_PUT_TO_AIDGE = {
     "float-pads": "ONNX Runtime gives no answer for the example",
@@ -134,7 +135,9 @@ def test_example_fails_at_its_stage_with_its_symptom(case, request, tmp_path):
     assert symptom.stage == stage and re.search(words, symptom.message), symptom.message
 
 
-@pytest.mark.parametrize("case", [c for c in FAULTY if str(c) in EXPECTED_UNPATCHED], ids=str)
+@pytest.mark.parametrize(
+    "case", thinned([c for c in FAULTY if str(c) in EXPECTED_UNPATCHED], 5), ids=str
+)
 def test_example_fails_in_an_unpatched_aidge(case, request, tmp_path):
     python = request.getfixturevalue("python_09") if case in CASES_09 else sys.executable
     model, samples = runnable(case.model())

@@ -9,9 +9,16 @@ from doctor.rules.graph.notation import build_example
 from doctor.rules.registry import all_rules
 from tests.rules import harness
 from tests.rules.catalogue.rare_forms import FORMS
+from tests.tools import thinned
 
 
 @pytest.mark.parametrize("name", FORMS)
+def test_form_is_rewritten(name, tmp_path):
+    report = doctor.fix(build_example(FORMS[name]), tmp_path, until="rewrite", max_attempts=1)
+    assert report.reason.endswith("fixed.onnx agrees with the original."), report.findings
+
+
+@pytest.mark.parametrize("name", thinned(FORMS, 4))
 def test_form_is_verified(name, tmp_path):
     report = doctor.fix(build_example(FORMS[name]), tmp_path / "out", max_attempts=1)
     assert report.verdict == "verified", (report.reason, report.findings)

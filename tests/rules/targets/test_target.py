@@ -21,6 +21,7 @@ STORED = Path(__file__).parent / "stored"
 BUILT_IN = pytest.mark.parametrize("target", built_in_targets().values(), ids=lambda t: t.name)
 TRUE_OF_ANY_EXPORTER = {
     "dynamic-dimension": "C++ buffers have a fixed size",
+    "pixel-input": "it is what the user asks for",
     "unbounded-shape": "C++ buffers have a fixed size",
     "unsupported-type": "C++ has no such types",
     "float-pads": "the model breaks ONNX's own rules",
