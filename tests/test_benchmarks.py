@@ -6,6 +6,7 @@ from hashlib import sha256
 
 import numpy as np
 import onnx
+import pytest
 
 import doctor
 from benchmarks.coverage import UNLISTED, judge, score

@@ -21,7 +21,6 @@ STORED = Path(__file__).parent / "stored"
 BUILT_IN = pytest.mark.parametrize("target", built_in_targets().values(), ids=lambda t: t.name)
 TRUE_OF_ANY_EXPORTER = {
     "dynamic-dimension": "C++ buffers have a fixed size",
-    "pixel-input": "it is what the user asks for",
     "unbounded-shape": "C++ buffers have a fixed size",
     "unsupported-type": "C++ has no such types",
     "float-pads": "the model breaks ONNX's own rules",
@@ -37,6 +36,7 @@ TRUE_OF_ANY_EXPORTER = {
     "known-count": "it follows from doctor's own buffers",
     "close-selection": "it serves the check",
     "constant-input": "the user asks for it",
+    "pixel-input": "the user asks for it",
     "double-needed": "it is doctor that narrows doubles",
     "fast-math-hazard": "it is about a compiler's flag",
     "infinite-constant": "it is about a compiler's flag",
