@@ -7,7 +7,7 @@ from typing import Any
 from doctor.errors import DoctorError
 from doctor.exporter import HOST, ExporterError, find_board, read_manifest
 from doctor.pipeline.fingerprint import fingerprint, hash_of_files
-from doctor.reports.report import Report
+from doctor.reports.report import Recheck, Report, Verdict
 from doctor.reports.wording import as_flags
 from doctor.request.recording import as_seen_from_here, found_from, seen_from
 from doctor.request.requests import FixRequest
@@ -37,12 +37,35 @@ def _is_current(report: Report, request: FixRequest, folder: Path) -> bool:
     return is_as_written(folder)
 
 
-def warning_of_change(request: FixRequest, folder: Path) -> str:
-    """Empty unless the run replaces a library by one that its user's program could not link."""
+def warnings_of(request: FixRequest, folder: Path, model_sha256: str) -> list[str]:
+    """What would be lost with the folder's earlier result."""
     try:
         report = read_report(folder)
     except DoctorError:
+        return []
+    warnings = [_change(report, request, folder)]
+    if report.model_sha256 == model_sha256:
+        warnings += (_unheeded(recheck, request) for recheck in report.rechecks)
+    return list(filter(None, warnings))
+
+
+def _unheeded(recheck: Recheck, request: FixRequest) -> str:
+    """A mismatch that this run would not meet, since it has other samples or another machine."""
+    if recheck.verdict is not Verdict.MISMATCH or recheck.model_changed:
         return ""
+    inputs = recheck.verification.inputs if recheck.verification else "generated"
+    flags = {"inputs": inputs} if inputs not in ("generated", str(request.inputs)) else {}
+    flags |= {"on": recheck.machine.host} if recheck.machine.host else {}
+    if not flags:
+        return ""
+    return (
+        f"`doctor verify {as_flags(flags)}` found a mismatch in the earlier result of this same "
+        "model. This run does not repeat that check, so run it again."
+    )
+
+
+def _change(report: Report, request: FixRequest, folder: Path) -> str:
+    """Empty unless the run replaces a library by one that its user's program could not link."""
     options = earlier_options(report, folder)
     before = {"board": report.board, "name": options.get("name", FixRequest.name)}
     after = {"board": find_board(request.board).name, "name": request.name}

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import EncodeError
 
-from doctor.commands.earlier_result import warning_of_change
+from doctor.commands.earlier_result import warnings_of
 from doctor.commands.fix_summary import summarise
 from doctor.exporter import Aidge, check_own_board, find_board, store_reference
 from doctor.exporter.boards import is_board_file
@@ -53,7 +53,7 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
     source, effective = as_requested(Source(proto, model_folder, file), request)
     with working_on(label), ResultFolder(folder, inputs) as result:
         provenance = _provenance(request, folder, model_files)
-        if warning := warning_of_change(request, folder):
+        for warning in (warnings := warnings_of(request, folder, provenance["model_sha256"])):
             log.warning(warning)
         # Beside the results, so that the export that was verified is moved there, not copied.
         scratch = result.staging / "scratch"
@@ -68,7 +68,7 @@ def run_job(request: FixRequest, folder: Path, target: Target, aidge: Aidge | No
         made = sorted(outcome.trial.folder.iterdir())
         files = (*(path.name + "/" * path.is_dir() for path in made), *REPORT_FILES)
         report = replace(summarise(label, bench, outcome, files), **provenance)
-        report = replace(report, notes=(*filter(None, [warning]), *report.notes))
+        report = replace(report, notes=(*warnings, *report.notes))
         for path in made:
             path.rename(result.staging / path.name)
         shutil.rmtree(scratch)

@@ -1,5 +1,6 @@
 """What `verify` and `bench` share: a result's project, and the machine that is to run it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +44,8 @@ def program_of(folder: Path, board: RealBoard | None) -> Program:
     if not (folder / PROGRAM).is_file() or (is_outdated(project) and not is_as_written(folder)):
         log.info("compiling")
         return build(project, built_for, launcher=board)
+    if board is None and not os.access(folder / PROGRAM, os.X_OK):  # as after a zip file
+        raise DoctorError(f"{folder / PROGRAM} is not executable; mend that with chmod +x")
     return as_built(project, built_for, board)
 
 

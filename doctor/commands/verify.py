@@ -12,7 +12,7 @@ from doctor.commands.fix_summary import sample_notes, verdict_of, verification_o
 from doctor.commands.stored_program import machine_for, program_of, project_of, timed
 from doctor.commands.stored_request import StoredRequest, stored_request
 from doctor.errors import DoctorError, as_doctor_errors
-from doctor.exporter import Program, Tuning, read_manifest
+from doctor.exporter import HOST, Aidge, Program, Tuning, read_manifest
 from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Pass, as_requested
 from doctor.pipeline.targets import choose_target
@@ -20,12 +20,14 @@ from doctor.pipeline.trial import Approach, Failure, Stage, Trial
 from doctor.pipeline.warm_aidge import warm_aidge
 from doctor.pipeline.workbench import Workbench
 from doctor.reports.report import Machine, Recheck, Report, Verdict
+from doctor.request.requests import StrPath
 from doctor.request.values import Kernels, Until
 from doctor.results.folder import locked
 from doctor.results.layout import FIXED_MODEL
 from doctor.results.reports import amend_report, read_report
 from doctor.verification.seams import seams_of
 from doctor.verification.tensors import Port, show_shape, value_ports
+from doctor.versions import installed_version
 
 
 def verify(
@@ -53,8 +55,7 @@ def _recheck(
     source, request = as_requested(stored.source, stored.request)
     is_tuned = report.kernels == Kernels.TUNED
     request = replace(request, kernels=Kernels.AUTO if is_tuned else Kernels.AIDGE)
-    # Aidge only builds the aids that some checks need, such as the model without its last layer.
-    aidge = warm_aidge()
+    aidge = _same_aidge(report, request.aidge_python)
     with tempfile.TemporaryDirectory(prefix="doctor-verify-") as scratch:
         target = choose_target(request.target, aidge, None)
         bench = Workbench(source, request, target, aidge, Path(scratch))
@@ -62,11 +63,20 @@ def _recheck(
         first = next((each for each in Pass if each.tool in (f.rule for f in report.fixes)), None)
         trial = Trial(Approach(first=first), folder, bench.rewrite(Approach(first=first)))
         _refuse_blockers(trial, report)
+        if aidge is None and trial.repair.quantized and not is_tuned:
+            version = report.versions.get("aidge")
+            raise DoctorError(
+                f"its layers can only be checked with Aidge {version}; see --aidge-python"
+            )
         trial.tuning, trial.program = Tuning() if is_tuned else None, program
         if change := _change_of_interface(trial, program):
             trial.failure = Failure(Stage.INTERFACE, change)
         else:
             bench.recheck(trial)
+    if trial.failure and "SIGILL" in trial.failure.message and report.board == HOST.name:
+        raise DoctorError(
+            f"{program.path} was built for a newer CPU than this; remove it to rebuild"
+        )
     verdict, reason = verdict_of(trial, Until.VERIFY)
     notes = [*stored.notes, *bench.notes, *trial.notes, *sample_notes(trial)]
     if report.program_sha256 not in ("", hash_of_files([program.path])):
@@ -81,6 +91,13 @@ def _recheck(
         verification=verification_of(trial, request),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _same_aidge(report: Report, python: StrPath | None) -> Aidge | None:
+    """It only builds the aids that some checks need, such as the model without its last layer."""
+    aidge = warm_aidge(python)
+    version = aidge.version if python else installed_version("aidge")
+    return aidge if version == report.versions.get("aidge") else None
 
 
 def _refuse_blockers(trial: Trial, report: Report) -> None:
@@ -127,6 +144,8 @@ def _record(folder: Path, report: Report, recheck: Recheck, program: Program) ->
             "verification": recheck.verification,
             "program_sha256": hash_of_files([program.path]),
         }
+    if changes.get("verdict") is Verdict.MISMATCH:
+        changes |= {"portable": False, "not_portable": ("a later check found a mismatch",)}
     amend_report(folder, **changes)
 
 

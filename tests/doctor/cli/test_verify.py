@@ -9,8 +9,10 @@ import onnx
 import pytest
 
 import doctor
+from doctor.commands.earlier_result import warnings_of
 from doctor.commands.verify import verify
 from doctor.exporter import this_machine
+from doctor.request.requests import FixRequest
 from doctor.results.manifest import is_as_written, write_manifest
 from doctor.results.reports import read_report
 from tests.rules.harness import build_example
@@ -152,7 +154,23 @@ def test_a_board_catches_a_wrong_program(doctor_command, result, boards_tmp):
     assert done.returncode == 1 and "mismatch: m.doctor: In the program, output 'y'" in done.stdout
     report = read_report(result)
     assert report.verdict == "mismatch" and "found that on board" in report.reason
-    assert report.rechecks[0].timing is None
+    assert report.rechecks[0].timing is None and not report.portable
+
+
+def test_a_new_run_does_not_forget_the_samples_that_failed(result, tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).standard_normal((5, 6)))
+    spoil(result)
+    assert verify(result, None, None, {"inputs": tmp_path / "x.npy"})[1].verdict == "mismatch"
+    request = FixRequest(tmp_path / "m.onnx")
+    (warning,) = warnings_of(request, result, read_report(result).model_sha256)
+    assert "x.npy` found a mismatch" in warning
+    assert warnings_of(request, result, "another model's") == []
+
+
+def test_a_binary_that_may_not_run_is_no_mismatch(result):
+    (result / "cpp/build/run_model").chmod(0o644)
+    with pytest.raises(doctor.DoctorError, match="chmod"):
+        verify(result, None, None, {})
 
 
 @needs_sshd
