@@ -25,6 +25,7 @@ def diagnosed(relu6, tmp_path_factory):
     return doctor.fix(BENCHMARK["bury"](relu6), folder, ignore=[CLIP], max_attempts=1), folder
 
 
+@pytest.mark.exhaustive
 def test_the_culprit_is_found_in_logarithmically_many_exports(diagnosed):
     report, _ = diagnosed
     assert (report.verdict, report.attempts) == ("mismatch", ())

@@ -105,7 +105,7 @@ def test_no_process_outlives_the_parent(bench, tmp_path, ending):
 
 def test_an_interpreter_without_aidge_says_so(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
-    for python, cause in (("bare/bin/python", "No package.*aidge-core"), ("absent", "cannot run")):
+    for python, cause in (("bare/bin/python", "it is not installed"), ("absent", "cannot run")):
         with Aidge(tmp_path / python) as aidge:
             assert aidge.version is None
             with pytest.raises(ExportFailed, match=cause):

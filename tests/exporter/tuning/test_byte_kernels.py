@@ -14,7 +14,7 @@ from tests.exporter.tuning.byte_forms import (
     small_weights,
 )
 from tests.exporter.tuning.test_kernels import IS_X86, VARIANTS, built
-from tests.tools import on_board
+from tests.tools import exhaustive, on_board
 
 
 def samples_for(bench, export):
@@ -51,7 +51,9 @@ def test_awkward_sizes(bench, family):
     assert all(len(np.unique(y)) > 3 or y.dtype == np.int32 for y in outputs), "it saturates"
 
 
-WITHOUT_VNNI = pytest.param("host", "g++", "-mno-avx512vnni -mno-avxvnni" * IS_X86, id="no-vnni")
+WITHOUT_VNNI = pytest.param(
+    "host", "g++", "-mno-avx512vnni -mno-avxvnni" * IS_X86, id="no-vnni", marks=exhaustive
+)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ SANITIZERS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
 VARIANTS = [
     pytest.param("host", "g++", "-mno-avx512f" * IS_X86, id="avx2"),
     pytest.param("host", "g++", f"{'-mno-avx' * IS_X86} {SANITIZERS}", id="plain-sanitized"),
-    pytest.param("host", "clang++", "", id="clang", marks=needs_clang),
+    pytest.param("host", "clang++", "", id="clang", marks=[needs_clang, exhaustive]),
     on_board("rpi4b", "", ""),
     on_board("cortex-m4", "", ""),
     on_board("rpi-armhf", "", "", marks=[exhaustive]),  # it shares its kernels with the Cortex-M

@@ -11,7 +11,7 @@ from doctor.rules.engine.rule import Phase
 from doctor.rules.registry import all_rules, find_rule
 from tests.rules import harness
 from tests.rules.catalogue.cases import CASES, CASES_09, DEFAULT_CASES, ONLY_BLOCK
-from tests.tools import exhaustive
+from tests.tools import exhaustive, thinned
 
 WITHOUT_A_REWRITE = {"several-inputs", "input-rank", *harness.ABOUT_BUILD_FLAGS}
 
@@ -67,22 +67,16 @@ def test_repair_keeps_intermediates_that_are_outputs(case):
     harness.check_rewrite(model, case.tolerance, target=case.target)
 
 
-def verified(case, folder):
-    report = doctor.fix(case.model(), folder, max_attempts=1)
-    assert report.verdict == "verified", report.reason
-    assert report.kernels == "tuned", report.notes
-    return report
-
-
 FIRST_CASES = [case for case in DEFAULT_CASES if case.number == 0]
-ALSO_THROUGH_STOCK_AIDGE = FIRST_CASES[::4]
+ALSO_THROUGH_STOCK_AIDGE = FIRST_CASES[::6]
 
 
 @pytest.mark.parametrize(
     "case", [c for c in FIRST_CASES if c not in ALSO_THROUGH_STOCK_AIDGE], ids=str
 )
-def test_first_example_is_verified(case, tmp_path):
-    verified(case, tmp_path / "out")
+def test_first_example_is_verified_with_aidges_kernels(case, tmp_path):
+    report = doctor.fix(case.model(), tmp_path / "out", kernels="aidge", max_attempts=1)
+    assert report.verdict == "verified", report.reason
 
 
 @pytest.mark.parametrize(
@@ -94,12 +88,15 @@ def test_first_example_is_verified(case, tmp_path):
     ids=str,
 )
 def test_example_is_verified_and_as_portable_as_is_claimed(case, stock_aidge, tmp_path):
-    if verified(case, tmp_path / "out").portable and case.is_the_rules_own:
+    report = doctor.fix(case.model(), tmp_path / "out", max_attempts=1)
+    assert report.verdict == "verified", report.reason
+    assert report.kernels == "tuned", report.notes
+    if report.portable and case.is_the_rules_own:
         fixed, samples = runnable(onnx.load(tmp_path / "out/fixed.onnx"))
         assert stock_aidge.failure(fixed, samples[0], tmp_path / "stock") == ""
 
 
-@pytest.mark.parametrize("case", CASES_09, ids=str)
+@pytest.mark.parametrize("case", thinned(CASES_09, 2), ids=str)
 def test_example_for_aidge_09_is_verified(case, python_09, tmp_path):
     report = doctor.fix(case.model(), tmp_path / "out", aidge_python=python_09, max_attempts=1)
     assert report.verdict == "verified", report.reason

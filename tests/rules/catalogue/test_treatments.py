@@ -58,17 +58,21 @@ def _other_treatments(case):
             yield other
 
 
-FURTHER_CASES = [*OTHER_CASES, *(other for case in CASES for other in _other_treatments(case))]
+@cache
+def further_cases():
+    """Finding these takes hundreds of repairs, too many for each worker's collection."""
+    return [*OTHER_CASES, *(other for case in CASES for other in _other_treatments(case))]
 
 
 @cache
 def everything_applied():
-    return {use for case in (*CASES, *FURTHER_CASES) for use in applied(case.repaired())}
+    return {use for case in (*CASES, *further_cases()) for use in applied(case.repaired())}
 
 
-@pytest.mark.parametrize("case", FURTHER_CASES, ids=str)
-def test_the_other_treatment_is_right_too(case):
-    harness.check_rewrite(case.model(), case.tolerance, plan=case.plan, target=case.target)
+def test_the_other_treatments_are_right_too(subtests):
+    for case in further_cases():
+        with subtests.test(str(case)):
+            harness.check_rewrite(case.model(), case.tolerance, plan=case.plan, target=case.target)
 
 
 def test_every_treatment_is_applied_by_some_example():
