@@ -24,7 +24,7 @@ inline void walk_trees(Size rows, Size columns, Size trees, const float *x,
             for (std::int32_t all = 0; all >= 0;) {
                 all = -1;
                 for (std::int32_t &node : nodes) {
-                    const float *split = splits + 4 * Size(std::max(node, 0));
+                    const float *split = splits + 4 * std::max<Size>(node, 0);
                     const bool is_within = x[row * columns + std::int32_t(split[0])] <= split[1];
                     const std::int32_t next = split[3 - is_within], at_a_leaf = node >> 31;
                     node = (node & at_a_leaf) | (next & ~at_a_leaf);

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from doctor.exporter.boards import find_board
+from doctor.exporter.boards import Board, find_board
 from doctor.exporter.c_text import C_TYPES, check_name
 from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.kernels import KernelCall, KernelNode, kernel_call
 from doctor.exporter.kernels.selections import DOMAIN, SEAM, TRIM, WITHIN, is_own
 from doctor.exporter.records import ExportSettings, TensorSpec
+from doctor.exporter.systems import CORTEX_M, LINUX_ARM32
 
 MOST_COLOURS = 4
 _Values = dict[str, onnx.ValueInfoProto]
@@ -56,6 +58,7 @@ def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) ->
     has_stock_inputs = has_stock_count and all(0 < len(spec.shape) < 5 for spec in inputs)
     trims = {i: node for i, node in enumerate(graph.node) if is_own(node, TRIM)}
     is_stock = has_stock_inputs and not (constants or settings.own_kernels or trims)
+    is_stock = is_stock and not _would_trap(model, find_board(settings.board))
     values = {} if is_stock else _values(model)
     own = [node for node in graph.node if node.domain == DOMAIN]
     outputs, parts = _outputs(graph.output, own, values)
@@ -76,6 +79,14 @@ def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) ->
     )
     _check_settings(settings, source)
     return source
+
+
+def _would_trap(model: onnx.ModelProto, board: Board) -> bool:
+    """Aidge packs floats right behind bytes, and a 32-bit Arm cannot load them from there."""
+    if board.system not in (LINUX_ARM32, CORTEX_M):
+        return False
+    types = _output_types(model.graph, _values(model)).values()
+    return any(np.dtype(name).itemsize < 4 for names in types for name in names if name)
 
 
 def describe_graph(

@@ -7,6 +7,8 @@ import pytest
 
 import doctor
 from doctor.exporter import find_board
+from doctor.rules.graph.notation import build_example
+from doctor.rules.registry import find_rule
 from tests.tools import needs_tools_for
 
 pytestmark = needs_tools_for("cortex-m4")
@@ -79,3 +81,18 @@ def test_a_cpu_that_the_compiler_lacks_is_the_files_fault(dense, tmp_path):
     (tmp_path / "next.toml").write_text('like = "cortex-m4"\ncpu = "cortex-m999"')
     with pytest.raises(doctor.DoctorError, match=r"compiler refuses the board next: .*m999"):
         doctor.fix(dense, tmp_path / "out", board=tmp_path / "next.toml")
+
+
+def test_a_model_with_bools_does_without_aidges_unaligned_arena(tmp_path):
+    text = """float[1,7] x, float k = {0.3} -> t = Tanh(x) m = Greater(t, k) s = Sigmoid(x)
+        e = Erf(s) w = Where(m, e, s) y = Mul(w, t)"""
+    options = {"board": "cortex-m4", "kernels": "aidge", "max_attempts": 1}
+    report = doctor.fix(build_example(text), tmp_path, **options)
+    assert report.verdict == "verified", report.reason
+    assert "steps that Aidge's own recipe does not have" in report.not_portable[0]
+
+
+def test_a_forest_builds_where_int32_is_a_long(tmp_path):
+    model = find_rule("tree-ensemble").examples()[0]
+    report = doctor.fix(model, tmp_path, board="cortex-m4", kernels="tuned")
+    assert report.verdict == "verified", report.reason
