@@ -38,16 +38,19 @@ def with_flags(requests: type | tuple[type, ...], *only: str) -> Callable[[Comma
         for name, each in options_of(request).items()
         if name in only or not only
     }
+    undoable = [name for name, each in options.items() if each.kind is FLAG]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def call(**arguments: Any) -> None:
             typed = {name: arguments.pop(name) for name in options}
             given = {k: options[k].kind.parse(v) for k, v in typed.items() if v not in (None, [])}
+            given |= {name: False for name in undoable if arguments.pop(f"no_{name}")}
             command(**arguments, **given)
 
         *own, _ = inspect.signature(command).parameters.values()
         flags = [_parameter(name, option) for name, option in options.items()]
+        flags += [_opposite(name, options[name]) for name in undoable]
         vars(call)["__signature__"] = inspect.Signature([*own, *flags])
         return call
 
@@ -56,8 +59,6 @@ def with_flags(requests: type | tuple[type, ...], *only: str) -> Callable[[Comma
 
 def _parameter(name: str, option: Option) -> inspect.Parameter:
     words = option.usage.split()
-    if option.kind is FLAG:  # to undo a setting
-        words[0] += f"/--no-{option.name}"
     flag = typer.Option(
         *(word for word in words if word.startswith("-")),
         metavar=None if words[-1].startswith("-") else words[-1],
@@ -67,6 +68,14 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
     annotation: Any = Annotated[option.kind.typed_as | None, flag]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _opposite(name: str, option: Option) -> inspect.Parameter:
+    """It undoes a setting. It is hidden, as a column of these would crowd the help."""
+    annotation = Annotated[bool, typer.Option(f"--no-{option.name}", hidden=True)]
+    return inspect.Parameter(
+        f"no_{name}", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=annotation
     )
 
 
