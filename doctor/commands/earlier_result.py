@@ -1,5 +1,6 @@
 """What a folder's earlier result means for a new run: it may be current, or about to change."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,13 @@ def _is_current(report: Report, request: FixRequest, folder: Path) -> bool:
     model = Path(str(request.model))
     if not report.has_succeeded or report.model_files[:1] != (seen_from(folder, model),):
         return False
-    sha256 = hash_of_files(found_from(folder, name) for name in report.model_files)
-    if fingerprint(request, folder, report.model_files, sha256) != report.fingerprint:
-        return False
-    if report.program_sha256 and hash_of_files([folder / PROGRAM]) != report.program_sha256:
-        return False
-    return is_as_written(folder)
+    with ThreadPoolExecutor() as pool:  # the weights lie in four of these files
+        is_whole = pool.submit(is_as_written, folder)
+        program = pool.submit(hash_of_files, [folder / PROGRAM]) if report.program_sha256 else None
+        sha256 = hash_of_files(found_from(folder, name) for name in report.model_files)
+        if fingerprint(request, folder, report.model_files, sha256) != report.fingerprint:
+            return False
+        return is_whole.result() and (program is None or program.result() == report.program_sha256)
 
 
 def warnings_of(request: FixRequest, folder: Path, model_sha256: str) -> list[str]:
