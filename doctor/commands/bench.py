@@ -40,7 +40,7 @@ def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) 
     project = project_of(folder, read_report(folder))
     with as_doctor_errors(about=folder), locked(folder):
         report = read_report(folder)
-        timing = _measure(folder, report, repeat, host)
+        timing = _measure(folder, project, report, repeat, host)
         others = (each for each in report.timings if each.machine.host != timing.machine.host)
         amend_report(folder, timings=(*others, timing))
         costs = _costs(read_manifest(project).layers, report, folder)
@@ -62,8 +62,9 @@ def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) 
     )
 
 
-def _measure(folder: Path, report: Report, repeat: int | None, host: str | None) -> Timing:
-    project = project_of(folder, report)
+def _measure(
+    folder: Path, project: Path, report: Report, repeat: int | None, host: str | None
+) -> Timing:
     built_for = read_manifest(project).built_for
     with machine_for(host, built_for) as (machine, board):
         log.info("compiling")

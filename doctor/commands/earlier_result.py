@@ -7,13 +7,13 @@ from typing import Any
 
 from doctor.errors import DoctorError
 from doctor.exporter import HOST, ExporterError, find_board, read_manifest
-from doctor.pipeline.fingerprint import fingerprint, hash_of_files
+from doctor.pipeline.fingerprint import fingerprint
 from doctor.reports.report import Recheck, Report, Verdict
 from doctor.reports.wording import as_flags
 from doctor.request.recording import as_seen_from_here, found_from, seen_from
 from doctor.request.requests import FixRequest
 from doctor.results.layout import CPP_FOLDER, PROGRAM
-from doctor.results.manifest import is_as_written
+from doctor.results.manifest import hash_of_files, is_as_written
 from doctor.results.reports import read_report
 
 

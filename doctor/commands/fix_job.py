@@ -16,7 +16,7 @@ from doctor.exporter import Aidge, check_own_board, find_board, store_reference
 from doctor.exporter.boards import is_board_file
 from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
-from doctor.pipeline.fingerprint import files_named_by, fingerprint, hash_of_files
+from doctor.pipeline.fingerprint import files_named_by, fingerprint
 from doctor.pipeline.source import Pass, Source, as_requested
 from doctor.pipeline.trial import Approach, Trial
 from doctor.pipeline.tuning import check_tuning_options, first_trials, trial_to_ship
@@ -28,6 +28,7 @@ from doctor.request.recording import recorded_options, seen_from
 from doctor.request.requests import FixRequest
 from doctor.results.folder import ResultFolder
 from doctor.results.layout import CPP_FOLDER
+from doctor.results.manifest import hash_of_files
 from doctor.results.reports import REPORT_FILES, write_report
 from doctor.rules.targets.target import Target
 from doctor.verification.comparison import Comparison

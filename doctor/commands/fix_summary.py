@@ -11,7 +11,6 @@ from doctor.pipeline.figures import (
     multiply_accumulates,
     multiply_accumulates_by_node,
 )
-from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.layer_costs import plain_costs, tuned_costs
 from doctor.pipeline.targets import unmeasured_warning
 from doctor.pipeline.trial import INCONCLUSIVE, Approach, Trial
@@ -29,6 +28,7 @@ from doctor.reports.report import (
 )
 from doctor.request.requests import FixRequest
 from doctor.request.values import Kernels
+from doctor.results.manifest import hash_of_files
 from doctor.rules.catalogue.guard.fast_math import REMEDY
 from doctor.rules.catalogue.whole_model.pixels import ledger_entry
 from doctor.rules.records import Fix

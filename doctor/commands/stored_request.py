@@ -14,13 +14,13 @@ from doctor.exporter import read_manifest
 from doctor.exporter.boards import is_board_file
 from doctor.onnx_files.loading import load_model
 from doctor.onnx_files.tensors import data_files
-from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Source
 from doctor.reports.report import Report
 from doctor.request.recording import found_from, restored_options
 from doctor.request.requests import CLOSE_SELECTION, FixRequest
 from doctor.request.settings import find_project
 from doctor.results.layout import CPP_FOLDER
+from doctor.results.manifest import hash_of_files
 from doctor.rules.catalogue.whole_model.constant_inputs import CONSTANT_INPUT
 from doctor.rules.targets.target import built_in_targets
 

@@ -13,7 +13,6 @@ from doctor.commands.stored_program import machine_for, program_of, project_of, 
 from doctor.commands.stored_request import StoredRequest, stored_request
 from doctor.errors import DoctorError, as_doctor_errors
 from doctor.exporter import HOST, Aidge, Program, Tuning, read_manifest
-from doctor.pipeline.fingerprint import hash_of_files
 from doctor.pipeline.source import Pass, as_requested
 from doctor.pipeline.targets import choose_target
 from doctor.pipeline.trial import Approach, Failure, Stage, Trial
@@ -24,6 +23,7 @@ from doctor.request.requests import StrPath
 from doctor.request.values import Kernels, Until
 from doctor.results.folder import locked
 from doctor.results.layout import FIXED_MODEL
+from doctor.results.manifest import hash_of_files
 from doctor.results.reports import amend_report, read_report
 from doctor.verification.seams import seams_of
 from doctor.verification.tensors import Port, show_shape, value_ports

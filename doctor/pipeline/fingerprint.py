@@ -5,7 +5,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -15,21 +15,13 @@ from doctor.request.options import options_of
 from doctor.request.outside_rules import ENTRY_POINT_GROUP
 from doctor.request.recording import recorded_options
 from doctor.request.requests import FixRequest
+from doctor.results.manifest import hash_of_files
 from doctor.verification.photo_files import enough_of, photographs_at
 from doctor.versions import installed_versions
 
 _PACKAGES = ("doctor", "doctor.exporter", "doctor.reports", "doctor.rules")
 _BUILD_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS")
 _AIDGE_VERSION = "import importlib.metadata as m; print(m.version('aidge-core'))"
-
-
-def hash_of_files(paths: Iterable[Path]) -> str:
-    """The SHA-256 of their bytes in a row. Raises OSError."""
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
 
 
 def fingerprint(

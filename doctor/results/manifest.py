@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from doctor.errors import DoctorError
@@ -106,11 +106,19 @@ def _make_products(folder: Path) -> list[str]:
     ]
 
 
+def hash_of_files(paths: Iterable[Path]) -> str:
+    """The SHA-256 of their bytes in a row. Raises OSError."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
 def _fingerprint(folder: Path, name: str) -> str | None:
     if is_built(name):
         return None  # running make again may change it
-    with (folder / name).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hash_of_files([folder / name])
 
 
 def _read_manifest(path: Path) -> dict[str, str | None]:

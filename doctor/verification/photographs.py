@@ -36,7 +36,7 @@ def read_photographs(
 
 def _frames(paths: Sequence[Path], picture: Picture) -> np.ndarray:
     frames = np.stack([_frame(path, picture) for path in paths])
-    batch = [size if isinstance(size, int) else 1 for size in picture.batch]
+    batch = picture.batch_shape
     count = -(-len(frames) // max(batch, default=1))
     return np.resize(frames, (count, *batch, *frames.shape[1:]))  # the last batch starts over
 
@@ -57,7 +57,7 @@ def _frame(path: Path, picture: Picture) -> np.ndarray:
 def check_preparation(picture: Picture) -> None:
     """The reference has the same nodes as the program, so those are held to Pillow and NumPy."""
     frame = np.random.default_rng(0).integers(0, 256, (*picture.frame, picture.channels), np.uint8)
-    batch = [size if isinstance(size, int) else 1 for size in picture.batch]
+    batch = picture.batch_shape
     result = helper.make_tensor_value_info(picture.prepared, picture.element_type, None)
     graph = helper.make_graph(preparation(picture), "preparation", [picture.port], [result])
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])

@@ -43,6 +43,11 @@ class Picture:
     std: tuple[float, ...]
 
     @property
+    def batch_shape(self) -> list[int]:
+        """An open batch is pinned to 1."""
+        return [size if isinstance(size, int) else 1 for size in self.batch]
+
+    @property
     def order(self) -> str:
         return "grey" if self.channels == 1 else "BGR" if self.is_bgr else "RGB"
 
