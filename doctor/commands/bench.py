@@ -92,8 +92,8 @@ def _models_to_race(
     yield folder / FIXED_MODEL, None
     with suppress(DoctorError):  # the original may be gone
         stored = stored_request(folder, report, None, {})
-        source, _ = as_requested(stored.source, stored.request)
         if not stored.model_changed:
+            source, _ = as_requested(stored.source, stored.request)
             yield source.binary_file() or source.proto, source.folder
 
 

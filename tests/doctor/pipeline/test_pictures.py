@@ -1,11 +1,13 @@
 """`--image`: a camera's rows in, held to what Pillow and torchvision's formula make of them."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
 
 import doctor
+from doctor.commands.bench import benchmark
 from doctor.exporter import HOST, as_built
 from doctor.pipeline.pictures import find_pictures, with_pictures
 from doctor.request.requests import FixRequest
@@ -76,6 +78,7 @@ def test_other_layouts_and_types(prepared):
         ("float[1,1,4,4]", {"image": "x", "mean": MEAN}, "3 numbers, and 'x' has 1 channel"),
         ("float[1,1,4,4]", {"image": "x", "bgr": True}, "takes grey pixels"),
         ("float[1,3,H,W]", {"image": "x"}, "add --image x=WIDTHxHEIGHT"),
+        ("float[1,3,H,W]", {"image": "x", "shapes": {"x": (1, 1, 4, 4)}}, "does not fit"),
         ("float[1,8,4,4]", {"image": "x"}, "with 1 or 3 channels"),
         ("uint8[1,3,4,4]", {"image": "x", "mean": "0.5"}, "takes bytes already"),
     ],
@@ -113,6 +116,14 @@ def test_the_program_takes_the_rows_and_the_report_says_so(convnet, tmp_path):
     x = ((resized(frame, 8, 6) / 255 - MEAN) / STD).transpose(2, 0, 1)[None].astype(np.float32)
     (wanted,) = onnxruntime.InferenceSession(convnet.SerializeToString()).run(None, {"x": x})
     np.testing.assert_allclose(produced, wanted, atol=0.06)
+
+
+def test_bench_times_a_result_whose_model_has_lost_its_image_input(make_model, tmp_path):
+    text = "(float[1,3,2,2] {0}) => (float[1,3,2,2] y) {{ y = Relu({0}) }}"
+    onnx.save(make_model(text.format("x")), tmp_path / "m.onnx")
+    doctor.fix(tmp_path / "m.onnx", image="x", kernels="tuned")
+    onnx.save(make_model(text.format("renamed")), tmp_path / "m.onnx")
+    assert benchmark(tmp_path / "m.doctor", repeat=3).onnxruntime_median_ms > 0
 
 
 def test_photographs_as_people_have_them(convnet, tmp_path):
