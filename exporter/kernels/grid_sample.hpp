@@ -59,7 +59,8 @@ inline float blend(const Taps &rows, const Taps &columns, Size width, const floa
     for (int i = 0; i < rows.count; ++i)
         for (int j = 0; j < columns.count; ++j)
             if (rows.index[i] >= 0 && columns.index[j] >= 0)
-                sum += rows.weight[i] * columns.weight[j] * plane[rows.index[i] * width + columns.index[j]];
+                sum += rows.weight[i] * columns.weight[j] *
+                       plane[rows.index[i] * width + columns.index[j]];
     return sum;
 }
 
@@ -71,16 +72,19 @@ inline void grid_sample(Shape input, Size points, Sampling sampling, Outside out
     for (Size point = 0; point < input.dims[0] * points; ++point) {
         auto taps = [&](int from_last) {
             const Size length = input.dims[input.rank - 1 - from_last];
-            return taps_at(grid[axes * point + from_last], length, sampling, outside, align_corners);
+            return taps_at(grid[axes * point + from_last], length, sampling, outside,
+                           align_corners);
         };
-        const Taps columns = taps(0), rows = taps(1), layers = axes == 3 ? taps(2) : Taps{1, {0}, {1}};
+        const Taps columns = taps(0), rows = taps(1),
+                   layers = axes == 3 ? taps(2) : Taps{1, {0}, {1}};
         for (Size channel = 0; channel < channels; ++channel) {
             const Size item = point / points * channels + channel;
             const float *volume = x + item * input.size(2);
             float sum = 0;
             for (int i = 0; i < layers.count; ++i)
                 if (layers.index[i] >= 0)
-                    sum += layers.weight[i] * blend(rows, columns, width, volume + layers.index[i] * area);
+                    sum += layers.weight[i] *
+                           blend(rows, columns, width, volume + layers.index[i] * area);
             y[item * points + point % points] = sum;
         }
     }

@@ -26,7 +26,8 @@ inline Size in_range(Size index, Size length)
 }
 
 // Where in `data` element `position` of `indices` points: its own coordinates, but for `axis`.
-inline Size element_offset(const Shape &data, const Shape &indices, int axis, Size position, Size index)
+inline Size element_offset(const Shape &data, const Shape &indices, int axis, Size position,
+                           Size index)
 {
     Size offset = 0, stride = 1;
     for (int i = data.rank - 1; i >= 0; --i) {
@@ -38,7 +39,8 @@ inline Size element_offset(const Shape &data, const Shape &indices, int axis, Si
 }
 
 // Which slice of `data` a tuple of `depth` indices names, counting from axis `first`.
-template <typename Index> Size slice_number(const Shape &data, int first, Size depth, const Index *tuple)
+template <typename Index>
+Size slice_number(const Shape &data, int first, Size depth, const Index *tuple)
 {
     Size number = 0;
     for (Size i = 0; i < depth; ++i)
@@ -80,7 +82,8 @@ void gather_nd(Shape data, int batch_dims, Axis tuples, const T *x, const Index 
     const Size slice = data.size(batch_dims + tuples.inner);
     for (Size i = 0; i < tuples.outer * tuples.length; ++i) {
         const T *batch = x + i / tuples.length * data.size(batch_dims);
-        const Size number = slice_number(data, batch_dims, tuples.inner, indices + i * tuples.inner);
+        const Size number =
+            slice_number(data, batch_dims, tuples.inner, indices + i * tuples.inner);
         std::copy_n(batch + number * slice, slice, y + i * slice);
     }
 }

@@ -33,7 +33,10 @@ struct Bins {
         const float sample = (place - start - bin * width) / width * samples;
         return Size(std::fmin(std::fmax(sample, 0), samples));
     }
-    Size first(Size bin) const { return width > 0 ? std::max<Size>(sample_near(bin, -2) - 1, 0) : 0; }
+    Size first(Size bin) const
+    {
+        return width > 0 ? std::max<Size>(sample_near(bin, -2) - 1, 0) : 0;
+    }
     Size end(Size bin) const
     {
         return width > 0 ? std::min(sample_near(bin, length + 1) + 1, samples) : samples;
@@ -90,7 +93,8 @@ inline void roi_align(Shape image, Shape result, RegionSettings settings, const 
         for (Size channel = 0; channel < channels; ++channel) {
             const float *plane = x + (item * channels + channel) * image.size(2);
             for (Size bin = 0; bin < height * width; ++bin)
-                *y++ = pool_bin(rows, bin / width, columns, bin % width, settings.takes_maximum, plane);
+                *y++ = pool_bin(rows, bin / width, columns, bin % width, settings.takes_maximum,
+                                plane);
         }
     }
 }

@@ -26,7 +26,8 @@ inline bool within(const std::int64_t *x, const std::int64_t *low, const std::in
 template <typename T>
 void fill_unused(Axis axis, const T *x, const std::int64_t *count, const T *filling, T *y)
 {
-    const Size used = rows_in_use(count, axis.length) * axis.inner, whole = axis.length * axis.inner;
+    const Size used = rows_in_use(count, axis.length) * axis.inner,
+               whole = axis.length * axis.inner;
     for (Size i = 0; i < axis.outer; ++i) {
         std::copy_n(x + i * whole, used, y + i * whole);
         std::fill_n(y + i * whole + used, whole - used, *filling);
@@ -69,7 +70,8 @@ void unique(Size room, Size width, bool is_sorted, const T *x, const std::int64_
     for (std::int64_t *result : {firsts, inverse, repeats})
         std::fill_n(result, room, 0);
     std::iota(order, order + rows, 0);
-    std::sort(order, order + rows, [&](Size a, Size b) { return a < b ? !is_less(b, a) : is_less(a, b); });
+    std::sort(order, order + rows,
+              [&](Size a, Size b) { return a < b ? !is_less(b, a) : is_less(a, b); });
 
     // For now, `inverse` has the first row that is equal to each.
     Size found = 0;
@@ -94,7 +96,8 @@ struct Box {
     {
         if (is_centred)
             return {v[0] - v[2] / 2, v[0] + v[2] / 2, v[1] - v[3] / 2, v[1] + v[3] / 2};
-        return {std::min(v[1], v[3]), std::max(v[1], v[3]), std::min(v[0], v[2]), std::max(v[0], v[2])};
+        return {std::min(v[1], v[3]), std::max(v[1], v[3]), std::min(v[0], v[2]),
+                std::max(v[0], v[2])};
     }
 };
 

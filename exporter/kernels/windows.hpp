@@ -52,7 +52,8 @@ inline void conv(Size batch, Size channels, Size filters, Size groups, Window ro
     const Size depth = channels / groups, taps = rows.kernel * columns.kernel;
     for (Size image = 0; image < batch; ++image)
         for (Size filter = 0; filter < filters; ++filter, y += out_plane) {
-            const float *group = x + (image * channels + filter / (filters / groups) * depth) * plane;
+            const float *group =
+                x + (image * channels + filter / (filters / groups) * depth) * plane;
             std::fill_n(y, out_plane, bias ? bias[filter] : 0.0f);
             for (Size channel = 0; channel < depth; ++channel) {
                 const float *kernel = weights + (filter * depth + channel) * taps;

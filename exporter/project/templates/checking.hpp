@@ -59,15 +59,15 @@ bool check(const Tensor &tensor, const Series &produced, const Reference &refere
            double tolerance)
 {
     if (tensor.counts && produced.starts[samples] != reference.elements) {
-        printf("FAILED %s: " A_SIZE " elements, not " A_SIZE "\n", tensor.name, produced.starts[samples],
-               reference.elements);
+        printf("FAILED %s: " A_SIZE " elements, not " A_SIZE "\n", tensor.name,
+               produced.starts[samples], reference.elements);
         return false;
     }
     double worst = 0;
     for (size_t sample = 0; sample < samples; ++sample)
         worst = fmax(worst, error_of(tensor, produced, reference, sample));
-    printf("%s %s: error %.3g, tolerance %g, samples " A_SIZE "\n", worst <= tolerance ? "ok" : "FAILED",
-           tensor.name, worst, tolerance, samples);
+    printf("%s %s: error %.3g, tolerance %g, samples " A_SIZE "\n",
+           worst <= tolerance ? "ok" : "FAILED", tensor.name, worst, tolerance, samples);
     return worst <= tolerance;
 }
 
@@ -97,8 +97,8 @@ Reference read_fixed(Tensor tensor, const char *path, const char *scales, size_t
 Reference read_reference(const Tensor &tensor, const char *path, const char *scales,
                          const char *floor, size_t &samples)
 {
-    Reference reference =
-        tensor.counts ? read_varying(tensor, path, scales) : read_fixed(tensor, path, scales, samples);
+    Reference reference = tensor.counts ? read_varying(tensor, path, scales)
+                                        : read_fixed(tensor, path, scales, samples);
     if (floor)
         reference.least_scale = parse_number("--floor", floor);
     return reference;

@@ -35,9 +35,11 @@ char *read_samples(const char *path, const Tensor &tensor, size_t &samples)
     char *data = read_file(path, size);
     const size_t each = bytes_of(tensor);
     if (each ? size == 0 || size % each != 0 : size != 0)
-        refuse("%s has " A_SIZE " bytes, but %s needs " A_SIZE " bytes a sample", path, size, tensor.name, each);
+        refuse("%s has " A_SIZE " bytes, but %s needs " A_SIZE " bytes a sample", path, size,
+               tensor.name, each);
     if (each && samples && size / each != samples)
-        refuse("%s holds " A_SIZE " samples, but an earlier file holds " A_SIZE, path, size / each, samples);
+        refuse("%s holds " A_SIZE " samples, but an earlier file holds " A_SIZE, path, size / each,
+               samples);
     if (each)
         samples = size / each;
     return data;

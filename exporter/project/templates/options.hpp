@@ -33,10 +33,10 @@ struct Values {
 
 struct Options {
     Values inputs, outputs, expected, floors, scales;
-    size_t repeat;
-    double tolerance;
-    bool stream, seams;
-    const char *trace, *counts;
+    size_t repeat = 0;
+    double tolerance = 1e-3;
+    bool stream = false, seams = false;
+    const char *trace = nullptr, *counts = nullptr;
 };
 
 void print_help()
@@ -44,8 +44,9 @@ void print_help()
     fputs(USAGE, stdout);
     for (size_t i = 0; i < model.inputs + model.outputs; ++i) {
         const Tensor &tensor = model.tensors[i];
-        printf("%s %s: %s" A_SIZE " bytes a sample%s\n", i < model.inputs ? "input" : "output", tensor.name,
-               tensor.counts ? "at most " : "", bytes_of(tensor), tensor.is_seam ? ", with --seams" : "");
+        printf("%s %s: %s" A_SIZE " bytes a sample%s\n", i < model.inputs ? "input" : "output",
+               tensor.name, tensor.counts ? "at most " : "", bytes_of(tensor),
+               tensor.is_seam ? ", with --seams" : "");
     }
 }
 
@@ -61,7 +62,7 @@ double parse_number(const char *flag, const char *text)
 Options parse_options(int argc, char **argv)
 {
     auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
-    Options options = {none(), none(), none(), none(), none(), 0, 1e-3, false, false, nullptr, nullptr};
+    Options options = {none(), none(), none(), none(), none()};
     for (int i = 1; i < argc; ++i) {
         const char *flag = argv[i];
         auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
@@ -117,8 +118,8 @@ bool takes_a_file(const Options &options, const Tensor &tensor)
 }
 
 // Gives the values to the tensors first..end, in order.
-const char **assign(const Options &options, Values given, const char *flag, size_t first, size_t end,
-                    bool required)
+const char **assign(const Options &options, Values given, const char *flag, size_t first,
+                    size_t end, bool required)
 {
     const char **assigned = allocate<const char *>(end);
     if (!given.count && !required)

@@ -64,8 +64,10 @@ bool infer_all(const Options &options, Series *series, size_t samples, int32_t *
         infer(options, series, sample, counts + sample * model.counts);
         if (!model.is_valid || model.is_valid())
             continue;
-        fprintf(stderr, "run_model: sample " A_SIZE " is beyond the limits in the header, so its result is "
-                        "not valid\n", sample);
+        fprintf(stderr,
+                "run_model: sample " A_SIZE " is beyond the limits in the header, "
+                "so its result is not valid\n",
+                sample);
         all_valid = false;
     }
     return all_valid;
@@ -89,7 +91,8 @@ int main(int argc, char **argv)
     auto for_outputs = [&](Values given, const char *flag, bool required) {
         return assign(options, given, flag, first_output, tensors, required);
     };
-    const char **inputs = assign(options, options.inputs, "--input", 0, first_output, !options.repeat);
+    const char **inputs =
+        assign(options, options.inputs, "--input", 0, first_output, !options.repeat);
     const char **outputs =
         for_outputs(options.outputs, "--output", !options.repeat && !options.expected.count);
     const char **expected = for_outputs(options.expected, "--expect", false);
@@ -101,7 +104,8 @@ int main(int argc, char **argv)
     Reference *references = allocate<Reference>(tensors);
     for (size_t i = first_output; i < tensors; ++i)
         if (expected[i])
-            references[i] = read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
+            references[i] =
+                read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
     samples = samples ? samples : 1;
     make_room(series, samples);
     buffers = allocate<void *>(tensors);
@@ -116,7 +120,8 @@ int main(int argc, char **argv)
     for (size_t i = first_output; i < tensors; ++i) {
         const Tensor &tensor = model.tensors[i];
         if (outputs[i])
-            write_file(outputs[i], series[i].data, series[i].starts[samples] * tensor.element_bytes);
+            write_file(outputs[i], series[i].data,
+                       series[i].starts[samples] * tensor.element_bytes);
         if (expected[i])
             passed &= check(tensor, series[i], references[i], samples, options.tolerance);
     }

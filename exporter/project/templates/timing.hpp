@@ -46,7 +46,8 @@ struct Profile {
 void print_latency(double *times, size_t runs)
 {
     qsort(times, runs, sizeof(double), [](const void *a, const void *b) {
-        const double left = *static_cast<const double *>(a), right = *static_cast<const double *>(b);
+        const double left = *static_cast<const double *>(a),
+                     right = *static_cast<const double *>(b);
         return (left > right) - (left < right);
     });
     double mean = 0, variance = 0;
@@ -54,7 +55,8 @@ void print_latency(double *times, size_t runs)
         mean += times[i] / runs;
     for (size_t i = 0; i < runs; ++i)
         variance += (times[i] - mean) * (times[i] - mean) / runs;
-    printf("{\"format_version\": 1, \"runs\": " A_SIZE ", \"mean_ms\": %.6f, \"deviation_ms\": %.6f, "
+    printf("{\"format_version\": 1, \"runs\": " A_SIZE
+           ", \"mean_ms\": %.6f, \"deviation_ms\": %.6f, "
            "\"min_ms\": %.6f, \"median_ms\": %.6f, \"p95_ms\": %.6f",
            runs, mean, sqrt(variance), times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2,
            times[(runs * 95 + 99) / 100 - 1]);

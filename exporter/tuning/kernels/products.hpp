@@ -22,8 +22,8 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> str
     // The tile. With few rows, more vectors side by side keep the multipliers busy.
     static constexpr Size MOST_VECTORS = std::clamp<Size>(MOST_SUMS / ROWS / 2, TILE_VECTORS, 8);
     static constexpr Size PANELS =
-        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS *LANES / PANEL);
-    static constexpr int WIDTH = std::min(COLUMNS, PANELS *PANEL);
+        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS * LANES / PANEL);
+    static constexpr int WIDTH = std::min(COLUMNS, PANELS * PANEL);
     static constexpr int HEIGHT =
         even_piece(ROWS, std::min<Size>(MOST_SUMS / pieces_of(WIDTH, LANES), Left::MOST_ROWS));
     static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT),

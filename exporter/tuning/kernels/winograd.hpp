@@ -140,7 +140,8 @@ struct Winograd {
         using Right = Packed<CHANNELS, WIDTH>;
         TUNED_ROLLED for (int point = 0; point < POINTS; ++point)
             multiply_alone<COUNT, WIDTH, IS_COLD>(
-                Left{inputs + point * INPUT_PLANE}, Right{weights + point * Right::PADDED * CHANNELS},
+                Left{inputs + point * INPUT_PLANE},
+                Right{weights + point * Right::PADDED * CHANNELS},
                 sink<Unchanged>(Result{products + point * PRODUCT_PLANE}));
     }
 
