@@ -94,7 +94,7 @@ class Repair:
 
     @property
     def conditions(self) -> list[str]:
-        """What must hold for the result to be right. Only a target with few kernels has any."""
+        """What must hold for the result to be right."""
         finite = [] if self._space.target.has_non_finite_values else [FINITE_VALUES]
         return [*self._space.conditions, *finite]
 

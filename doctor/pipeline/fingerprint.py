@@ -3,13 +3,12 @@
 import hashlib
 import json
 import os
-import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 
-from doctor.exporter import compiler_version, processes
+from doctor.exporter import compiler_version, processes, this_machine
 from doctor.pipeline.warm_aidge import interpreter
 from doctor.request.options import options_of
 from doctor.request.outside_rules import ENTRY_POINT_GROUP
@@ -42,7 +41,8 @@ def fingerprint(
         sorted((point.value, point.dist.version if point.dist else "") for point in plugins),
         compiler_version(request.board),
         [os.environ.get(name) for name in _BUILD_VARIABLES],
-        _own_instructions() if request.board == "host" else "",
+        # A program for this machine uses all that its CPU has.
+        this_machine().features if request.board == "host" else (),
     ]
     return hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()
 
@@ -72,9 +72,3 @@ def _other_aidge(request: FixRequest) -> str:
         return processes.run([interpreter(request.aidge_python), "-c", _AIDGE_VERSION], 60).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
-
-
-def _own_instructions() -> list[str]:
-    """A program for this machine uses all that its CPU has."""
-    cpu = Path("/proc/cpuinfo")
-    return re.findall(r"(?m)^(?:flags|Features)\s*:.*", cpu.read_text() if cpu.exists() else "")[:1]

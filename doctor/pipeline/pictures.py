@@ -10,10 +10,11 @@ from onnx import TensorProto
 
 from doctor.errors import DoctorError
 from doctor.request.requests import FixRequest
+from doctor.rules.catalogue.whole_model.dimensions import check_given_shape
 from doctor.rules.catalogue.whole_model.pixels import Picture, preparation
 from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.errors import unknown_name
-from doctor.rules.graph.protos import subgraphs_of
+from doctor.rules.graph.protos import rename_reads
 
 _BYTES = (TensorProto.UINT8, TensorProto.INT8)
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
@@ -49,7 +50,7 @@ def with_pictures(model: onnx.ModelProto, pictures: Sequence[Picture]) -> onnx.M
     for node, user in zip(graph.node, user_nodes(graph), strict=True):
         node.name = user.id  # which counts places, and the new nodes would shift those
     for picture in pictures:
-        _rename_uses(graph, picture.input, picture.prepared)
+        rename_reads(graph, {picture.input: picture.prepared})
         for value in (*graph.input, *graph.value_info):
             if value.name == picture.input:
                 value.CopyFrom(picture.port)
@@ -118,10 +119,7 @@ def _sizes(value: onnx.ValueInfoProto, request: FixRequest) -> list[_Dim]:
     declared = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in _declared(value)]
     if (given := (request.shapes or {}).get(value.name)) is None:
         return declared
-    pairs = zip(declared, given, strict=False)
-    differs = any(isinstance(dim, int) and dim != size for dim, size in pairs)
-    if differs or len(declared) not in (0, len(given)) or min(given, default=1) < 1:
-        raise DoctorError(f"--shape {value.name}: {list(given)} does not fit {declared}")
+    check_given_shape(value.name, [dim or "" for dim in declared] or [""] * len(given), given)
     return list(given)
 
 
@@ -147,14 +145,3 @@ def _for_each_channel(
     if len(numbers) not in (1, channels):
         raise DoctorError(f"{flag} has {len(numbers)} numbers, and {name!r} has {channels} channel")
     return tuple(numbers) * (channels // len(numbers))
-
-
-def _rename_uses(graph: onnx.GraphProto, old: str, new: str) -> None:
-    for node in graph.node:
-        node.input[:] = [new if name == old else name for name in node.input]
-        for inner in subgraphs_of(node):
-            if old in (value.name for value in (*inner.input, *inner.initializer)):
-                continue
-            _rename_uses(inner, old, new)
-            for output in inner.output:
-                output.name = new if output.name == old else output.name

@@ -12,9 +12,9 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto
 
-from doctor.rules.graph.protos import all_nodes
+from doctor.rules.graph.protos import NodeWriter, all_nodes
 from doctor.verification.dataflow import attributes
-from doctor.verification.node_writer import Writer, with_restated
+from doctor.verification.substitution import with_restated, writer_for
 
 _OPSET = 29
 
@@ -57,17 +57,17 @@ def _has_definition(schema: Any) -> bool:
 def _restated(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     if node.domain not in ("", "ai.onnx") or node.op_type not in _FORMULAS:
         return []
-    writer = Writer(node.output[0])
+    writer = writer_for(node)
     _FORMULAS[node.op_type](node, writer)
     writer.nodes[-1].output[0] = node.output[0]
     return writer.nodes
 
 
-def _like(w: Writer, number: float, tensor: str) -> str:
+def _like(w: NodeWriter, number: float, tensor: str) -> str:
     return w.add("CastLike", np.array(number, np.float32), tensor)
 
 
-def _gemm(node: onnx.NodeProto, w: Writer) -> str:
+def _gemm(node: onnx.NodeProto, w: NodeWriter) -> str:
     given, (a, b, c) = attributes(node), [*node.input, ""][:3]
     b = w.add("Transpose", b) if given.get("transB") else b
     a = w.add("Einsum", a, equation="...ij->...ji") if given.get("transA") else a
@@ -77,7 +77,7 @@ def _gemm(node: onnx.NodeProto, w: Writer) -> str:
     return w.add("Add", y, w.add("Mul", c, _like(w, beta, c)))
 
 
-def _near_zero(node: onnx.NodeProto, w: Writer) -> str:
+def _near_zero(node: onnx.NodeProto, w: NodeWriter) -> str:
     """In double, and x itself where even that loses its digits."""
     x, one = w.add("Cast", node.input[0], to=TensorProto.DOUBLE), np.array(1.0)
     if node.op_type == "Expm1":
@@ -88,7 +88,7 @@ def _near_zero(node: onnx.NodeProto, w: Writer) -> str:
     return w.add("CastLike", w.add("Where", is_tiny, x, y), node.input[0])
 
 
-def _indexing(node: onnx.NodeProto, w: Writer) -> str:
+def _indexing(node: onnx.NodeProto, w: NodeWriter) -> str:
     op, given, (data, indices, *updates) = node.op_type, attributes(node), node.input
     indices = w.add("Cast", indices, to=TensorProto.INT64)
     if given.get("reduction") != b"mean":

@@ -7,10 +7,10 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
-from doctor.rules.graph.protos import all_nodes
+from doctor.rules.graph.protos import NodeWriter, all_nodes
 from doctor.verification.dataflow import operator
 from doctor.verification.newer_operators import without_newer_operators
-from doctor.verification.node_writer import Writer, with_restated
+from doctor.verification.substitution import with_restated, writer_for
 from doctor.verification.tensors import element_types
 
 # Where each has its two operands, and their zero points.
@@ -87,22 +87,28 @@ def _operand_type(node: onnx.NodeProto, types: _Types, operand: int, zero: int |
 
 def _with_unsigned(node: onnx.NodeProto, *operands: tuple[int, int | None]) -> list[onnx.NodeProto]:
     """Each operand is given as its place and that of its zero point."""
-    writer, changed = Writer(node.output[0]), deepcopy(node)
+    writer, changed = writer_for(node), deepcopy(node)
     inputs = changed.input
     for operand, zero in operands:
         assert zero is not None
         inputs.extend([""] * (zero + 1 - len(inputs)))
-        inputs[operand] = writer.unsigned(inputs[operand])
+        inputs[operand] = _unsigned(writer, inputs[operand])
         if inputs[zero]:
-            inputs[zero] = writer.unsigned(inputs[zero])
+            inputs[zero] = _unsigned(writer, inputs[zero])
         else:
             inputs[zero] = writer.constant(np.array(128, np.uint8))
     return [*writer.nodes, changed]
 
 
+def _unsigned(writer: NodeWriter, signed: str) -> str:
+    wide = writer.add("Cast", signed, to=TensorProto.INT32)
+    shifted = writer.add("Add", wide, np.array(128, np.int32))
+    return writer.add("Cast", shifted, to=TensorProto.UINT8)
+
+
 def _unsigned_weights(dequantizer: onnx.NodeProto) -> list[onnx.NodeProto]:
     """Its zero point has the shape of its scale, so a missing one is made from that."""
-    writer, node = Writer(f"{dequantizer.output[0]}/zero"), deepcopy(dequantizer)
+    writer, node = writer_for(dequantizer, "zero"), deepcopy(dequantizer)
     if not any(node.input[2:]):
         zero = numpy_helper.from_array(np.zeros(1, np.int8))
         shape = writer.add("Shape", node.input[1])
@@ -112,7 +118,7 @@ def _unsigned_weights(dequantizer: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 def _without_minus_one(node: onnx.NodeProto, kind: int) -> list[onnx.NodeProto]:
     """Divides by 1 there, and negates the result."""
-    writer, (a, b) = Writer(node.output[0]), node.input
+    writer, (a, b) = writer_for(node), node.input
     one = np.array(1, helper.tensor_dtype_to_np_dtype(kind))
     found = writer.add("Cast", writer.add("Equal", b, np.asarray(-one)), to=kind)
     sign = writer.add("Sub", one, writer.add("Add", found, found))

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx import helper
 
 from doctor.rules.graph.primitives import SEAM, is_primitive
-from doctor.rules.graph.protos import nodes_within, subgraphs_of
+from doctor.rules.graph.protos import rename_reads
 from doctor.verification.tensors import Port, element_types
 
 
@@ -33,13 +33,7 @@ def parted(model: onnx.ModelProto, seams: Mapping[str, Port]) -> onnx.ModelProto
         return model
     copy, types = deepcopy(model), element_types(model)
     graph = copy.graph
-    given = {name: port.name for name, port in seams.items()}
-    nodes = [inner for node in graph.node for inner in nodes_within(node)]
-    for node in nodes:
-        node.input[:] = [given.get(name, name) for name in node.input]
-    for each in (graph, *(inner for node in nodes for inner in subgraphs_of(node))):
-        for output in each.output:
-            output.name = given.get(output.name, output.name)
+    rename_reads(graph, {name: port.name for name, port in seams.items()})
     for name, port in seams.items():
         kind = types.get(name) or onnx.TensorProto.FLOAT
         graph.input.append(helper.make_tensor_value_info(port.name, kind, port.shape))

@@ -1,6 +1,6 @@
 """Turns the user's ModelProto into a workspace: checked, sorted, flat and without stale shapes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
@@ -130,9 +130,7 @@ def _is_sorted(graph: ir.Graph) -> bool:
 
 def set_versions(model: ir.Model) -> None:
     imports = model.opset_imports
-    given: Mapping[str, int] = {
-        k.replace("ai.onnx", "") if k == "ai.onnx" else k: v for k, v in imports.items()
-    }
+    given = {"" if domain == "ai.onnx" else domain: number for domain, number in imports.items()}
     opset, newest = given.get("", WORKING_OPSET), onnx.defs.onnx_opset_version()
     if opset > newest:
         raise InvalidModelError(

@@ -1,7 +1,9 @@
-"""Walks a graph in its protobuf form. `views.py` does the same for the engine's form."""
+"""Walks and edits a graph in its protobuf form. `views.py` has the engine's form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+import numpy as np
 import onnx
 
 
@@ -36,3 +38,31 @@ def reads(node: onnx.NodeProto) -> list[str]:
     names = [name for inner in nodes_within(node) for name in inner.input if name]
     graphs = (graph for inner in nodes_within(node) for graph in subgraphs_of(inner))
     return names + [output.name for graph in graphs for output in graph.output]
+
+
+def rename_reads(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """Its nodes and outputs read the new names. A subgraph's own tensor of an old name stays."""
+    for output in graph.output:
+        output.name = names.get(output.name, output.name)
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        for inner in subgraphs_of(node):
+            own = {value.name for value in (*inner.input, *inner.initializer)}
+            rename_reads(inner, {old: new for old, new in names.items() if old not in own})
+
+
+class NodeWriter:
+    """Makes a list of nodes. Each has one output, with the node's own name."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._prefix = prefix
+
+    def add(self, op: str, *operands: str | np.ndarray, **attributes: Any) -> str:
+        inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
+        name = f"{self._prefix}{op}_{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(op, inputs, [name], name, **attributes))
+        return name
+
+    def constant(self, value: np.ndarray) -> str:
+        return self.add("Constant", value=onnx.numpy_helper.from_array(value))

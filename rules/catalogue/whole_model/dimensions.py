@@ -105,17 +105,21 @@ def _sizes_by_name(inputs: Mapping[str, ir.Value], options: Options) -> dict[str
         declared = (
             declared_dims(inputs[name]) if inputs[name].shape is not None else [""] * len(shape)
         )
-        fixed = zip(declared, shape, strict=False)
-        if len(declared) != len(shape) or any(isinstance(d, int) and d != s for d, s in fixed):
-            raise OptionError(f"--shape {name}={_listed(shape)} does not fit [{_listed(declared)}]")
-        if any(size < 1 for size in shape):
-            raise OptionError(f"--shape {name}={_listed(shape)}: a size must be at least 1")
+        check_given_shape(name, declared, shape)
         for dim, size in zip(declared, shape, strict=True):
             if isinstance(dim, str) and dim:
                 if options.dims.get(dim, size) != size:
                     raise OptionError(f"--shape {name} and --dim {dim} give {dim} different sizes")
                 sizes.setdefault(dim, size)
     return sizes
+
+
+def check_given_shape(name: str, declared: Sequence[int | str], shape: Sequence[int]) -> None:
+    fixed = zip(declared, shape, strict=False)
+    if len(declared) != len(shape) or any(isinstance(d, int) and d != s for d, s in fixed):
+        raise OptionError(f"--shape {name}={_listed(shape)} does not fit [{_listed(declared)}]")
+    if any(size < 1 for size in shape):
+        raise OptionError(f"--shape {name}={_listed(shape)}: a size must be at least 1")
 
 
 def pin(space: Workspace, dimensions: list[OpenDimension], sizes: Mapping[str, int | str]) -> None:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from doctor.rules import Rule
 from doctor.rules.engine.rule import UNKNOWN
+from doctor.rules.graph.protos import NodeWriter
 from doctor.rules.graph.views import Array
 from doctor.rules.records import Fix, NodeSketch
 
@@ -68,7 +69,7 @@ class Picture:
 
 def preparation(picture: Picture) -> list[onnx.NodeProto]:
     """The nodes from the frame to `picture.prepared`."""
-    chain, x, first_axis = _Chain(picture.node_prefix), picture.input, len(picture.batch)
+    chain, x, first_axis = NodeWriter(picture.node_prefix), picture.input, len(picture.batch)
     for axis, before, after in zip((0, 1), picture.frame, picture.size, strict=True):
         if before != after:
             x = _resized(chain, x, first_axis + axis, (after, *[1] * (2 - axis)), before)
@@ -107,24 +108,7 @@ def ledger_entry(picture: Picture) -> Fix:
     return Fix(PIXEL_INPUT.name, "prepare", reason, (picture.input,), (), (*sketches,), exact=False)
 
 
-class _Chain:
-    def __init__(self, prefix: str) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self._prefix = prefix
-
-    def add(self, op: str, *operands: str | Array, **attributes: object) -> str:
-        inputs = [
-            x if isinstance(x, str) else self.add("Constant", value=numpy_helper.from_array(x))
-            for x in operands
-        ]
-        name = f"{self._prefix}{op}_{len(self.nodes)}"
-        self.nodes.append(
-            helper.make_node(op, inputs, [name], name, None, None, None, **attributes)
-        )
-        return name
-
-
-def _normalised(chain: _Chain, x: str, picture: Picture) -> str:
+def _normalised(chain: NodeWriter, x: str, picture: Picture) -> str:
     if picture.element_type == TensorProto.INT8:
         return chain.add("Sub", x, np.array(128, np.float32))
     mean, std = np.array(picture.mean), np.array(picture.std)
@@ -133,7 +117,9 @@ def _normalised(chain: _Chain, x: str, picture: Picture) -> str:
     return chain.add("Sub", x, offset) if offset.any() else x
 
 
-def _resized(chain: _Chain, x: str, axis: int, weight_shape: tuple[int, ...], before: int) -> str:
+def _resized(
+    chain: NodeWriter, x: str, axis: int, weight_shape: tuple[int, ...], before: int
+) -> str:
     """From bytes to bytes, which take a quarter of the RAM that floats would."""
     total: str | Array = np.array(0.5, np.float32)  # so that the Cast rounds to the nearest
     for sources, weights in zip(*_taps(before, weight_shape[0]), strict=True):
