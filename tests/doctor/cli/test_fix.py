@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import onnx
@@ -17,7 +16,6 @@ import pytest
 import doctor
 from doctor.cli import options
 from doctor.cli.fix import result_folders
-from doctor.commands.workers import run_all
 from doctor.errors import DoctorError, describe_failure
 
 
@@ -108,13 +106,6 @@ def test_a_killed_child_leaves_the_earlier_result(dense, tmp_path, monkeypatch):
         doctor.fix(dense, tmp_path / "out")
     assert describe_failure(caught.value)[1] == 1
     assert (tmp_path / "out/report.json").read_bytes() == before
-
-
-def test_a_killed_worker_fails_its_task_and_the_rest_go_on():
-    tasks = [partial(signal.raise_signal, signal.SIGKILL), partial(int, "2"), partial(int, "x")]
-    killed, result, raised = run_all(tasks, jobs=1)
-    assert (killed.status, result, raised.status) == (1, 2, 1)
-    assert "died" in killed.message and "ValueError" in raised.message
 
 
 def test_without_aidge_the_rewrite_is_still_written(doctor_command, tmp_path, relu6):

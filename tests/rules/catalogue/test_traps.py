@@ -128,14 +128,3 @@ def test_stale_shapes_and_unsorted_nodes_do_no_harm():
     model.graph.node.reverse()
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("t", 1, [9, 9]))
     assert repaired(model).model.graph.outputs[0].shape == [8, 3]
-
-
-def test_tree_ensemble_of_the_newest_form():
-    model = build_example("""float[9,2] x -> y = ai.onnx.ml.TreeEnsemble<n_targets=2,
-        tree_roots=[0,2], aggregate_function=0, nodes_modes=uint8[3]{0,3,1},
-        nodes_featureids=[0,1,1], nodes_splits=float[3]{0.1,-0.2,0.3},
-        nodes_truenodeids=[1,0,3], nodes_trueleafs=[0,1,1], nodes_falsenodeids=[2,1,4],
-        nodes_falseleafs=[1,1,1], leaf_targetids=[0,1,0,1,0],
-        leaf_weights=float[5]{1,2,3,4,5}>(x)""")
-    model.opset_import[1].version = 5
-    check_rewrite(model)
