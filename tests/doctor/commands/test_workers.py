@@ -5,7 +5,7 @@ import os
 import signal
 from functools import partial
 
-from doctor.commands.workers import run_all
+from doctor.commands.workers import Breakdown, run_all
 
 
 def test_a_worker_that_dies_or_raises_does_not_stop_the_rest():
@@ -13,6 +13,12 @@ def test_a_worker_that_dies_or_raises_does_not_stop_the_rest():
     killed, result, raised = run_all(tasks, jobs=1)
     assert (killed.status, result, raised.status) == (1, 2, 1)
     assert "died" in killed.message and "ValueError" in raised.message
+
+
+def test_a_worker_that_exits_loses_no_earlier_result():
+    first, dead, last = run_all([partial(abs, -1), partial(os._exit, 3), partial(abs, -2)], jobs=1)
+    assert (first, last) == (1, 2)
+    assert isinstance(dead, Breakdown) and "died" in dead.message
 
 
 def test_a_worker_leaves_its_parents_garbage_alone(tmp_path):
