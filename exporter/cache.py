@@ -69,8 +69,4 @@ def _checksums(entry: Path) -> bytes:
 @functools.cache
 def _checksum(path: Path, changed_at: int) -> int:
     """A precompiled header has tens of megabytes, and each build asks about it again."""
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 18):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+    return zlib.crc32(path.read_bytes())

@@ -41,6 +41,11 @@ class Stage(StrEnum):
         """The tools stopped, as opposed to making something wrong."""
         return self in (Stage.EXPORT, Stage.BUILD, Stage.MEMORY, Stage.TIMEOUT)
 
+    @property
+    def has_a_place(self) -> bool:
+        """Whether one node can be at fault."""
+        return self not in (Stage.STREAM, Stage.MEMORY, Stage.TIMEOUT)
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -10,6 +10,7 @@ from doctor.exporter import (
     built_with_aidges_flags,
     check_toolchain,
 )
+from doctor.onnx_files.figures import estimate_work
 from doctor.pipeline.attempt import check
 from doctor.pipeline.build import compiled, exported
 from doctor.pipeline.interruptions import raise_if_interrupted
@@ -34,8 +35,8 @@ def on_the_host(job: Job) -> Job:
 
 def _with_the_quicker_build(job: Job, fixed: FixedModel) -> Job:
     """Less optimisation saves time on each node, and loses time on each multiplication."""
-    work = fixed.verifier.evidence.work if fixed.verifier else 0
-    is_light = work < _MOST_WORK_A_NODE * len(fixed.repair.model.graph)
+    graph = fixed.repair.model.graph
+    is_light = estimate_work(graph) < _MOST_WORK_A_NODE * len(graph)
     return replace(job, aidge=replace(job.aidge, builds_quickly=is_light))
 
 

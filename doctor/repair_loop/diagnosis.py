@@ -56,7 +56,7 @@ def diagnose(
     """None when the failure has no one place. `earlier` itself if its fault is still there."""
     outcome = (outcome.failure and outcome.failure.deeper) or outcome
     failure = outcome.failure
-    if failure is None or failure.stage in (Stage.STREAM, Stage.TIMEOUT):
+    if failure is None or not failure.stage.has_a_place:
         return None
     if failure.layer and outcome.fixed.verifier and not _is_the_compilers(job, outcome):
         return _blame_layer(job, outcome, failure.layer, outcome.fixed.verifier.checkpoints)

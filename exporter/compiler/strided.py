@@ -3,8 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from doctor.exporter.compiler.node import MAX_RANK, KernelNode, call, shape_of
+
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,30 @@ def broadcast(shape: Sequence[int], rank: int) -> list[int]:
     return [0] * (rank - len(shape)) + strides
 
 
-def merged(
-    node: KernelNode, shape: Sequence[int], views: Sequence[Strided]
-) -> tuple[list[int], list[Strided]]:
-    """The same walk in as few axes as all the views allow, and at least one."""
+def fewest_axes(
+    shape: Sequence[int], views: Sequence[Sequence[S]]
+) -> tuple[list[int], list[list[S]]]:
+    """Joins the axes that every view steps through as one. Each axis has a stride for each view."""
     sizes: list[int] = []
-    strides: list[list[int]] = []
+    strides: list[list[S]] = []
     for axis, size in enumerate(shape):
         if size == 1:
             continue
-        along = [view.strides[axis] for view in views]
-        if strides and strides[-1] == [stride * size for stride in along]:
+        along = [view[axis] for view in views]
+        whole = [stride * size if isinstance(stride, int) else None for stride in along]
+        if strides and strides[-1] == whole:
             sizes[-1], strides[-1] = sizes[-1] * size, along
         else:
             sizes.append(size)
             strides.append(along)
+    return sizes, strides
+
+
+def merged(
+    node: KernelNode, shape: Sequence[int], views: Sequence[Strided]
+) -> tuple[list[int], list[Strided]]:
+    """The same walk in as few axes as all the views allow, and at least one."""
+    sizes, strides = fewest_axes(shape, [view.strides for view in views])
     if len(sizes) > MAX_RANK:
         node.refuse(f"it walks more than {MAX_RANK} axes")
     return sizes or [1], [

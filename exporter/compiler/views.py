@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doctor.exporter.compiler.strided import dense
+from doctor.exporter.compiler.strided import dense, fewest_axes
 
 Stride = int | tuple[int, ...]
 """The distance between an axis's elements, or where they are uneven, the offset of each."""
@@ -220,19 +220,7 @@ class View:
 
 def merged(views: Sequence[View]) -> list[View]:
     """The same walk through views of one shape, in as few axes as all of them allow."""
-    sizes: list[int] = []
-    strides: list[list[Stride]] = []
-    for axis, size in enumerate(views[0].shape):
-        if size == 1:
-            continue
-        along = [view.strides[axis] for view in views]
-        if strides and strides[-1] == [
-            stride * size if isinstance(stride, int) else None for stride in along
-        ]:
-            sizes[-1], strides[-1] = sizes[-1] * size, along
-        else:
-            sizes.append(size)
-            strides.append(along)
+    sizes, strides = fewest_axes(views[0].shape, [view.strides for view in views])
     return [
         replace(view, shape=tuple(sizes), strides=tuple(along[number] for along in strides))
         for number, view in enumerate(views)

@@ -1,14 +1,17 @@
 """How far a correct program may be from the reference on one sample, and why."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import onnx
 
 from doctor.verification.judging.magnifiers import Quotients
 from doctor.verification.judging.measure import differences
 from doctor.verification.judging.rounding import Disturbance
 from doctor.verification.judging.undefined import Watch
+from doctor.verification.reference.node_by_node import Compute, Values
 from doctor.verification.reference.oracle import Oracle
 from doctor.verification.reference.runtime import RuntimeRefused
 from doctor.verification.reference.tensors import Tensors
@@ -35,10 +38,21 @@ class Leeway:
         self._reshaped: set[int] = set()
 
     @cached_property
+    def _undisturbed(self) -> tuple[Watch, Quotients]:
+        """Both visit one run. Raises RuntimeRefused."""
+        flow = self._oracle.dataflow
+        watch, quotients = Watch(flow, self._conditions), Quotients(flow)
+
+        def visit(node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
+            return watch(node, inputs, partial(quotients, node, compute=compute))
+
+        self._oracle.run(self._inputs, visit)
+        return watch, quotients
+
+    @cached_property
     def undefined_outputs(self) -> set[str]:
-        watch = Watch(self._oracle.dataflow, self._conditions)
         try:
-            self._oracle.run(self._inputs, watch)
+            watch, _ = self._undisturbed
         except RuntimeRefused:
             return set()
         return self._oracle.dataflow.downstream(watch.tensors)
@@ -63,15 +77,10 @@ class Leeway:
     def _allowed(self) -> list[np.ndarray]:
         return [_MARGIN * spread for spread in self._spreads]
 
-    @cached_property
-    def _quotients(self) -> Quotients:
-        quotients = Quotients(self._oracle.dataflow)
-        self._oracle.run(self._inputs, quotients)
-        return quotients
-
     def _disturb(self, number: int) -> None:
         try:
-            visit = self._quotients.without_noise(Disturbance(number))
+            _, quotients = self._undisturbed
+            visit = quotients.without_noise(Disturbance(number))
             moved = self._oracle.run(self._inputs, visit)
         except RuntimeRefused:
             return

@@ -84,4 +84,4 @@ def _arrays(values: Values) -> list[np.ndarray]:
 
 def _peak(x: np.ndarray) -> float:
     """NaN if it holds one."""
-    return float(np.abs(x.astype(np.float64)).max(initial=0))
+    return max(abs(float(x.max(initial=0))), abs(float(x.min(initial=0))))
