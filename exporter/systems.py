@@ -52,6 +52,7 @@ MEMORY_MAPS = {
     "mps2-an386": MemoryMap(0, 0x2100_0000),
     "mps2-an500": MemoryMap(0, 0x6000_0000),
     "mps2-an505": MemoryMap(0x1000_0000, 0x8000_0000),
+    "mps3-an547": MemoryMap(0, 0x6000_0000),
 }
 MOST_EMULATED_BYTES = 12 << 20
 """Of RAM and flash together. run_model needs the rest for its samples."""

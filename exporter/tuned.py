@@ -8,7 +8,8 @@ from pathlib import Path
 import onnx_ir as ir
 
 from doctor.exporter.backend import Binding, BuildFlags, Code, Handover, LayerCode
-from doctor.exporter.compiler.emitter import Emitter, Layout
+from doctor.exporter.boards import Board, find_board
+from doctor.exporter.compiler.emitter import SPARE_BYTES, Emitter, Layout
 from doctor.exporter.compiler.lowering import Lowered, is_in_float, lower
 from doctor.exporter.compiler.node import kernel_node
 from doctor.exporter.errors import ExporterError, ExportFailed
@@ -22,6 +23,7 @@ from doctor.rules.target import Target
 
 # The compiler's time grows faster than the length of a function.
 _LAYERS_A_FUNCTION = 64
+_SLOW_TO_FUSE = ("cortex-m4", "cortex-m33")
 _ABOUT_FORMULAS = "// Elementwise nodes that run as one. x is a layer's result, a0... are tensors."
 
 
@@ -80,6 +82,7 @@ class TunedBackend:
         with weights_file.open("wb") as weights:
             emitter = Emitter(weights, self.threads, self.winograd, 4 * max(sizes, default=0))
             lowered = lower(repair, interface, settings, KERNELS, emitter)
+            weights.write(bytes(SPARE_BYTES if emitter.weights else 0))
         results = [emitter.pointer(view) for view in lowered.outputs]
         layout = emitter.lay_out(results)
         layers = _layers(emitter, lowered, layout, repair)
@@ -99,12 +102,21 @@ class TunedBackend:
             weights_file=weights_file,
             kernel_headers=tuple(sorted({"isa/isa.hpp", *emitter.headers})),
             flags=BuildFlags("-O2", float_flags.AS_WRITTEN, warnings="-Wall -Wextra"),
-            prelude='#include "kernels/isa/isa.hpp"',
+            prelude=_prelude(lowered, find_board(settings.board)),
             preamble=f"#define DOCTOR_THREADS {self.threads} // scratch memory is laid out for it",
             definitions=_definitions(emitter.formulas),
             threads=self.threads,
             traced=tuple(lowered.traced),
         )
+
+
+def _prelude(lowered: Lowered, board: Board) -> str:
+    lines = []
+    if lowered.needs_denormals:
+        lines.append("#define DOCTOR_KEEPS_DENORMALS // in this model, a dropped one could show")
+    if board.cpu in _SLOW_TO_FUSE:
+        lines.append("#define DOCTOR_FUSES_SLOWLY // a product and a sum take less time apart")
+    return "\n".join([*lines, '#include "kernels/isa/isa.hpp"'])
 
 
 def _is_fixed(value: ir.Value) -> bool:

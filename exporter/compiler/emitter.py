@@ -15,6 +15,8 @@ from doctor.exporter.compiler import arena
 from doctor.exporter.compiler.views import Buffer, Stride, View, merged
 
 ALIGNMENT = 64
+SPARE_BYTES = 64
+"""The widest vector. Kernels may load a whole one from the last weight of a layer on."""
 _C_TYPES = C_TYPES | {"float16": "DoctorHalf"}
 
 

@@ -80,7 +80,7 @@ class Formula:
         is_short = "true" if self.length <= _SHORT_LENGTH else "false"
         body = [
             f"[[maybe_unused]] static constexpr bool IS_SHORT = {is_short};",
-            f"TUNED_INLINE static Vector of({parameters})",
+            f"TUNED_INLINE static auto of({parameters})",
             "{",
             *(f"    {line}" for line in [*lines, f"return {self._lines[-1]};"]),
             "}",

@@ -26,6 +26,8 @@ class Epilogue:
 
     formula: Formula
     result: View
+    nodes: tuple[KernelNode, ...] = ()
+    """Those of the formula, if it has nothing else."""
 
     @classmethod
     def into(cls, result: View, expression: str = "{0}", *terms: Term) -> "Epilogue":
@@ -92,7 +94,8 @@ class FusedGroup:
         first = Formula.LAYER if is_plain else formula.let(expression, Formula.LAYER, *terms)
         self._extend(formula, {self.node.output.name: first}, self.places.even)
         spec = self.group.nodes[-1].output
-        return Epilogue(formula, self.places.new(spec, order, formula.operands, inputs))
+        result = self.places.new(spec, order, formula.operands, inputs)
+        return Epilogue(formula, result, tuple(self.group.elementwise) if is_plain else ())
 
     def _extend(
         self, formula: Formula, known: dict[str, str], load: Callable[[TensorSpec], View]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from doctor.exporter.compiler import passes, tracing
+from doctor.exporter.compiler import denormals, passes, tracing
 from doctor.exporter.compiler.emitter import Emitter
 from doctor.exporter.compiler.fusion import FusedGroup
 from doctor.exporter.compiler.groups import Group, group_nodes
@@ -33,6 +33,7 @@ class Lowered:
     outputs: list[View]
     """These are dense, and in the arena."""
     traced: list[TracedTensor]
+    needs_denormals: bool
 
 
 def lower(
@@ -61,7 +62,7 @@ def lower(
         owners += [group] * (len(emitter.calls) - len(owners))
     results = [_output(places, spec) for spec in interface.parts]
     owners += [Group()] * (len(emitter.calls) - len(owners))
-    return Lowered(owners, inputs, results, traced)
+    return Lowered(owners, inputs, results, traced, denormals.could_show(nodes))
 
 
 def _call_for(group: Group) -> Callable[[FusedGroup], None]:

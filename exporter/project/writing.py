@@ -78,7 +78,7 @@ def export(backend: Backend, model: Handover, folder: Path, settings: ExportSett
         layers=layers,
         arena_bytes=sum(code.arenas.values()),
         buffer_bytes=sum(port.buffer_bytes for port in project.inputs),
-        weight_bytes=sum(weight.bytes for weight in code.weights),
+        weight_bytes=(folder / f"src/{settings.name}_weights.bin").stat().st_size,
         largest_tensors=_largest(
             Footprint(layer.nodes[-1] if layer.nodes else layer.name, layer.result_bytes)
             for layer in layers

@@ -75,7 +75,7 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
 
     TUNED_INLINE T &at(Size row, Size column) const
     {
-        return data[Rows::offset(row) + Columns::offset(column)];
+        return *(data + Rows::offset(row) + Columns::offset(column));
     }
 
     template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT> lanes, Size row, Size column) const
@@ -90,8 +90,9 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
         }
     }
 
-    template <int COUNT>
-    TUNED_INLINE void store(Lanes<COUNT> lanes, Size row, Size column, Vector x) const
+    // A quantized value comes as Integers.
+    template <int COUNT, typename Values>
+    TUNED_INLINE void store(Lanes<COUNT> lanes, Size row, Size column, Values x) const
     {
         if constexpr (IS_DENSE) {
             tuned::store(lanes, &at(row, column), x);
@@ -125,19 +126,28 @@ template <typename Formula, typename... Operands> auto source(Operands... operan
                TUNED_INLINE { return Formula::of(operands.load(lanes, row, column)...); };
 }
 
-template <typename Formula, typename Put> struct Epilogue : Put {
+// epilogue(lanes, row, column, x) stores the formula of x and the operands. This is how a bias, an
+// activation and a residual join a layer while its sums are still in registers.
+template <typename Formula, typename Result, typename Value> struct Epilogue {
     static constexpr bool IS_SHORT = Formula::IS_SHORT;
+
+    Result result;
+    Value value;
+
+    template <int COUNT>
+    TUNED_INLINE void operator()(Lanes<COUNT> lanes, Size row, Size column, Vector x) const
+    {
+        result.store(lanes, row, column, value(lanes, row, column, x));
+    }
 };
 
-// Returns epilogue(lanes, row, column, x), which stores the formula of x and the operands. This is
-// how a bias, an activation and a residual join a layer while its sums are still in registers.
 template <typename Formula, typename Result, typename... Operands>
 auto epilogue(Result result, Operands... operands)
 {
-    auto put = [=](auto lanes, Size row, Size column, Vector x) TUNED_INLINE {
-        result.store(lanes, row, column, Formula::of(x, operands.load(lanes, row, column)...));
-    };
-    return Epilogue<Formula, decltype(put)>{put};
+    auto value = [=]([[maybe_unused]] auto lanes, [[maybe_unused]] Size row,
+                     [[maybe_unused]] Size column, Vector x)
+                     TUNED_INLINE { return Formula::of(x, operands.load(lanes, row, column)...); };
+    return Epilogue<Formula, Result, decltype(value)>{result, value};
 }
 
 struct Unchanged {
@@ -164,9 +174,15 @@ TUNED_INLINE inline void put_tile(const Epilogue &epilogue, Size row, Size colum
                                   const Vector (&sums)[ROWS][pieces_of(WIDTH, LANES)])
 {
     if constexpr (Epilogue::IS_SHORT) {
+        // No store comes between the rows, so they can share the loads of a bias.
+        decltype(epilogue.value(ALL_LANES, 0, 0, Vector{})) values[ROWS][pieces_of(WIDTH, LANES)];
         UNROLLED_FOR (int r = 0; r < ROWS; ++r)
             for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                epilogue(lanes, row + r, column + v * LANES, sums[r][v]);
+                values[r][v] = epilogue.value(lanes, row + r, column + v * LANES, sums[r][v]);
+            });
+        UNROLLED_FOR (int r = 0; r < ROWS; ++r)
+            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+                epilogue.result.store(lanes, row + r, column + v * LANES, values[r][v]);
             });
     } else {
         // The copy lets `sums` itself stay in registers.

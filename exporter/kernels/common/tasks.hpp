@@ -24,7 +24,8 @@ constexpr Size tasks_for(long long work)
 }
 
 // Calls body(task, thread) for each task, in any order.
-template <Size TASKS, bool IS_SHARED = true, typename Body> inline void for_tasks(Body body)
+template <Size TASKS, bool IS_SHARED = true, typename Body>
+TUNED_INLINE inline void for_tasks(Body body)
 {
 #if DOCTOR_THREADS > 1
     if constexpr (IS_SHARED && TASKS > 1) {
@@ -40,10 +41,10 @@ template <Size TASKS, bool IS_SHARED = true, typename Body> inline void for_task
 }
 
 // Calls body(row) for each row. ROW_WORK is what one costs.
-template <Size ROWS, long long ROW_WORK, typename Body> inline void for_rows(Body body)
+template <Size ROWS, long long ROW_WORK, typename Body> TUNED_INLINE inline void for_rows(Body body)
 {
     constexpr Size EACH = pieces_of(ROWS, tasks_for(ROWS * ROW_WORK));
-    for_tasks<pieces_of(ROWS, EACH)>([=](Size task, int) {
+    for_tasks<pieces_of(ROWS, EACH)>([=](Size task, int) TUNED_INLINE {
         const Size end = std::min(ROWS, (task + 1) * EACH);
         ROLLED_FOR (Size row = task * EACH; row < end; ++row)
             body(row);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits>
-#include <utility>
 
 #include "kernels/isa/isa.hpp"
 
@@ -61,6 +60,21 @@ template <int COUNT, typename T, typename = std::enable_if_t<IS_BYTE<T>>>
 TUNED_INLINE inline void store(Lanes<COUNT> lanes, T *to, Vector x)
 {
     store_bytes(lanes, to, __builtin_convertvector(x, Integers));
+}
+
+template <int COUNT, typename T, typename = std::enable_if_t<IS_BYTE<T>>>
+TUNED_INLINE inline void store(Lanes<COUNT> lanes, T *to, Integers x)
+{
+    store_bytes(lanes, to, x);
+}
+
+template <int COUNT> TUNED_INLINE inline Integers load(Lanes<COUNT>, const std::int32_t *from)
+{
+    typedef std::int32_t UnalignedIntegers __attribute__((vector_size(sizeof(Vector)), aligned(4)));
+    if constexpr (COUNT == LANES)
+        return *reinterpret_cast<const UnalignedIntegers *>(from);
+    else
+        return load_by_lanes<Integers, COUNT>(from);
 }
 
 // Calls body(size, first) for the pieces of WIDTH in TOTAL, and then for the rest.

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "kernels/products/operands.hpp"
+#include "kernels/common/requantizing.hpp"
 #include "kernels/common/tasks.hpp"
 
 namespace {
 namespace tuned {
 
 // A kind of window says how its sums start, how it reads a pixel and a weight, how those join a
-// sum, and what the sum is as floats.
+// sum, and what each vector of a sum is. A sum has WIDTH channels.
 struct OnFloats {
+    static constexpr int WIDTH = LANES, MOST_RESULTS = MOST_WINDOWS;
+
     template <int COUNT> TUNED_INLINE static Vector start(Lanes<COUNT>, Size) { return Vector{}; }
 
     template <int COUNT, typename T>
@@ -24,12 +27,17 @@ struct OnFloats {
         return Vector{};
     }
 
-    TUNED_INLINE static Vector finish(Vector sum) { return sum; }
+    template <typename Sum> TUNED_INLINE static Sum part(Sum sum, int) { return sum; }
 };
 
 // The weights are packed like a matrix of taps by channels.
 template <typename Weights> struct Weighted : OnFloats {
     Weights weights;
+
+    template <int COUNT> TUNED_INLINE static Sums start(Lanes<COUNT>, Size)
+    {
+        return as_sums(Vector{});
+    }
 
     template <int COUNT>
     TUNED_INLINE Vector weight(Lanes<COUNT> lanes, Size tap, Size channel) const
@@ -37,10 +45,12 @@ template <typename Weights> struct Weighted : OnFloats {
         return weights.at(lanes, tap, channel);
     }
 
-    TUNED_INLINE static Vector join(Vector sum, Vector x, Vector weight)
+    TUNED_INLINE static Sums join(Sums sums, Vector x, Vector weight)
     {
-        return multiply_add(x, weight, sum);
+        return add_product(sums, x, weight);
     }
+
+    TUNED_INLINE static Vector part(Sums sums, int) { return as_vector(sums); }
 };
 
 template <typename Weights> Weighted<Weights> weighted(Weights weights) { return {{}, weights}; }
@@ -65,7 +75,15 @@ TUNED_INLINE inline void slide_line(Sum (&sums)[COUNT], Lanes<USED> lanes, const
                                     Size first_x, const Kind &kind, Size first_tap, Size channel)
 {
     constexpr Size TAPS = Across::TAPS, STRIDE = Across::STRIDE;
-    if constexpr (Across::DILATION == 1 && TAPS <= 7 && STRIDE <= TAPS && STRIDE <= 3) {
+    if constexpr (COUNT == 1 && TAPS <= 7) {
+        UNROLLED_FOR (int tap = 0; tap < TAPS; ++tap) {
+            const Size x = first_x + tap * Across::DILATION;
+            if (!IS_AT_EDGE || Across::holds(x))
+                sums[0] = Kind::join(sums[0], kind.pixel(lanes, line + x * Across::PIXEL_STRIDE),
+                                     kind.weight(lanes, first_tap + tap, channel));
+            keep_in_order();
+        }
+    } else if constexpr (Across::DILATION == 1 && TAPS <= 7 && STRIDE <= TAPS && STRIDE <= 3) {
         // Neighbouring windows overlap, so each pixel is loaded once for all of them.
         decltype(kind.weight(lanes, 0, 0)) weights[TAPS];
         UNROLLED_FOR (int tap = 0; tap < TAPS; ++tap)
@@ -102,7 +120,7 @@ TUNED_INLINE inline void slide_tile(const T *image, const Kind &kind, const Epil
     const Size first_y = Down::first(row % Down::RESULTS);
     const Size first_tap = Down::taps_before(0, first_y);
     const Size end_tap = Down::taps_before(Down::SIZE, first_y);
-    for_vectors<CHANNELS>([&](auto lanes, Size channel) TUNED_INLINE {
+    for_pieces<CHANNELS, Kind::WIDTH>([&](auto lanes, Size channel) TUNED_INLINE {
         decltype(kind.start(lanes, 0)) sums[COUNT];
         UNROLLED_FOR (int result = 0; result < COUNT; ++result)
             sums[result] = kind.start(lanes, channel);
@@ -111,18 +129,20 @@ TUNED_INLINE inline void slide_tile(const T *image, const Kind &kind, const Epil
             slide_line<Across, IS_AT_EDGE>(sums, lanes, line, Across::first(column), kind,
                                            tap * Across::TAPS, channel);
         }
-        Vector results[COUNT][1];
+        constexpr int VECTORS = pieces_of(lanes, LANES);
+        decltype(Kind::part(sums[0], 0)) results[COUNT][VECTORS];
         UNROLLED_FOR (int result = 0; result < COUNT; ++result)
-            results[result][0] = Kind::finish(sums[result]);
+            UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
+                results[result][v] = Kind::part(sums[result], v);
         put_tile<COUNT, lanes>(epilogue, row * Across::RESULTS + column, channel, results);
     });
 }
 
 template <typename Images, typename Down, typename Across, Size CHANNELS, typename T, typename Kind,
           typename Epilogue>
-TUNED_KERNEL void slide(const T *x, Kind kind, Epilogue epilogue)
+TUNED_INLINE inline void slide_rows(const T *x, const Kind &kind, const Epilogue &epilogue)
 {
-    constexpr Size WIDTH = Across::RESULTS, TILE = even_piece(WIDTH, 8);
+    constexpr Size WIDTH = Across::RESULTS, TILE = even_piece(WIDTH, Kind::MOST_RESULTS);
     constexpr Size LAST = (WIDTH - 1) / TILE * TILE;
     constexpr Size ROW_WORK = WIDTH * CHANNELS * (Down::TAPS * Across::TAPS + COST_OF_A_MOVE);
     for_rows<Images::COUNT * Down::RESULTS, ROW_WORK>([=](Size row) TUNED_INLINE {
@@ -138,6 +158,20 @@ TUNED_KERNEL void slide(const T *x, Kind kind, Epilogue epilogue)
         }
         slide_tile<Down, Across, CHANNELS, WIDTH - LAST, true>(image, kind, epilogue, row, LAST);
     });
+}
+
+template <typename Images, typename Down, typename Across, Size CHANNELS, typename Weights,
+          typename Epilogue>
+TUNED_SUMMING_KERNEL void slide(const float *x, Weighted<Weights> kind, Epilogue epilogue)
+{
+    slide_rows<Images, Down, Across, CHANNELS>(x, kind, epilogue);
+}
+
+template <typename Images, typename Down, typename Across, Size CHANNELS, typename T, typename Kind,
+          typename Epilogue>
+TUNED_KERNEL void slide(const T *x, Kind kind, Epilogue epilogue)
+{
+    slide_rows<Images, Down, Across, CHANNELS>(x, kind, epilogue);
 }
 
 } // namespace tuned

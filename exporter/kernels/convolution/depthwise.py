@@ -9,7 +9,8 @@ from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import BYTES, View, channels_last
 from doctor.exporter.kernels.convolution.plain import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution.windows import Image, as_image, as_pixels
-from doctor.exporter.kernels.products.byte_packing import as_signed_bytes, with_spare_room
+from doctor.exporter.kernels.products.byte_packing import as_signed_bytes
+from doctor.exporter.kernels.products.requantizing import epilogue_of_sums
 from doctor.exporter.kernels.products.small_weights import packed_weights
 
 _HEADER, _FOR_BYTES = "convolution/depthwise.hpp", "convolution/byte_windows.hpp"
@@ -25,11 +26,17 @@ def convolve(
 ) -> None:
     """`weights` is [channels, 1, height, width]."""
     by_tap = weights.reshape(len(weights), -1).T
+
+    def pixels(view: View) -> View:
+        return as_pixels(walk(view))
+
     if image.zero:
         layer, kind = "IntegerDepthwiseConv", _weighted_bytes(emitter, by_tap, bias, image.zero)
+        end = epilogue_of_sums(emitter, epilogue, pixels)
     else:
         layer, kind = "DepthwiseConv", f"weighted({packed_weights(emitter, by_tap)})"
-    code = _slide(emitter, image, kind, epilogue.text(emitter, lambda view: as_pixels(walk(view))))
+        end = epilogue.text(emitter, pixels)
+    code = _slide(emitter, image, kind, end)
     emitter.add(layer, _header(image), code, walk(epilogue.result).size * len(by_tap))
 
 
@@ -40,8 +47,8 @@ def _weighted_bytes(
     stored = np.concatenate([zeros, weights]) if zeros.any() else weights
     members = (
         f"*({emitter.pointer(emitter.stored(zero))})",
-        emitter.weight(with_spare_room(stored, np.int8)),
-        emitter.weight(with_spare_room(np.zeros(zeros.size) if bias is None else bias, np.int32)),
+        emitter.weight(stored.astype(np.int8)),
+        emitter.weight(np.zeros(zeros.size, np.int32) if bias is None else bias.astype(np.int32)),
     )
     return template("WeightedBytes", zeros.size, bool(zeros.any())) + braces("{}", *members)
 

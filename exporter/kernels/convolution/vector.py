@@ -19,6 +19,7 @@ from doctor.exporter.kernels.convolution.windows import Bundles, Image, as_image
 from doctor.exporter.kernels.products import byte_products
 from doctor.exporter.kernels.products import vector as products
 from doctor.exporter.kernels.products.packing import PANEL
+from doctor.exporter.kernels.products.requantizing import epilogue_of_sums
 from doctor.exporter.kernels.products.small_weights import packed_weights
 
 # With so few channels, a test for padding at each tap costs more than a padded copy.
@@ -171,7 +172,8 @@ def _product(
     sizes, left = (groups, size // filters.count, each), _left(emitter, image, filters)
     if image.zero:
         right = byte_products.packed_weights(emitter, matrices, filters.bias)
-        code = byte_products.multiply(sizes, left, right, epilogue.text(emitter, by_group))
+        end = epilogue_of_sums(emitter, epilogue, by_group)
+        code = byte_products.multiply(sizes, left, right, end)
     else:
         right = packed_weights(emitter, matrices)
         code = products.multiply(sizes, left, right, epilogue.text(emitter, by_group))

@@ -52,7 +52,6 @@ struct Exponential {
 
 TUNED_INLINE inline Exponential split_exp(Vector x)
 {
-    constexpr float ROUNDER = 0x1.8p23f; // adding it leaves a whole number in the lowest bits
     const Vector shifted = multiply_add(x, splat(1.442695f), splat(ROUNDER));
     const Vector whole = shifted - ROUNDER;
     const Vector rest =

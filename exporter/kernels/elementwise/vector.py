@@ -75,10 +75,11 @@ def cast(formula: Formula, node: KernelNode, x: Term) -> str:
 
 def quantize(formula: Formula, node: KernelNode, x: Term, scale: Term, zero: Term) -> str:
     """The rules leave only those between floats and bytes, with one scale."""
-    steps = "rounded({0})" if number_in(scale) == 1 else "rounded({0} / {1})"
-    shifted = steps if number_in(zero) == 0 else steps + " + {2}"
-    bounded = f"at_most(at_least({shifted}, {{3}}), {{4}})"
-    return formula.let(bounded, x, scale, zero, *map(float, node.attributes["limits"]))
+    steps = "{0}" if number_in(scale) == 1 else "{0} / {1}"
+    low, high = node.attributes["limits"]
+    if (number := number_in(zero)) is None:
+        return formula.let(f"quantized<{low}, {high}>(rounded({steps}) + {{2}}, 0)", x, scale, zero)
+    return formula.let(f"quantized<{low}, {high}>({steps}, {int(number)})", x, scale)
 
 
 def dequantize(formula: Formula, _: KernelNode, x: Term, scale: Term, zero: Term) -> str:

@@ -6,12 +6,14 @@
 namespace {
 namespace tuned {
 
-#define TUNED_HAS_FLOATS
-constexpr int LANES = 8, MOST_SUMS = 12, TILE_VECTORS = 2;
+#define TUNED_HAS_TILES
+constexpr int LANES = 8, MOST_SUMS = 12, TILE_VECTORS = 2, MOST_WINDOWS = 8;
 typedef float Vector __attribute__((vector_size(32)));
 typedef std::int32_t Integers __attribute__((vector_size(32)));
 typedef std::uint32_t Wrapping __attribute__((vector_size(32)));
 
+#define TUNED_HAS_FLOATS
+#define TUNED_HAS_ROUNDING
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
 inline Vector at_least(Vector x, Vector bound) { return _mm256_max_ps(bound, x); }
 inline Vector at_most(Vector x, Vector bound) { return _mm256_min_ps(bound, x); }

@@ -6,12 +6,14 @@
 namespace {
 namespace tuned {
 
-#define TUNED_HAS_FLOATS
-constexpr int LANES = 16, MOST_SUMS = 24, TILE_VECTORS = 4;
+#define TUNED_HAS_TILES
+constexpr int LANES = 16, MOST_SUMS = 24, TILE_VECTORS = 4, MOST_WINDOWS = 8;
 typedef float Vector __attribute__((vector_size(64)));
 typedef std::int32_t Integers __attribute__((vector_size(64)));
 typedef std::uint32_t Wrapping __attribute__((vector_size(64)));
 
+#define TUNED_HAS_FLOATS
+#define TUNED_HAS_ROUNDING
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 inline Vector at_least(Vector x, Vector bound) { return _mm512_max_ps(bound, x); }
 inline Vector at_most(Vector x, Vector bound) { return _mm512_min_ps(bound, x); }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #define TUNED_INLINE __attribute__((always_inline))
 #define UNROLLED_FOR _Pragma("GCC unroll 64") for
@@ -37,6 +38,46 @@ constexpr bool IS_MICROCONTROLLER = true;
 #else
 constexpr bool IS_MICROCONTROLLER = false;
 #endif
+
+constexpr Size PANEL = 16, PANEL_ALIGNMENT = 4; // as in products/packing.py
+
+// A few rows of bytes by up to a panel of columns. Each column's sums begin at its `starts`.
+struct DotPanel {
+    const Quad *rows;
+    Size quads;
+    const std::int8_t *weights;
+    const std::int32_t *starts;
+    std::int32_t (*sums)[PANEL];
+    Size columns;
+};
+
+// The taps of one window that lie in the image. Each step leads from the end of a line to the next.
+template <typename T> struct ByteWindow {
+    const T *pixels;
+    const std::int8_t *weights;
+    const std::int32_t *bias;
+    std::int32_t zero;
+    Size lines, taps, to_next_line, to_next_weights;
+};
+
+// Adding this to a float below 2^22 leaves the nearest whole number in the lowest bits.
+constexpr float ROUNDER = 0x1.8p23f;
+constexpr std::int32_t BITS_OF_ROUNDER = 0x4b400000;
+
+template <typename Body, int... NUMBER>
+TUNED_INLINE inline void for_constants(Body body, std::integer_sequence<int, NUMBER...>)
+{
+    (body(Lanes<NUMBER>{}), ...);
+}
+
+// Calls body(number) COUNT times, with the number as a type.
+template <int COUNT, typename Body> TUNED_INLINE inline void for_constants(Body body)
+{
+    for_constants(body, std::make_integer_sequence<int, COUNT>{});
+}
+
+// Keeps the compiler from starting later loads early, for which it would spill sums.
+TUNED_INLINE inline void keep_in_order() { __asm__ __volatile__(""); }
 
 // The first COUNT elements, and zeros after them.
 template <typename Register, int COUNT, typename T>

@@ -1,10 +1,9 @@
-// Chooses the header of the instruction set. No other file asks which processor this is.
+// Chooses the headers of the instruction sets. No other file asks which processor this is.
 //
-// Each header has LANES, the floats in a Vector; MOST_SUMS, the vectors that a matrix product can
-// keep in registers beside its operands; and TILE_VECTORS, how many of those lie side by side.
-// Its Integers are as wide, and so are its Wrapping, for sums that may overflow on their way.
+// A Vector has LANES floats. Integers are as wide, and so are Wrapping, for sums that may overflow
+// on their way. portable.hpp lists all else that a header may define.
 //
-// Products are fused into sums only through `multiply_add`, and nothing is regrouped. So a value
+// Products are fused into sums only where a kernel says so, and nothing is regrouped. So a value
 // has the same bits whichever tile or thread computes it.
 #pragma once
 
@@ -17,12 +16,26 @@
 #include "kernels/isa/avx2.hpp"
 #endif
 #include "kernels/isa/x86_dots.hpp"
-#elif defined(__aarch64__)
-#include "kernels/isa/neon.hpp"
-#elif defined(__arm__)
-#include "kernels/isa/arm32.hpp"
 #else
-#include "kernels/isa/any.hpp"
+#include "kernels/isa/four_lanes.hpp"
+#endif
+
+#if defined(__aarch64__)
+#include "kernels/isa/neon64.hpp"
+#elif defined(__ARM_NEON)
+#include "kernels/isa/neon32.hpp"
+#elif defined(__ARM_FEATURE_SIMD32)
+#ifdef DOCTOR_HELIUM
+#include "kernels/isa/helium.hpp"
+#endif
+#include "kernels/isa/dsp.hpp"
+#endif
+
+#ifdef __ARM_NEON
+#include "kernels/isa/neon_bytes.hpp"
+#endif
+#ifdef __arm__
+#include "kernels/isa/vfp.hpp"
 #endif
 
 #include "kernels/isa/portable.hpp"

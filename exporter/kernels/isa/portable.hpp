@@ -6,21 +6,60 @@
 namespace {
 namespace tuned {
 
+#ifndef TUNED_HAS_TILES
+// MOST_SUMS is the vectors that a matrix product can keep in registers beside its operands, and
+// TILE_VECTORS how many of those lie side by side. A window has up to MOST_WINDOWS results at once.
+constexpr int MOST_SUMS = 12, TILE_VECTORS = 4, MOST_WINDOWS = 8;
+#endif
+
 #ifndef TUNED_HAS_FLOATS
 // `at_least` and `at_most` keep a NaN in `x`.
-inline Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
-inline Vector at_least(Vector x, Vector bound) { return bound > x ? bound : x; }
-inline Vector at_most(Vector x, Vector bound) { return bound < x ? bound : x; }
-
-inline Vector rounded(Vector x)
-{
-    return Vector{std::rint(x[0]), std::rint(x[1]), std::rint(x[2]), std::rint(x[3])};
-}
+TUNED_INLINE inline Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
+TUNED_INLINE inline Vector at_least(Vector x, Vector bound) { return bound > x ? bound : x; }
+TUNED_INLINE inline Vector at_most(Vector x, Vector bound) { return bound < x ? bound : x; }
 
 inline Vector square_root(Vector x)
 {
     return Vector{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
 }
+#endif
+
+#ifndef TUNED_HAS_ROUNDING
+inline Vector rounded(Vector x)
+{
+    return Vector{std::rint(x[0]), std::rint(x[1]), std::rint(x[2]), std::rint(x[3])};
+}
+#endif
+
+// Marks a kernel of a product or a window, in which a denormal may be dropped.
+#ifndef TUNED_SUMMING_KERNEL
+#define TUNED_SUMMING_KERNEL TUNED_KERNEL
+#endif
+
+#ifndef TUNED_HAS_SUMS
+// Sums are a Vector while a product or a window adds to it.
+typedef Vector Sums;
+
+TUNED_INLINE inline Sums as_sums(Vector x) { return x; }
+TUNED_INLINE inline Vector as_vector(Sums sums) { return sums; }
+
+TUNED_INLINE inline Sums add_product(Sums sums, Vector a, Vector b)
+{
+    return multiply_add(a, b, sums);
+}
+
+TUNED_INLINE inline Sums add_product(Sums sums, Vector a, float b)
+{
+    return multiply_add(a, b - Vector{}, sums);
+}
+#endif
+
+// Some processors multiply by one lane of a register, so that one load serves LANES steps.
+#ifdef TUNED_HAS_LANE_PRODUCTS
+constexpr bool has_lane_products(int registers) { return registers < REGISTERS; }
+#else
+constexpr bool has_lane_products(int) { return false; }
+template <int LANE> Sums add_lane_product(Sums sums, Vector a, Vector b);
 #endif
 
 #ifndef TUNED_HAS_MASKS
@@ -51,15 +90,59 @@ template <int COUNT> TUNED_INLINE inline void store_bytes(Lanes<COUNT>, void *to
 }
 #endif
 
+#ifndef TUNED_HAS_QUANTIZING
+// The nearest whole number, plus the zero point, kept between LOW and HIGH.
+template <int LOW, int HIGH> TUNED_INLINE inline Integers quantized(Vector x, std::int32_t zero)
+{
+    const Vector low = float(LOW - zero) - Vector{}, high = float(HIGH - zero) - Vector{};
+    const Wrapping bits = Wrapping(at_most(at_least(x, low), high) + ROUNDER);
+    return Integers(bits - std::uint32_t(BITS_OF_ROUNDER - zero));
+}
+#endif
+
+#ifndef TUNED_HAS_REQUANTIZING
+// Scales COUNT sums, and stores them quantized.
+template <int COUNT, int LOW, int HIGH, typename T>
+TUNED_INLINE inline void store_requantized(T *to, const Integers *sums, const Vector *scales,
+                                           std::int32_t zero)
+{
+    for_constants<(COUNT + LANES - 1) / LANES>([&](auto v) TUNED_INLINE {
+        const Vector steps = __builtin_convertvector(sums[v], Vector) * scales[v];
+        const Integers whole = quantized<LOW, HIGH>(steps, zero);
+        store_bytes(Lanes<std::min(COUNT - v * LANES, LANES)>{}, to + v * LANES, whole);
+    });
+}
+#endif
+
+#ifndef TUNED_HAS_BYTE_WINDOWS
+constexpr int MOST_BYTE_WINDOWS = MOST_WINDOWS;
+#endif
+
 #ifndef TUNED_HAS_SHORTS
-// Shorts hold a byte less its zero point, in the form that the processor multiplies fastest.
-typedef Integers Shorts;
+// Shorts hold SHORT_LANES bytes in the form that the processor multiplies fastest, and ShortSums
+// the sums of their products. `centred` takes the zero point off. `part_of` gives LANES of the
+// sums.
+constexpr int SHORT_LANES = LANES;
+typedef Integers Shorts, ShortSums;
 
 template <int COUNT, typename T>
 TUNED_INLINE inline Shorts shorts(Lanes<COUNT> lanes, const T *from)
 {
     return widened(lanes, from);
 }
+
+template <int COUNT, typename T>
+TUNED_INLINE inline Shorts centred(Lanes<COUNT> lanes, const T *from, std::int16_t zero)
+{
+    return widened(lanes, from) - zero;
+}
+
+TUNED_INLINE inline ShortSums short_sums(const std::int32_t *from)
+{
+    return first_of<Integers, LANES>(from);
+}
+
+TUNED_INLINE inline Integers part_of(ShortSums sums, int) { return sums; }
 #endif
 
 #ifndef TUNED_HAS_SHORT_PRODUCTS
@@ -97,7 +180,6 @@ TUNED_INLINE inline Factors factors_at(const std::int8_t *from) { return from; }
 TUNED_INLINE inline Dots starting_at(Integers x) { return Dots(x); }
 TUNED_INLINE inline Integers total(Dots dots) { return Integers(dots); }
 
-#ifndef TUNED_HAS_DOT
 inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
 {
     const auto *x = reinterpret_cast<const std::int8_t *>(quad);
@@ -106,7 +188,23 @@ inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size)
     return dots;
 }
 #endif
+
+#ifndef TUNED_HAS_DOT_STEPS
+// A processor may do DOT_STEPS quads of a whole tile faster at once, unless a weight is -128.
+// `right(step, v)` gives the factors, and the rows are `pitch` quads apart.
+template <bool HAS_LOWEST> constexpr int DOT_STEPS = 1;
+template <int HEIGHT, int VECTORS, typename Right>
+void dot_steps(Dots (&dots)[HEIGHT][VECTORS], const Quad *quads, Size pitch, Right right);
 #endif
+
+// With TUNED_HAS_SCALAR_DOTS, products/scalar_dots.hpp multiplies bytes instead. `prepare_row` puts
+// one of HEIGHT rows into `words_of_rows` words: less its zero point if ROWS_ARE_CENTRED, and
+// otherwise as signed bytes. `dot_panel` sums a DotPanel whose quads are PITCH bytes apart.
+//
+// A processor whose vectors the compiler cannot use has whole loops instead:
+// - TUNED_HAS_WINDOW_SUMS: `sum_window` sums a ByteWindow.
+// - TUNED_HAS_ROW_REQUANTIZING: `requantize_row` is `store_requantized` for any count.
+// - TUNED_HAS_RUN_PRODUCTS: `add_run` adds a run of a product to four rows of one vector.
 
 } // namespace tuned
 } // namespace

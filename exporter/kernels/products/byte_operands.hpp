@@ -10,12 +10,15 @@ namespace tuned {
 template <typename T, typename Rows, typename Runs, typename Run> struct BytePatches {
     using Element = T;
     static constexpr Size DEPTH = Runs::COUNT * Run::COUNT;
+    static constexpr bool IS_IN_WHOLE_QUADS = Runs::COUNT == 1 && Run::IS_DENSE && DEPTH % 4 == 0;
 
     const T *data, *zero;
 
+    TUNED_INLINE const T *start_of(Size row) const { return data + Rows::offset(row); }
+
     TUNED_INLINE void copy_row(Size row, T *to) const
     {
-        const T *start = data + Rows::offset(row);
+        const T *start = start_of(row);
         for (Size run = 0; run < Runs::COUNT; ++run, to += Run::COUNT)
             if constexpr (Run::IS_DENSE)
                 std::memcpy(to, start + Runs::offset(run), Run::COUNT);
@@ -30,6 +33,7 @@ template <typename T, typename Images, typename Down, typename Across, Size CHAN
 struct PaddedBytePatches {
     using Element = T;
     static constexpr Size LINE = Across::TAPS * CHANNELS, DEPTH = Down::TAPS * LINE;
+    static constexpr bool IS_IN_WHOLE_QUADS = false;
 
     const T *data, *zero;
 
@@ -67,9 +71,11 @@ private:
 enum Term { BIAS, SUM_OF_WEIGHTS, ZERO_OF_WEIGHTS };
 
 // The right operand is int8 in panels of 16 columns, each as [depth / 4][column][4]. The last
-// panel is only as wide as it has to be, and a vector may reach past it into spare bytes.
-template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS> struct PackedBytes {
+// panel is only as wide as it has to be, and a vector may reach past it into other weights.
+// HAS_LOWEST says that a weight may be -128.
+template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS, bool HAS_LOWEST = true> struct PackedBytes {
     static constexpr bool IS_CENTRED = !HAS_ZEROS;
+    static constexpr int STEPS = DOT_STEPS<HAS_LOWEST>;
     static constexpr Size QUADS = pieces_of(DEPTH, 4), PADDED = round_up(COLUMNS, PANEL_ALIGNMENT);
     static constexpr Size TERMS = HAS_ZEROS ? 3 : 2;
 
@@ -98,12 +104,19 @@ template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS> struct PackedBytes {
     template <int WIDTH> TUNED_INLINE Factors factors(Size quad, int number) const
     {
         using Strip = PackedBytes<DEPTH, WIDTH, HAS_ZEROS>;
+        if constexpr (WIDTH <= PANEL) // then `number` need not be a constant
+            return factors_at(weights + Strip::weight_place(0, quad, 0) + 4 * number * LANES);
         return factors_at(weights + Strip::weight_place(0, quad, number * LANES));
+    }
+
+    TUNED_INLINE const std::int32_t *terms_at(Term which) const
+    {
+        return terms + term_place(0, which, 0);
     }
 
     TUNED_INLINE Wrapping term(Term which, int number) const
     {
-        return first_of<Wrapping, LANES>(terms + term_place(0, which, number * LANES));
+        return Wrapping(load(ALL_LANES, terms_at(which) + number * LANES));
     }
 };
 

@@ -5,7 +5,6 @@ import numpy as np
 from doctor.exporter.kernels.products.packing import PANEL, PANEL_ALIGNMENT, padded_columns
 
 QUAD = 4
-SPARE_BYTES = 64  # the widest vector, which may be loaded from the last weight on
 
 
 def as_signed_bytes(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,8 +22,3 @@ def in_quads(matrices: np.ndarray) -> np.ndarray:
     quads = padded.reshape(count, -1, QUAD, padded.shape[-1]).swapaxes(2, 3)
     panels = np.split(quads, range(PANEL, padded.shape[-1], PANEL), axis=2)
     return np.concatenate([panel.reshape(count, -1) for panel in panels], axis=1)
-
-
-def with_spare_room(values: np.ndarray, dtype: type) -> np.ndarray:
-    flat: np.ndarray = values.astype(dtype).ravel()
-    return np.pad(flat, (0, SPARE_BYTES // flat.itemsize))

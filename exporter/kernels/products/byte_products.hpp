@@ -1,12 +1,12 @@
 // The matrix product of bytes, which also runs every quantized convolution but the depthwise ones.
 //
 // The sum of (x - x_zero) * (w - w_zero) is that of x * w, less x_zero times the sum of the
-// weights, less w_zero times the sum of (x - x_zero). The epilogue gets it, with the bias, as
-// floats.
+// weights, less w_zero times the sum of (x - x_zero). The epilogue gets it with the bias.
 #pragma once
 
-#include "kernels/products/byte_operands.hpp"
-#include "kernels/common/tasks.hpp"
+#include "kernels/products/scalar_dots.hpp"
+
+#ifndef TUNED_HAS_SCALAR_DOTS
 
 namespace {
 namespace tuned {
@@ -61,36 +61,46 @@ private:
     }
 };
 
-// HEIGHT of the rows, from `first` on, by a strip of WIDTH columns. The epilogue knows it as `row`.
-template <int HEIGHT, int WIDTH, typename Rows, typename Right, typename Epilogue>
+// HEIGHT of the rows, from `first` on, by WIDTH columns of a strip that is STRIP wide. The epilogue
+// knows the first of them as `row` and `column`.
+template <int HEIGHT, int WIDTH, int STRIP, typename Rows, typename Right, typename Epilogue>
 TUNED_KERNEL void byte_tile(const Rows &rows, Size first, Right right,
                             const Epilogue &shared_epilogue, Size row, Size column)
 {
     constexpr int VECTORS = pieces_of(WIDTH, LANES);
+    const int before = WIDTH < STRIP ? std::size_t(column) % PANEL / LANES : 0;
     Dots dots[HEIGHT][VECTORS];
     UNROLLED_FOR (int v = 0; v < VECTORS; ++v) {
-        const Wrapping start =
-            right.term(BIAS, v) - std::uint32_t(rows.zero) * right.term(SUM_OF_WEIGHTS, v);
-        UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
-            dots[r][v] = starting_at(Integers(Right::IS_CENTRED
-                                                  ? start
-                                                  : start - std::uint32_t(rows.sums[first + r]) *
-                                                                right.term(ZERO_OF_WEIGHTS, v)));
+        const auto term = [&](Term which) TUNED_INLINE { return right.term(which, before + v); };
+        const Wrapping start = term(BIAS) - std::uint32_t(rows.zero) * term(SUM_OF_WEIGHTS);
+        UNROLLED_FOR (int r = 0; r < HEIGHT; ++r) {
+            Wrapping own = start;
+            if constexpr (!Right::IS_CENTRED)
+                own -= std::uint32_t(rows.sums[first + r]) * term(ZERO_OF_WEIGHTS);
+            dots[r][v] = starting_at(Integers(own));
+        }
     }
     const Quad *quads = rows.quads + first * Rows::QUADS;
-    ROLLED_FOR (Size quad = 0; quad < Rows::QUADS; ++quad) {
+    constexpr bool HAS_STEPS = Right::STEPS > 1 && HEIGHT <= MOST_DOTS / 4 + 1;
+    constexpr Size IN_STEPS = HAS_STEPS ? Rows::QUADS / Right::STEPS * Right::STEPS : 0;
+    if constexpr (IN_STEPS > 0)
+        ROLLED_FOR (Size quad = 0; quad < IN_STEPS; quad += Right::STEPS)
+            dot_steps(dots, quads + quad, Rows::QUADS, [&](int step, int v) TUNED_INLINE {
+                return right.template factors<STRIP>(quad + step, before + v);
+            });
+    ROLLED_FOR (Size quad = IN_STEPS; quad < Rows::QUADS; ++quad) {
         Factors factors[VECTORS];
         UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
-            factors[v] = right.template factors<WIDTH>(quad, v);
+            factors[v] = right.template factors<STRIP>(quad, before + v);
         UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
             UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
                 dots[r][v] =
                     dot(dots[r][v], factors[v], quads + r * Rows::QUADS + quad, Rows::PLANE);
     }
-    Vector sums[HEIGHT][VECTORS];
+    Integers sums[HEIGHT][VECTORS];
     UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
         UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
-            sums[r][v] = as_floats(total(dots[r][v]));
+            sums[r][v] = total(dots[r][v]);
     const Epilogue epilogue = shared_epilogue; // a copy, so that no store can seem to change it
     put_tile<HEIGHT, WIDTH>(epilogue, row, column, sums);
 }
@@ -104,11 +114,10 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
     static constexpr Size MOST_ROWS = std::clamp<Size>((96 << 10) / ROW_BYTES, 1, 12);
 
     static constexpr Size MOST_VECTORS = std::clamp<Size>(MOST_DOTS / ROWS / 2, DOT_VECTORS, 8);
-    static constexpr Size PANELS =
-        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS *LANES / PANEL);
-    static constexpr int WIDTH = std::min(COLUMNS, PANELS *PANEL);
+    static constexpr int WIDTH = strip_width(COLUMNS, MOST_VECTORS);
+    static constexpr int TILE_WIDTH = std::min<Size>(WIDTH, MOST_VECTORS *LANES);
     static constexpr int HEIGHT =
-        even_piece(ROWS, std::min(MOST_DOTS / pieces_of(WIDTH, LANES), MOST_ROWS));
+        even_piece(ROWS, std::min(MOST_DOTS / pieces_of(TILE_WIDTH, LANES), MOST_ROWS));
     static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT),
                           ALL_STRIPS = pieces_of(COLUMNS, WIDTH);
 
@@ -135,12 +144,17 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
             if (ACROSS > 1 && column / (STRIPS * WIDTH) != block % ACROSS)
                 return;
             const Right strip = right.strip(batch, column);
-            Size r = 0;
-            ROLLED_FOR (; r + HEIGHT <= count; r += HEIGHT)
-                byte_tile<HEIGHT, width>(rows, r, strip, epilogue, row + r, column);
-            if constexpr (ROWS % HEIGHT > 0)
-                if (r < count)
-                    byte_tile<ROWS % HEIGHT, width>(rows, r, strip, epilogue, row + r, column);
+            constexpr int STRIP = width;
+            for_pieces<STRIP, TILE_WIDTH>([&](auto part, Size within) TUNED_INLINE {
+                const Size at = column + within;
+                Size r = 0;
+                ROLLED_FOR (; r + HEIGHT <= count; r += HEIGHT)
+                    byte_tile<HEIGHT, part, STRIP>(rows, r, strip, epilogue, row + r, at);
+                if constexpr (ROWS % HEIGHT > 0)
+                    if (r < count)
+                        byte_tile<ROWS % HEIGHT, part, STRIP>(rows, r, strip, epilogue, row + r,
+                                                              at);
+            });
         });
     }
 };
@@ -158,3 +172,5 @@ TUNED_KERNEL void multiply_bytes(Left left, Right right, Epilogue epilogue)
 
 } // namespace tuned
 } // namespace
+
+#endif

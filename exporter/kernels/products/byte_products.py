@@ -5,17 +5,16 @@ import math
 import numpy as np
 
 from doctor.exporter.c_text import C_TYPES
-from doctor.exporter.compiler.emitter import Emitter, braces, statement, template
+from doctor.exporter.compiler.emitter import SPARE_BYTES, Emitter, braces, statement, template
 from doctor.exporter.compiler.fusion import FusedGroup
 from doctor.exporter.compiler.views import View
 from doctor.exporter.kernels.products.byte_packing import (
     QUAD,
-    SPARE_BYTES,
     as_signed_bytes,
     in_quads,
-    with_spare_room,
 )
 from doctor.exporter.kernels.products.packing import PANEL_ALIGNMENT, round_up
+from doctor.exporter.kernels.products.requantizing import epilogue_of_sums
 from doctor.exporter.kernels.products.vector import runs_of
 
 HEADER = "products/byte_products.hpp"
@@ -43,11 +42,8 @@ def packed_weights(emitter: Emitter, matrices: np.ndarray, bias: np.ndarray | No
     sums = weights.sum(1, keepdims=True)
     biases = np.broadcast_to(0 if bias is None else bias.reshape(-1, 1, columns), sums.shape)
     terms = np.concatenate([biases, sums, zeros] if zeros.any() else [biases, sums], axis=1)
-    pointers = (
-        emitter.weight(with_spare_room(in_quads(weights), np.int8)),
-        emitter.weight(with_spare_room(terms, np.int32)),
-    )
-    return template("PackedBytes", depth, columns, bool(zeros.any())) + braces(*pointers)
+    kind = template("PackedBytes", depth, columns, bool(zeros.any()), bool(weights.min() == -128))
+    return kind + braces(emitter.weight(in_quads(weights)), emitter.weight(terms.astype(np.int32)))
 
 
 def matmul(fused: FusedGroup) -> None:
@@ -69,7 +65,7 @@ def matmul(fused: FusedGroup) -> None:
         (products, count * rows // products, columns),
         patches(emitter, a.broadcast([*batch, rows, depth]), fused.view(3)),
         right,
-        epilogue.text(emitter, lambda view: view),
+        epilogue_of_sums(emitter, epilogue, lambda view: view),
     )
     emitter.add(node.op_type, HEADER, code, epilogue.result.size * depth)
 

@@ -9,7 +9,12 @@
 namespace {
 namespace tuned {
 
-constexpr Size PANEL = 16, PANEL_ALIGNMENT = 4; // as in packing.py
+// A strip is whole panels. A processor with few registers takes one in several tiles.
+constexpr Size strip_width(Size columns, Size most_vectors)
+{
+    const Size most_panels = std::max<Size>(most_vectors * LANES / PANEL, 1);
+    return std::min(columns, even_piece(pieces_of(columns, PANEL), most_panels) * PANEL);
+}
 
 template <typename Rows, typename Runs, typename Run> struct Patches {
     static constexpr Size RUNS = Runs::COUNT, LENGTH = Run::COUNT, STRIDE = Run::STRIDE;
@@ -87,6 +92,7 @@ template <typename Images, typename Down, typename Across, Size CHANNELS> struct
 };
 
 // The right operand gives a strip: WIDTH of its columns, which are loaded a vector at a time.
+// `from` leaves out its first columns, for a tile that ends within the same panel.
 
 // When it is constant, it is panels of 16 columns, each stored depth by depth. The layout is the
 // same for every processor. The last panel is only as wide as it has to be.
@@ -97,8 +103,11 @@ template <Size DEPTH, Size COLUMNS> struct Packed {
 
     template <int WIDTH> struct Strip {
         static constexpr bool IS_PACKED = true, IS_SMALL = false;
+        static constexpr Size PITCH = std::min(PANEL, round_up(WIDTH, PANEL_ALIGNMENT));
 
         const float *data;
+
+        TUNED_INLINE Strip from(Size column) const { return {data + column}; }
 
         template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT>, Size depth, int number) const
         {
@@ -131,6 +140,8 @@ template <typename Batches, Size DEPTH_STRIDE> struct Computed {
         static constexpr bool IS_PACKED = false, IS_SMALL = false;
 
         const float *data;
+
+        TUNED_INLINE Strip from(Size column) const { return {data + column}; }
 
         template <int COUNT>
         TUNED_INLINE Vector load(Lanes<COUNT> lanes, Size depth, int number) const

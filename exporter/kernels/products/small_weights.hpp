@@ -48,18 +48,20 @@ template <Size COLUMNS, typename Coding> struct Small {
         static constexpr bool IS_PACKED = false, IS_SMALL = true;
 
         Coding coding;
-        Size panel;
+        Size panel, lane;
+
+        TUNED_INLINE Strip from(Size column) const { return {coding, panel, column}; }
 
         template <int COUNT> TUNED_INLINE Vector load(Lanes<COUNT>, Size depth, int number) const
         {
             const Size column = number * LANES;
-            return coding.at(ALL_LANES, panel + column / PANEL, depth, column % PANEL);
+            return coding.at(ALL_LANES, panel + column / PANEL, depth, lane + column % PANEL);
         }
     };
 
     template <int WIDTH> TUNED_INLINE Strip strip(Size batch, Size column) const
     {
-        return {coding, batch * pieces_of(COLUMNS, PANEL) + column / PANEL};
+        return {coding, batch * pieces_of(COLUMNS, PANEL) + column / PANEL, 0};
     }
 
     template <int COUNT>

@@ -42,16 +42,22 @@ template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
                    STEP_BYTES * (next_depth < DEPTH ? next_depth : PANELS * DEPTH);
     }
 
-    TUNED_INLINE void step()
+    template <int STEPS> TUNED_INLINE void advance()
     {
-        UNROLLED_FOR (Size panel = 0; panel < PANELS; ++panel)
-            __builtin_prefetch(reinterpret_cast<void *>(next + panel * DEPTH * STEP_BYTES), 0, 2);
-        next += pieces_of(STEP_BYTES, TILES);
+        constexpr Size LINES = pieces_of(STEPS, TILES);
+        UNROLLED_FOR (Size line = 0; line < LINES; ++line)
+            UNROLLED_FOR (Size panel = 0; panel < PANELS; ++panel) {
+                const std::uintptr_t place = next + (panel * DEPTH + line) * STEP_BYTES;
+                __builtin_prefetch(reinterpret_cast<void *>(place), 0, 2);
+            }
+        next += pieces_of(STEPS * STEP_BYTES, TILES);
     }
 };
 
 // Part of a strip of small weights, as floats.
 template <int VECTORS> struct Expanded {
+    static constexpr bool IS_PACKED = false;
+
     const Vector (*depths)[VECTORS];
     Size first;
 
@@ -68,24 +74,70 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
     static constexpr bool IS_CUT = TILES > 1 && DEPTH > DEEPEST_WHOLE;
     using Part = DepthParts<Left::RUNS, Left::LENGTH, IS_CUT>;
 
+    static constexpr bool takes_vectors_of_rows(int height)
+    {
+        const int registers = height * VECTORS + height + VECTORS;
+        return has_lane_products(registers) && Left::STRIDE == 1 && Left::LENGTH >= LANES;
+    }
+
+    template <typename Right>
+    TUNED_INLINE static void load_factors(Vector (&factors)[VECTORS], const Right &right,
+                                          Size depth)
+    {
+        for_registers<WIDTH>([&](auto lanes, int v)
+                                 TUNED_INLINE { factors[v] = right.load(lanes, depth, v); });
+    }
+
+    // LANES steps, with one load from each row.
+    template <int HEIGHT, typename Right>
+    TUNED_INLINE static void add_steps(Sums (&sums)[HEIGHT][VECTORS], const float *(&from)[HEIGHT],
+                                       Size k, const Right &right, Size depth)
+    {
+        Vector x[HEIGHT];
+        UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
+            x[r] = load(ALL_LANES, from[r] + k);
+        for_constants<LANES>([&](auto lane) TUNED_INLINE {
+            Vector factors[VECTORS];
+            load_factors(factors, right, depth + lane);
+            UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
+                UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
+                    sums[r][v] = add_lane_product<lane>(sums[r][v], factors[v], x[r]);
+            keep_in_order();
+        });
+    }
+
     template <int HEIGHT, typename Right, typename Ahead>
-    TUNED_INLINE static void accumulate(Vector (&sums)[HEIGHT][VECTORS], const Left &left, Size row,
+    TUNED_INLINE static void accumulate(Sums (&sums)[HEIGHT][VECTORS], const Left &left, Size row,
                                         const Right &right, Part part, Ahead &ahead)
     {
+        constexpr bool HAS_STEPS = takes_vectors_of_rows(HEIGHT);
+        const Size end_of_steps =
+            HAS_STEPS ? part.end - (part.end - part.first) % LANES : part.first;
         const typename Left::template Tile<HEIGHT> tile(left, row);
         ROLLED_FOR (Size run = part.first_run; run < part.end_run; ++run) {
             const float *from[HEIGHT];
             tile.find_run(run, from);
-            ROLLED_FOR (Size k = part.first; k < part.end; ++k) {
+#ifdef TUNED_HAS_RUN_PRODUCTS
+            if constexpr (HEIGHT == 4 && VECTORS == 1 && Right::IS_PACKED && Left::STRIDE == 1) {
+                const Size k = part.first, depth = run * Left::LENGTH + k;
+                add_run<Right::PITCH>(sums, {from[0] + k, from[1] + k, from[2] + k, from[3] + k},
+                                      right.data + depth * Right::PITCH, part.end - k);
+                continue;
+            }
+#endif
+            if constexpr (HAS_STEPS)
+                ROLLED_FOR (Size k = part.first; k < end_of_steps; k += LANES) {
+                    add_steps(sums, from, k, right, run * Left::LENGTH + k);
+                    ahead.template advance<LANES>();
+                }
+            ROLLED_FOR (Size k = end_of_steps; k < part.end; ++k) {
                 Vector factors[VECTORS];
-                for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                    factors[v] = right.load(lanes, run * Left::LENGTH + k, v);
-                });
-                ahead.step();
+                load_factors(factors, right, run * Left::LENGTH + k);
+                ahead.template advance<1>();
                 UNROLLED_FOR (int r = 0; r < HEIGHT; ++r) {
-                    const Vector x = splat(from[r][k * Left::STRIDE]);
+                    const float x = from[r][k * Left::STRIDE];
                     UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
-                        sums[r][v] = multiply_add(factors[v], x, sums[r][v]);
+                        sums[r][v] = add_product(sums[r][v], factors[v], x);
                 }
             }
         }
@@ -94,15 +146,19 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
     // Between the parts of the depth, the tile's sums wait in `kept`. Were this inlined, the
     // compiler would hold the epilogue's constants in registers that the sums need.
     template <int HEIGHT, typename Right, typename Epilogue, typename Ahead>
-    TUNED_KERNEL static Ahead tile(Left left, Right right, const Epilogue &shared_epilogue,
-                                   Size row, Size column, Size part, Vector (*kept)[VECTORS],
-                                   Ahead ahead)
+    TUNED_SUMMING_KERNEL static Ahead tile(Left left, Right right, const Epilogue &shared_epilogue,
+                                           Size row, Size column, Size part,
+                                           Vector (*kept)[VECTORS], Ahead ahead)
     {
+        Sums running[HEIGHT][VECTORS];
+        UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
+            UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
+                running[r][v] = as_sums(IS_CUT ? kept[r][v] : Vector{});
+        accumulate(running, left, row, right, Part(IS_CUT ? part : 0), ahead);
         Vector sums[HEIGHT][VECTORS];
         UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
             UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
-                sums[r][v] = IS_CUT ? kept[r][v] : Vector{};
-        accumulate(sums, left, row, right, Part(IS_CUT ? part : 0), ahead);
+                sums[r][v] = as_vector(running[r][v]);
         if (!IS_CUT || part == Part::COUNT - 1) {
             // A copy, so that no store can seem to change it.
             const Epilogue epilogue = shared_epilogue;
@@ -123,9 +179,7 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
         const Size first = part.first_run * Left::LENGTH + part.first;
         const Size end = (part.end_run - 1) * Left::LENGTH + part.end;
         ROLLED_FOR (Size depth = first; depth < end; ++depth)
-            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                depths[depth - first][v] = right.load(lanes, depth, v);
-            });
+            load_factors(depths[depth - first], right, depth);
         return {depths, first};
     }
 

@@ -21,11 +21,10 @@ constexpr bool are_cold(long long weights, Size blocks)
 template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> struct Blocks {
     // The tile. With few rows, more vectors side by side keep the multipliers busy.
     static constexpr Size MOST_VECTORS = std::clamp<Size>(MOST_SUMS / ROWS / 2, TILE_VECTORS, 8);
-    static constexpr Size PANELS =
-        even_piece(pieces_of(COLUMNS, PANEL), MOST_VECTORS *LANES / PANEL);
-    static constexpr int WIDTH = std::min(COLUMNS, PANELS *PANEL);
+    static constexpr int WIDTH = strip_width(COLUMNS, MOST_VECTORS);
+    static constexpr int TILE_WIDTH = std::min<Size>(WIDTH, MOST_VECTORS *LANES);
     static constexpr int HEIGHT =
-        even_piece(ROWS, std::min<Size>(MOST_SUMS / pieces_of(WIDTH, LANES), Left::MOST_ROWS));
+        even_piece(ROWS, std::min<Size>(MOST_SUMS / pieces_of(TILE_WIDTH, LANES), Left::MOST_ROWS));
     static constexpr Size ALL_TILES = pieces_of(ROWS, HEIGHT),
                           ALL_STRIPS = pieces_of(COLUMNS, WIDTH);
 
@@ -50,9 +49,13 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> str
         const Size row = batch * ROWS + down * TILES * HEIGHT;
         const Size end = std::min(row + TILES * HEIGHT, (batch + 1) * ROWS);
         for_pieces<COLUMNS, WIDTH>([&](auto width, Size column) TUNED_INLINE {
-            if (ACROSS == 1 || column / (STRIPS * WIDTH) == block % ACROSS)
-                Strip<width, TILES, IS_COLD, Left>::template run<HEIGHT, ROWS % HEIGHT>(
-                    left, right.template strip<width>(batch, column), epilogue, row, end, column);
+            if (ACROSS > 1 && column / (STRIPS * WIDTH) != block % ACROSS)
+                return;
+            const auto strip = right.template strip<width>(batch, column);
+            for_pieces<width, TILE_WIDTH>([&](auto part, Size within) TUNED_INLINE {
+                Strip<part, TILES, IS_COLD, Left>::template run<HEIGHT, ROWS % HEIGHT>(
+                    left, strip.from(within), epilogue, row, end, column + within);
+            });
         });
     }
 };

@@ -103,7 +103,10 @@ template <size_t COUNT> using make_index_sequence = make_integer_sequence<size_t
 // Aidge's kernels name these in their forms for integers, which no export of doctor's calls.
 template <typename> struct make_unsigned;
 template <typename, size_t> struct array;
-void begin(), end(), distance(), lower_bound();
+template <typename> void begin();
+template <typename> void end();
+template <typename> void distance();
+template <typename> void lower_bound();
 
 // In float for floats, and otherwise in double.
 #define DOCTOR_FROM_LIBM(name)                                                                     \

@@ -21,7 +21,8 @@ VARIANTS = [
     pytest.param("host", "clang++", "", id="clang", marks=[needs_clang, exhaustive]),
     on_board("rpi4b", "", ""),
     on_board("cortex-m4", "", ""),
-    on_board("rpi-armhf", "", "", marks=[exhaustive]),  # it shares its kernels with the Cortex-M
+    on_board("cortex-m55", "", ""),
+    on_board("rpi-armhf", "", ""),
 ]
 
 
