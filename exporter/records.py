@@ -61,6 +61,8 @@ class TracedTensor:
     steps: tuple[int | tuple[int, ...], ...]  # for each axis, in elements; or each offset along it
     start: int  # of its first element
     elements: int  # in the stretch
+    whole: tuple[int, ...] = ()  # the shape in the user's model, if this is only a part
+    places: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of that part, by axis
 
     @property
     def bytes(self) -> int:

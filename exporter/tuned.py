@@ -1,5 +1,6 @@
 """The backend that doctor ships: its own compiler, with its own kernels."""
 
+import itertools
 import textwrap
 import traceback
 from dataclasses import dataclass
@@ -9,15 +10,20 @@ import onnx_ir as ir
 
 from doctor.exporter.backend import Binding, BuildFlags, Code, Handover, LayerCode
 from doctor.exporter.boards import Board, find_board
-from doctor.exporter.compiler.emitter import SPARE_BYTES, Emitter, Layout
+from doctor.exporter.compiler import denormals
+from doctor.exporter.compiler.emitter import Emitter
+from doctor.exporter.compiler.groups import group_nodes
 from doctor.exporter.compiler.lowering import Lowered, is_in_float, lower
-from doctor.exporter.compiler.node import kernel_node
+from doctor.exporter.compiler.memory.planning import best_lowering
+from doctor.exporter.compiler.memory.stretches import Plan
+from doctor.exporter.compiler.node import KernelNode, kernel_node
 from doctor.exporter.errors import ExporterError, ExportFailed
-from doctor.exporter.interface import interface_of, spec_of, to_last
+from doctor.exporter.interface import interface_of, to_last
 from doctor.exporter.kernels import KERNELS, plain_types
 from doctor.exporter.records import ExportSettings
 from doctor.exporter.toolchain import float_flags
 from doctor.rules.errors import RulesError
+from doctor.rules.graph.primitives import TRIM, is_primitive
 from doctor.rules.result import Repair
 from doctor.rules.target import Target
 
@@ -54,6 +60,8 @@ class TunedBackend:
     threads: int = 1
     winograd: bool = True
     """Faster 3x3 convolutions, with larger weights and more rounding."""
+    most_arena_bytes: int | None = None
+    """Layers run in strips if that helps to stay within it."""
     name = "tuned"
     author = "doctor's compiler"
     shows_tensors = True
@@ -67,7 +75,7 @@ class TunedBackend:
         if repair.blockers:
             raise ExportFailed("import", f"no kernel takes {repair.blockers[0].detail}")
         try:
-            return self._compile(repair, settings, scratch / "weights.bin")
+            return self._compile(repair, settings, scratch)
         except (ExporterError, RulesError, MemoryError, OSError):
             raise
         except Exception as error:
@@ -75,17 +83,22 @@ class TunedBackend:
             place = f"{Path(frame.filename).name}:{frame.lineno}"
             raise ExportFailed("export", f"it crashed with {error!r} at {place}") from error
 
-    def _compile(self, repair: Repair, settings: ExportSettings, weights_file: Path) -> Code:
+    def _compile(self, repair: Repair, settings: ExportSettings, scratch: Path) -> Code:
         graph = repair.model.graph
         interface = interface_of(graph, settings)
-        sizes = (spec_of(y).size for n in graph for y in n.outputs if _is_fixed(y))
-        with weights_file.open("wb") as weights:
-            emitter = Emitter(weights, self.threads, self.winograd, 4 * max(sizes, default=0))
-            lowered = lower(repair, interface, settings, KERNELS, emitter)
-            weights.write(bytes(SPARE_BYTES if emitter.weights else 0))
-        results = [emitter.pointer(view) for view in lowered.outputs]
-        layout = emitter.lay_out(results)
-        layers = _layers(emitter, lowered, layout, repair)
+        nodes = [kernel_node(node) for node in graph if not is_primitive(node, TRIM)]
+        board, outputs = find_board(settings.board), {spec.name for spec in interface.parts}
+        largest = max((spec.size for node in nodes for spec in node.outputs if spec), default=0)
+
+        def lower_as(plan: Plan) -> Lowered:
+            with (scratch / f"weights{next(numbers)}.bin").open("wb") as weights:
+                emitter = Emitter(weights, self.threads, self.winograd, 4 * largest)
+                return lower(repair, interface, settings, KERNELS, emitter, plan)
+
+        groups, numbers = group_nodes(nodes, outputs, KERNELS), itertools.count()
+        has_cache = not board.is_microcontroller
+        lowered = best_lowering(lower_as, groups, outputs, self.most_arena_bytes, has_cache)
+        emitter, layers = lowered.emitter, _layers(lowered, repair)
         starts = range(0, max(len(layers), 1), _LAYERS_A_FUNCTION)
         return Code(
             interface=interface,
@@ -95,14 +108,14 @@ class TunedBackend:
                 else None
                 for spec, view in zip(interface.inputs, lowered.inputs, strict=True)
             ),
-            outputs=tuple(Binding(layout.placed(result)) for result in results),
+            outputs=tuple(map(Binding, lowered.outputs)),
             functions=tuple(tuple(layers[at : at + _LAYERS_A_FUNCTION]) for at in starts),
-            arenas={"arena": layout.bytes},
+            arenas={"arena": lowered.layout.bytes},
             weights=tuple(emitter.weights.values()),
-            weights_file=weights_file,
+            weights_file=Path(emitter.weights_file.name),
             kernel_headers=tuple(sorted({"isa/isa.hpp", *emitter.headers})),
             flags=BuildFlags("-O2", float_flags.AS_WRITTEN, warnings="-Wall -Wextra"),
-            prelude=_prelude(lowered, find_board(settings.board)),
+            prelude=_prelude(nodes, board),
             preamble=f"#define DOCTOR_THREADS {self.threads} // scratch memory is laid out for it",
             definitions=_definitions(emitter.formulas),
             threads=self.threads,
@@ -110,17 +123,13 @@ class TunedBackend:
         )
 
 
-def _prelude(lowered: Lowered, board: Board) -> str:
+def _prelude(nodes: list[KernelNode], board: Board) -> str:
     lines = []
-    if lowered.needs_denormals:
+    if denormals.could_show(nodes):
         lines.append("#define DOCTOR_KEEPS_DENORMALS // in this model, a dropped one could show")
     if board.cpu in _SLOW_TO_FUSE:
         lines.append("#define DOCTOR_FUSES_SLOWLY // a product and a sum take less time apart")
     return "\n".join([*lines, '#include "kernels/isa/isa.hpp"'])
-
-
-def _is_fixed(value: ir.Value) -> bool:
-    return bool(value.name) and value.shape is not None and value.shape.is_static()
 
 
 def _definitions(formulas: dict[str, str]) -> str:
@@ -130,12 +139,12 @@ def _definitions(formulas: dict[str, str]) -> str:
     return "\n".join([*lines, "} // namespace"])
 
 
-def _layers(emitter: Emitter, lowered: Lowered, layout: Layout, repair: Repair) -> list[LayerCode]:
+def _layers(lowered: Lowered, repair: Repair) -> list[LayerCode]:
     """The layers have the user's own names for their nodes."""
     names = dict.fromkeys(name for origins in repair.origins.values() for name in origins)
     places = {name: place for place, name in enumerate(names)}
-    layers = []
-    for number, (call, group) in enumerate(zip(emitter.calls, lowered.groups, strict=True)):
+    layers, layout = [], lowered.layout
+    for number, (call, group) in enumerate(zip(lowered.emitter.calls, lowered.groups, strict=True)):
         origins = {name for node in group.nodes for name in repair.origins[node.name]}
         layer = LayerCode(
             name=f"layer{number}_{call.kind}",

@@ -84,3 +84,19 @@ class RuleDoc:
     before: str = ""
     after: str = ""
     """The example and its repair, in ONNX's text syntax."""
+
+
+@dataclass(frozen=True)
+class KeptChannels:
+    """The places along one axis that are left of a tensor of this shape."""
+
+    shape: tuple[int, ...]
+    axis: int
+    places: tuple[int, ...]
+
+    @classmethod
+    def all_of(cls, shape: tuple[int, ...], axis: int) -> "KeptChannels":
+        return cls(shape, axis, tuple(range(shape[axis])))
+
+    def narrowed(self, kept: list[int]) -> "KeptChannels":
+        return KeptChannels(self.shape, self.axis, tuple(self.places[place] for place in kept))

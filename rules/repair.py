@@ -13,6 +13,7 @@ from doctor.rules.catalogue.shapes import computed_shapes
 from doctor.rules.catalogue.whole_model import (
     blockers,
     constant_inputs,
+    dead_channels,
     dead_nodes,
     dimensions,
     empty_ports,
@@ -183,6 +184,7 @@ def _rewrite(draft: _Draft, plan: Plan) -> bool:
     """True if the graph is ready for the exporter."""
     sweeper, space, is_static = draft.sweeper, draft.sweeper.space, not draft.still_open
     sweeper.sweep(Phase.FUSE)
+    dead_channels.remove(sweeper)
     sweeper.reports_findings = False
     for _ in range(_MOST_ROUNDS):
         if not sweeper.sweep(Phase.FUSE, Phase.LOWER):

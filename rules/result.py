@@ -16,7 +16,7 @@ from doctor.rules.graph.primitives import define_primitives
 from doctor.rules.graph.views import Array
 from doctor.rules.lengths.extents import Extent
 from doctor.rules.options import Choice
-from doctor.rules.records import Finding, Fix
+from doctor.rules.records import Finding, Fix, KeptChannels
 from doctor.rules.registry import find_rule
 from doctor.rules.target import FINITE_VALUES
 
@@ -170,6 +170,11 @@ class Repair:
         graph, originals = self.model.graph, self._space.originals
         values = (*graph.inputs, *(value for node in graph for value in node.outputs))
         return {value.name or "": originals[value] for value in values if value in originals}
+
+    @property
+    def kept_channels(self) -> dict[str, KeptChannels]:
+        """For each of those that has lost channels, by its name in the original."""
+        return self._space.kept_channels
 
     def alternatives(self, node: str) -> list[Choice]:
         """The treatments not yet tried on one of the user's nodes, best first."""

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from doctor.exporter import building_ahead
 from doctor.exporter.backend import Backend
@@ -12,11 +13,16 @@ from doctor.pipeline.backends import ships_aidges_program, tuned_backend, winogr
 from doctor.pipeline.budgets import budgets_exceeded
 from doctor.pipeline.build import compiled, exported, is_to_be_compiled
 from doctor.pipeline.job import Approach, Job
-from doctor.pipeline.outcomes import FixedModel, Outcome, Stage
+from doctor.pipeline.outcomes import Candidate, FixedModel, Outcome, Stage
 from doctor.pipeline.portability import on_the_host, try_aidge
 from doctor.repair_loop.loop import History, diagnose_only, improve
 from doctor.request.values import Kernels, Until
 from doctor.steps.other_tools import SIMPLIFY
+
+if TYPE_CHECKING:
+    from doctor.exporter.tuned import TunedBackend
+
+_MOST_FITTINGS = 2
 
 
 @dataclass(frozen=True)
@@ -61,19 +67,35 @@ def _with_aidge(job: Job, fixed: FixedModel, history: History) -> Decision:
 
 def _side_by_side(job: Job, fixed: FixedModel) -> tuple[Outcome, Outcome]:
     """The tuned program compiles on another core while fixed.onnx goes through Aidge."""
-    candidate = exported(job, fixed, tuned_backend(job, fixed))
+    backend = tuned_backend(job, fixed)
+    candidate = exported(job, fixed, backend)
     portable = Outcome(fixed, None, fixed.check)
     if job.request.kernels is Kernels.AUTO:
         project = candidate.folder / CPP_FOLDER
         is_ready = is_to_be_compiled(job, candidate)
         with building_ahead(project, job.board) if is_ready else nullcontext():
             portable = try_aidge(job, fixed)
-    tuned = check(job, fixed, compiled(job, candidate))
+    tuned = check(job, fixed, _fitted(job, fixed, backend, compiled(job, candidate)))
     if winograd_nodes(tuned) and (tuned.failure or _over_budget(job, tuned)):
         cause = tuned.failure.message if tuned.failure else "the program was over budget"
-        tuned = attempt(job, fixed, tuned_backend(job, fixed, may_use_winograd=False))
+        tuned = attempt(job, fixed, replace(backend, winograd=False))
         tuned = tuned.noting(f"Winograd's faster convolution is not used. With it, {cause}.")
     return tuned, portable
+
+
+def _fitted(job: Job, fixed: FixedModel, backend: "TunedBackend", first: Candidate) -> Candidate:
+    """The stack and the states take RAM beside the arena. Only a first program shows how much."""
+    candidate, budget = first, backend.most_arena_bytes
+    for _ in range(_MOST_FITTINGS):
+        if candidate.export is None or budget is None or candidate.memory["ram"] <= budget:
+            return candidate
+        arena = candidate.export.arena_bytes
+        room = budget - (candidate.memory["ram"] - arena)
+        smaller = exported(job, fixed, replace(backend, most_arena_bytes=room))
+        if smaller.export is None or smaller.export.arena_bytes >= arena:
+            break
+        candidate = compiled(job, smaller)
+    return candidate
 
 
 def _fallback(job: Job, tuned: Outcome, history: History) -> Decision | None:

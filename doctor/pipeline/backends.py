@@ -1,10 +1,12 @@
 """Which backend a request asks for, and what the tuned one adds to the report."""
 
+from typing import TYPE_CHECKING
+
 import onnx
 
 from doctor.errors import DoctorError
 from doctor.exporter import Board
-from doctor.exporter.backend import Backend
+from doctor.pipeline.budgets import budgets_of
 from doctor.pipeline.job import Job
 from doctor.pipeline.outcomes import FixedModel, Outcome
 from doctor.request.requests import FixRequest
@@ -13,6 +15,9 @@ from doctor.rules.graph.operators import MOVES, QUANTIZERS
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.target import Target
 from doctor.verification.judging.tolerance import rounds_activations
+
+if TYPE_CHECKING:
+    from doctor.exporter.tuned import TunedBackend
 
 _NO_ARITHMETIC = {*MOVES, *QUANTIZERS, "Concat", "DynamicQuantizeLinear"}
 
@@ -31,7 +36,7 @@ def ships_aidges_program(job: Job) -> bool:
     return job.request.kernels is Kernels.AIDGE or not job.aidge.target.takes_own_kernels
 
 
-def tuned_backend(job: Job, fixed: FixedModel, may_use_winograd: bool = True) -> Backend:
+def tuned_backend(job: Job, fixed: FixedModel) -> "TunedBackend":
     """Winograd would move a value that the model rounds.
 
     It also trades memory for time, and memory is what a microcontroller lacks.
@@ -39,7 +44,7 @@ def tuned_backend(job: Job, fixed: FixedModel, may_use_winograd: bool = True) ->
     from doctor.exporter.tuned import TunedBackend  # a rewrite alone needs no kernel
 
     is_harmless = not fixed.repair.quantized and not job.board.is_microcontroller
-    return TunedBackend(job.request.threads, winograd=may_use_winograd and is_harmless)
+    return TunedBackend(job.request.threads, is_harmless, budgets_of(job.request, job.board)["ram"])
 
 
 def kernels_of(outcome: Outcome) -> Kernels:

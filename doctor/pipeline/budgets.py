@@ -12,12 +12,15 @@ from doctor.request.requests import FixRequest
 def budgets_exceeded(
     used: dict[str, int], request: FixRequest, board: Board
 ) -> tuple[BudgetExcess, ...]:
+    return _over(used, budgets_of(request, board))
+
+
+def budgets_of(request: FixRequest, board: Board) -> dict[str, int | None]:
     given = {"ram": (request.max_ram, board.ram), "flash": (request.max_flash, board.flash)}
-    limits = {
+    return {
         memory: min((limit for limit in given[memory] if limit is not None), default=None)
         for memory in given
     }
-    return _over(used, limits)
 
 
 def why_it_cannot_fit(export: Export, request: FixRequest, board: Board) -> str:

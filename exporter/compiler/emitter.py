@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
 from doctor.exporter.backend import Weight
 from doctor.exporter.c_text import C_TYPES
-from doctor.exporter.compiler import arena
+from doctor.exporter.compiler.memory import arena
 from doctor.exporter.compiler.views import Buffer, Stride, View, merged
 
 ALIGNMENT = 64
@@ -44,6 +44,7 @@ class Layout:
     pointers: dict[int, str]
     largest_made_by: dict[int, int]
     """For a layer's number, the bytes of the largest buffer that begins its life there."""
+    lifetimes: Sequence[arena.Lifetime]
 
     def placed(self, code: str) -> str:
         return _BUFFER.sub(lambda buffer: self.pointers[int(buffer[1])], code)
@@ -51,7 +52,7 @@ class Layout:
 
 @dataclass
 class Emitter:
-    weights_file: BinaryIO
+    weights_file: IO[bytes]
     threads: int
     may_use_winograd: bool
     largest_tensor_bytes: int
@@ -62,6 +63,7 @@ class Emitter:
     """The name of each struct, by its body."""
     headers: set[str] = field(default_factory=lambda: {"common/tasks.hpp"})
     _buffers: dict[Buffer, int] = field(default_factory=dict)
+    _overwrites: dict[Buffer, tuple[Buffer, int]] = field(default_factory=dict)
 
     def add(self, kind: str, header: str, code: str, multiply_adds: int = 0) -> None:
         self.calls.append(Call(kind, code, multiply_adds))
@@ -69,6 +71,10 @@ class Emitter:
 
     def extend_last_call(self, code: str) -> None:
         self.calls[-1] = replace(self.calls[-1], code=f"{self.calls[-1].code}\n{code}")
+
+    def may_overwrite(self, result: Buffer, source: Buffer, head_start: int) -> None:
+        """The last call writes its result no more than so many bytes ahead of what it reads."""
+        self._overwrites[result] = source, _in_whole_lines(head_start)
 
     def lay_out(self, results: Sequence[str]) -> Layout:
         """A buffer lives as long as calls name it. Those of the `results` live to the end."""
@@ -78,17 +84,21 @@ class Emitter:
                 uses.setdefault(number, []).append(position)
         buffers, lifetimes = list(self._buffers), []
         largest: dict[int, int] = {}
+        places = {buffers[number]: place for place, number in enumerate(uses)}
         for number, positions in uses.items():
             size, first = buffers[number].bytes, positions[0]
-            lines = math.ceil(max(size, 1) / ALIGNMENT)
-            lifetimes.append(arena.Lifetime(lines * ALIGNMENT, first, positions[-1]))
+            life = arena.Lifetime(_in_whole_lines(size), first, positions[-1])
+            source, head_start = self._overwrites.get(buffers[number], (None, 0))
+            if source and uses[self._buffers[source]][-1] == first and head_start < life.bytes:
+                life = replace(life, overtakes=places[source], head_start=head_start)
+            lifetimes.append(life)
             largest[first] = max(largest.get(first, 0), size)
         offsets = arena.place(lifetimes)
         pointers = {
             number: f"({C_TYPES[buffers[number].dtype]} *)(arena + {offset})"
             for number, offset in zip(uses, offsets, strict=True)
         }
-        return Layout(arena.size_of_arena(lifetimes, offsets), pointers, largest)
+        return Layout(arena.size_of_arena(lifetimes, offsets), pointers, largest, lifetimes)
 
     def formula(self, body: str) -> str:
         return self.formulas.setdefault(body, f"Formula{len(self.formulas)}")
@@ -137,6 +147,10 @@ class Emitter:
         if isinstance(stride, int):
             return f"Axis<{size}, {stride}>"
         return f"Listed<{size}, {self.weight(np.array(stride, np.int32))}>"
+
+
+def _in_whole_lines(size: int) -> int:
+    return math.ceil(max(size, 1) / ALIGNMENT) * ALIGNMENT
 
 
 def template(name: str, *arguments: object) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from doctor.exporter.compiler.kernel import ElementwiseKernel, KernelTable, VectorKernel
 from doctor.exporter.compiler.node import KernelNode
@@ -28,7 +29,13 @@ class Group:
     def nodes(self) -> list[KernelNode]:
         return [self.head, *self.elementwise] if self.head else self.elementwise
 
-    @property
+    @cached_property
+    def operands(self) -> list[TensorSpec]:
+        """What it reads from outside. Ask only once the group is complete."""
+        made = {spec for node in self.nodes for spec in node.outputs}
+        return [spec for node in self.nodes for spec in node.inputs if spec and spec not in made]
+
+    @cached_property
     def results(self) -> list[TensorSpec]:
         read = {spec for node in self.nodes for spec in node.inputs}
         return [spec for node in self.nodes for spec in node.outputs if spec and spec not in read]

@@ -42,6 +42,8 @@ class VectorKernel:
     """Whether the elementwise nodes after it can run on its results, while in registers."""
     has_prologue: bool = False
     """Whether the elementwise nodes before it can run as it loads its input."""
+    has_window: bool = False
+    """Whether it slides one over its first input, so that it can run on a strip of rows."""
     is_listed: bool = True
     """False leaves its operators out of the target's list, so that a missing kernel's rule still
     takes apart each node that this kernel does not take."""

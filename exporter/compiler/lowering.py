@@ -1,39 +1,42 @@
 """Walks a repaired graph, and gives each group of nodes to its kernel."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from doctor.exporter.compiler import denormals, passes, tracing
-from doctor.exporter.compiler.emitter import Emitter
+from doctor.exporter.compiler import passes
+from doctor.exporter.compiler.emitter import SPARE_BYTES, Emitter, Layout
 from doctor.exporter.compiler.fusion import FusedGroup
-from doctor.exporter.compiler.groups import Group, group_nodes
+from doctor.exporter.compiler.groups import Group
 from doctor.exporter.compiler.kernel import KernelTable
-from doctor.exporter.compiler.node import kernel_node
+from doctor.exporter.compiler.memory.stretches import Plan
+from doctor.exporter.compiler.memory.strips import Part, Unrolling
 from doctor.exporter.compiler.placement import Placement
 from doctor.exporter.compiler.plain import run_plainly
+from doctor.exporter.compiler.tracing import Tracer
 from doctor.exporter.compiler.views import BYTES, Buffer, View, channels_last
 from doctor.exporter.interface import Interface
 from doctor.exporter.records import ExportSettings, TensorSpec, TracedTensor
 from doctor.rules.graph.operators import QUANTIZERS, REARRANGING
-from doctor.rules.graph.primitives import SEAM, TRIM, is_primitive
+from doctor.rules.graph.primitives import SEAM
 from doctor.rules.graph.stored_forms import scales_of, was_half
 from doctor.rules.result import Repair
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """What goes with the emitter's calls."""
+    """A program, as the emitter's calls and what goes with them."""
 
+    emitter: Emitter
+    layout: Layout
     groups: list[Group]
     """The group that each call belongs to. The copies of outputs have an empty one."""
     inputs: list[View]
-    outputs: list[View]
-    """These are dense, and in the arena."""
+    outputs: list[str]
+    """Pointers to dense tensors in the arena."""
     traced: list[TracedTensor]
-    needs_denormals: bool
 
 
 def lower(
@@ -42,41 +45,46 @@ def lower(
     settings: ExportSettings,
     kernels: KernelTable,
     emitter: Emitter,
+    plan: Plan,
 ) -> Lowered:
     """Raises ExportFailed for a form that no kernel takes."""
-    nodes = [kernel_node(node) for node in repair.model.graph if not is_primitive(node, TRIM)]
+    groups, parts = _unrolled(plan, kernels)
     outputs = {spec.name for spec in interface.parts}
-    groups = group_nodes(nodes, outputs, kernels)
     places = Placement(emitter, groups, outputs, partial(_constant, repair))
     inputs = [
         places.bind(spec, _input(number, spec, settings))
         for number, spec in enumerate(interface.inputs)
     ]
-    shown = {own: name for own, name in repair.tensors.items() if name in settings.traced}
+    tracer = Tracer(repair, settings.traced, parts)
     owners: list[Group] = []
-    traced: list[TracedTensor] = []
     for group in groups:
         _call_for(group)(FusedGroup(group, places, kernels))
-        traced += _show(group, places, shown)
+        tracer.show(group, places)
         places.finish_group()
         owners += [group] * (len(emitter.calls) - len(owners))
-    results = [_output(places, spec) for spec in interface.parts]
+    results = [emitter.pointer(_output(places, spec)) for spec in interface.parts]
     owners += [Group()] * (len(emitter.calls) - len(owners))
-    return Lowered(owners, inputs, results, traced, denormals.could_show(nodes))
+    emitter.weights_file.write(bytes(SPARE_BYTES if emitter.weights else 0))
+    layout = emitter.lay_out(results)
+    return Lowered(emitter, layout, owners, inputs, [*map(layout.placed, results)], tracer.traced)
+
+
+def _unrolled(plan: Plan, kernels: KernelTable) -> tuple[list[Group], list[Part]]:
+    groups, parts = list[Group](), list[Part]()
+    for step in plan:
+        if isinstance(step, Group):
+            groups.append(step)
+            continue
+        strips = Unrolling(step, kernels).unroll()
+        groups += strips.groups
+        parts += strips.parts
+    return groups, parts
 
 
 def _call_for(group: Group) -> Callable[[FusedGroup], None]:
     if group.head is None:
         return FusedGroup.compute_elementwise
     return group.kernel.call if group.kernel else run_plainly
-
-
-def _show(group: Group, places: Placement, names: Mapping[str, str]) -> Iterator[TracedTensor]:
-    """A mere view of an input is not shown."""
-    for spec in (spec for spec in group.results if spec.name in names):
-        view = places.view(spec)
-        if view.buffer.is_in_arena and view.size:
-            yield tracing.show(places.emitter, names[spec.name], view)
 
 
 def is_in_float(group: Group) -> bool:

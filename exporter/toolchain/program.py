@@ -17,7 +17,7 @@ from doctor.exporter import processes
 from doctor.exporter.boards import Board
 from doctor.exporter.errors import RunFailed
 from doctor.exporter.manifest import Manifest, read_manifest
-from doctor.exporter.records import Latency, TensorSpec, TracedTensor
+from doctor.exporter.records import Latency, TensorSpec
 from doctor.exporter.toolchain.launchers import Launch, Launcher
 
 if TYPE_CHECKING:
@@ -140,6 +140,8 @@ class Program:
     ) -> Results:
         import numpy as np
 
+        from doctor.exporter.toolchain.traces import read_trace
+
         if not samples:
             return [], []
         # With no input file to count samples in, the program runs once.
@@ -160,7 +162,7 @@ class Program:
             ]
             traces: list[dict[str, ndarray]] = [{}] * runs
             if _TRACE in options:
-                traces = _read_trace(Path(scratch, _TRACE), self.manifest.traced, runs)
+                traces = read_trace(Path(scratch, _TRACE), self.manifest.traced, runs)
         numbers = [number % runs for number in range(len(samples))]
         return [[column[i] for column in columns] for i in numbers], [traces[i] for i in numbers]
 
@@ -222,26 +224,6 @@ def _read_output(
     return [
         part.reshape(shape) for part, shape in zip(np.split(values, ends), shapes, strict=False)
     ]
-
-
-def _read_trace(
-    file: Path, tensors: Sequence[TracedTensor], samples: int
-) -> list[dict[str, ndarray]]:
-    import numpy as np
-
-    data = np.fromfile(file, np.uint8) if file.exists() else np.zeros(0, np.uint8)
-    if data.size != samples * sum(tensor.bytes for tensor in tensors):
-        raise RunFailed("run_model did not write all of its trace")
-    ends = np.cumsum([tensor.bytes for tensor in tensors])
-    columns = {}
-    for tensor, part in zip(tensors, np.split(data.reshape(samples, -1), ends, 1), strict=False):
-        offsets = [
-            np.arange(size) * step if isinstance(step, int) else np.array(step)
-            for size, step in zip(tensor.spec.shape, tensor.steps, strict=True)
-        ]
-        places = sum(np.ix_(*offsets), tensor.start)
-        columns[tensor.spec.name] = part.copy().view(tensor.spec.dtype).take(places, axis=1)
-    return [{name: column[i, ...] for name, column in columns.items()} for i in range(samples)]
 
 
 def _flags(flag: str, values: list[str]) -> list[str]:

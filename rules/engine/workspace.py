@@ -16,7 +16,7 @@ from doctor.rules.graph.context import Context
 from doctor.rules.graph.primitives import WITHIN, is_primitive
 from doctor.rules.graph.views import PIN, Node, Tensor, subgraphs
 from doctor.rules.options import Options
-from doctor.rules.records import Consequence, Finding, Fix, NodeSketch
+from doctor.rules.records import Consequence, Finding, Fix, KeptChannels, NodeSketch
 from doctor.rules.target import Target
 
 _MOST_ORIGINS = 16
@@ -57,6 +57,8 @@ class Workspace:
         """For each input or output that was text, the words that its indices stand for."""
         self.keys: dict[str, list[str]] = {}
         """For each that was a dictionary, the key of each column."""
+        self.kept_channels: dict[str, KeptChannels] = {}
+        """For each tensor of the original that has lost channels."""
         self.constant_outputs: set[str] = set()
         self._serial = 0
 
@@ -145,6 +147,16 @@ class Workspace:
         self.fixes.append(replace(fix, nodes=origins, added=tuple(map(_sketch, added))))
         self._finish_edit()
         return added
+
+    def append_to(self, node: ir.Node, result: Tensor, fix: Fix) -> None:
+        """Puts the builder's pending nodes between the node and all that reads its output."""
+        output = node.outputs[0]
+        own_uses = [use for use in output.uses() if use.node in self.g.pending]
+        self.insert(node, self.origins(node), fix, after=True, pinned=False)
+        self._redirect(output, result.value)
+        self.originals.pop(output, None)
+        for reader, slot in own_uses:
+            reader.replace_input_with(slot, output)
 
     def remove_if_dead(self, nodes: Iterable[ir.Node], removed: dict[ir.Node, NodeSketch]) -> None:
         """Removes unused nodes, and then the producers that only they used."""

@@ -154,7 +154,7 @@ def _tally(followers: Sequence[Follower]) -> LayerCheck:
     rounded = [(a, b) for a, b in pairs if not is_float(a.dtype) and a.shape == b.shape]
     return LayerCheck(
         tensors=len(followers[0].own),
-        bytes_compared=sum(a.size for a, _ in rounded),
+        bytes_compared=sum(a.size for a, _ in rounded) - sum(each.left_out for each in followers),
         bytes_off=sum(int((a != b).sum()) for a, b in rounded),
     )
 

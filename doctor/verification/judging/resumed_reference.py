@@ -22,7 +22,9 @@ from doctor.verification.reference.oracle import Oracle
 from doctor.verification.reference.tensors import Tensors, is_float
 
 Trace = Mapping[str, np.ndarray]
-"""The tensors that a program showed on one sample, by their names in the original."""
+"""The tensors that a program showed on one sample, by their names in the original.
+
+What it has no need to compute is masked."""
 
 
 @dataclass
@@ -38,11 +40,14 @@ class Follower:
     """The tensors that depend on such a tie in a rounding which the program does not show."""
     exact: set[str] = field(default_factory=set)
     """Those that follow from the trace by integer arithmetic alone."""
+    left_out: int = 0
+    """How many values of the trace were masked."""
     _computed: set[str] = field(default_factory=set)
     _from_floats: set[str] = field(default_factory=set)
 
     def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
         results = list(self.inner(node, inputs, compute) if self.inner else compute(inputs))
+        self._fill_in(node, results)
         if self.inner is None:
             with np.errstate(all="ignore"):
                 self._look_for_ties(node, inputs, compute, results[0])
@@ -57,6 +62,14 @@ class Follower:
                 is_whole = isinstance(y := results[index], np.ndarray) and not is_float(y.dtype)
                 self._from_floats.update([] if is_whole and not is_from_floats else [name])
         return results
+
+    def _fill_in(self, node: onnx.NodeProto, results: Values) -> None:
+        """The next layer then shows whether the program was right to leave those values out."""
+        for name, own in zip(node.output, results, strict=False):
+            shown = self.trace.get(name)
+            if isinstance(shown, np.ma.MaskedArray) and shown.shape == own.shape:
+                self.left_out += int(np.ma.count_masked(shown))
+                self.trace = {**self.trace, name: np.where(shown.mask, own, shown.data)}
 
     def _own(self, node: onnx.NodeProto, inputs: Values, result: np.ndarray) -> np.ndarray:
         """A disturbed run has NaN for what could be anything, and a byte would not show that."""

@@ -10,7 +10,7 @@ from doctor.exporter.kernels.convolution import depthwise, plain, transposed, ve
 
 KERNELS: list[Kernel] = [
     PlainKernel(plain.KERNELS, "convolution/plain.hpp", BOTH_FLOATS),
-    VectorKernel("Conv IntegerConv", vector.conv, has_epilogue=True),
+    VectorKernel("Conv IntegerConv", vector.conv, has_epilogue=True, has_window=True),
     VectorKernel(
         "ConvTranspose IntegerConvTranspose",
         transposed.conv_transpose,
@@ -18,7 +18,10 @@ KERNELS: list[Kernel] = [
         has_epilogue=True,
     ),
     VectorKernel(
-        "MaxPool AveragePool IntegerSumPool IntegerAveragePool", depthwise.pool, has_epilogue=True
+        "MaxPool AveragePool IntegerSumPool IntegerAveragePool",
+        depthwise.pool,
+        has_epilogue=True,
+        has_window=True,
     ),
-    VectorKernel("MaxPool", depthwise.pool, depthwise.gives_bytes),
+    VectorKernel("MaxPool", depthwise.pool, depthwise.gives_bytes, has_window=True),
 ]

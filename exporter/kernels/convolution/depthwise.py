@@ -7,7 +7,7 @@ from doctor.exporter.compiler.formulas import Term, literal
 from doctor.exporter.compiler.fusion import Epilogue, FusedGroup, Walk
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import BYTES, View, channels_last
-from doctor.exporter.kernels.convolution.plain import WindowAxis, windows_of
+from doctor.exporter.compiler.windows import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution.windows import Image, as_image, as_pixels
 from doctor.exporter.kernels.products.byte_packing import as_signed_bytes
 from doctor.exporter.kernels.products.requantizing import epilogue_of_sums
@@ -38,6 +38,27 @@ def convolve(
         end = epilogue.text(emitter, pixels)
     code = _slide(emitter, image, kind, end)
     emitter.add(layer, _header(image), code, walk(epilogue.result).size * len(by_tap))
+
+
+def work_in_place(emitter: Emitter, image: Image, epilogue: Epilogue) -> None:
+    """One thread makes the rows in order, so each may replace rows that no later window reads."""
+    x, result, down = image.view, as_image(epilogue.result), image.down
+    are_whole = all(
+        view.is_dense(channels_last(4))
+        and view.size == view.buffer.size
+        and view.buffer.is_in_arena
+        for view in (x, result)
+    )
+    is_read_again = any(view.buffer is x.buffer for view in epilogue.views)
+    if emitter.threads > 1 or not are_whole or is_read_again:
+        return
+    images, rows = np.ogrid[: x.shape[0], : down.results]
+    written = (
+        (images * down.results + rows + 1) * result.buffer.bytes // (x.shape[0] * down.results)
+    )
+    first_read = images * down.size + np.maximum(rows * down.stride - down.before, 0)
+    ahead = written - first_read * (x.buffer.bytes // (x.shape[0] * down.size))
+    emitter.may_overwrite(result.buffer, x.buffer, int(ahead.max()))
 
 
 def _weighted_bytes(
@@ -77,6 +98,7 @@ def pool(fused: FusedGroup) -> None:
     )
     code = _slide(emitter, image, _pooling(fused), epilogue.text(emitter, as_pixels))
     emitter.add(node.op_type, _header(image), code)
+    work_in_place(emitter, image, epilogue)
 
 
 def _pooling(fused: FusedGroup) -> str:

@@ -15,7 +15,7 @@ from doctor.exporter.compiler.fusion import Epilogue, FusedGroup, Walk
 from doctor.exporter.compiler.kernel import gives_floats
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import View
-from doctor.exporter.kernels.convolution.plain import WindowAxis, windows_of
+from doctor.exporter.compiler.windows import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution.vector import Filters, biased_epilogue, convolve, prepared
 from doctor.exporter.kernels.convolution.windows import Bundles, Image, as_image
 

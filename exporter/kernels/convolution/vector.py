@@ -13,8 +13,8 @@ from doctor.exporter.compiler.emitter import Emitter, braces, template
 from doctor.exporter.compiler.fusion import Epilogue, FusedGroup, Walk
 from doctor.exporter.compiler.passes import arranged, in_order
 from doctor.exporter.compiler.views import View, channels_last
+from doctor.exporter.compiler.windows import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution import depthwise, winograd
-from doctor.exporter.kernels.convolution.plain import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution.windows import Bundles, Image, as_image, as_pixels
 from doctor.exporter.kernels.products import byte_products
 from doctor.exporter.kernels.products import vector as products
@@ -62,6 +62,8 @@ def conv(fused: FusedGroup) -> None:
     epilogue = biased_epilogue(fused, image)
     if side is None:
         _convolve_widened(emitter, image, filters, epilogue)
+        if filters.is_depthwise:
+            depthwise.work_in_place(emitter, image, epilogue)
         return
     code = winograd.convolve(emitter, image, values, side, epilogue.text(emitter, as_pixels))
     emitter.add(

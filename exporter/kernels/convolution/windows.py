@@ -7,7 +7,7 @@ import numpy as np
 from doctor.exporter.compiler.emitter import Emitter, template
 from doctor.exporter.compiler.passes import pad_into
 from doctor.exporter.compiler.views import View, channels_last
-from doctor.exporter.kernels.convolution.plain import WindowAxis
+from doctor.exporter.compiler.windows import WindowAxis
 
 
 def as_image(view: View) -> View:
@@ -22,7 +22,7 @@ def as_pixels(view: View) -> View:
 
 def reach(window: WindowAxis) -> int:
     """The pixels that all its places cover together, with the padding."""
-    return (window.results - 1) * window.stride + (window.taps - 1) * window.dilation + 1
+    return (window.results - 1) * window.stride + window.span
 
 
 @dataclass(frozen=True)

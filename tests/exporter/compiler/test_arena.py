@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings, strategies
 
-from doctor.exporter.compiler.arena import Lifetime, assert_disjoint, place, size_of_arena
+from doctor.exporter.compiler.memory.arena import Lifetime, assert_disjoint, place, size_of_arena
 
 LIFETIMES = strategies.builds(
     lambda size, first, length: Lifetime(size, first, first + length),
