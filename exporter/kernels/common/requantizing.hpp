@@ -20,6 +20,11 @@ auto requantizer(Result result, const float *scales, std::int32_t zero)
     return Requantizer<LOW, HIGH, HAS_ONE_SCALE, Result>{result, scales, zero};
 }
 
+// Whether a result may be put twice. A formula may have replaced its own operand by then.
+template <typename Epilogue> constexpr bool MAY_REPEAT = false;
+template <int LOW, int HIGH, bool HAS_ONE_SCALE, typename Result>
+constexpr bool MAY_REPEAT<Requantizer<LOW, HIGH, HAS_ONE_SCALE, Result>> = true;
+
 template <bool HAS_ONE_SCALE> TUNED_INLINE inline Vector scales_at(const float *scales, Size column)
 {
     return HAS_ONE_SCALE ? splat(*scales) : load(ALL_LANES, scales + column);

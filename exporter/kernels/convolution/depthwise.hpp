@@ -78,9 +78,10 @@ TUNED_INLINE inline void slide_line(Sum (&sums)[COUNT], Lanes<USED> lanes, const
     if constexpr (COUNT == 1 && TAPS <= 7) {
         UNROLLED_FOR (int tap = 0; tap < TAPS; ++tap) {
             const Size x = first_x + tap * Across::DILATION;
-            if (!IS_AT_EDGE || Across::holds(x))
-                sums[0] = Kind::join(sums[0], kind.pixel(lanes, line + x * Across::PIXEL_STRIDE),
-                                     kind.weight(lanes, first_tap + tap, channel));
+            if (IS_AT_EDGE && !Across::holds(x))
+                continue;
+            const auto pixel = kind.pixel(lanes, line + x * Across::PIXEL_STRIDE);
+            sums[0] = Kind::join(sums[0], pixel, kind.weight(lanes, first_tap + tap, channel));
             keep_in_order();
         }
     } else if constexpr (Across::DILATION == 1 && TAPS <= 7 && STRIDE <= TAPS && STRIDE <= 3) {
@@ -111,6 +112,17 @@ TUNED_INLINE inline void slide_line(Sum (&sums)[COUNT], Lanes<USED> lanes, const
     }
 }
 
+// As `for_pieces`. A last piece that overlaps the one before is whole, and needs no code of its own.
+template <Size CHANNELS, int WIDTH, bool MAY_OVERLAP, typename Body>
+TUNED_INLINE inline void for_channels(Body body)
+{
+    if constexpr (MAY_OVERLAP && CHANNELS > WIDTH && CHANNELS % WIDTH > 0)
+        ROLLED_FOR (Size first = 0; first < CHANNELS; first += WIDTH)
+            body(Lanes<WIDTH>{}, std::min(first, CHANNELS - WIDTH));
+    else
+        for_pieces<CHANNELS, WIDTH>(body);
+}
+
 // The results from `column` on in one row of them, for every channel.
 template <typename Down, typename Across, Size CHANNELS, int COUNT, bool IS_AT_EDGE, typename T,
           typename Kind, typename Epilogue>
@@ -120,7 +132,7 @@ TUNED_INLINE inline void slide_tile(const T *image, const Kind &kind, const Epil
     const Size first_y = Down::first(row % Down::RESULTS);
     const Size first_tap = Down::taps_before(0, first_y);
     const Size end_tap = Down::taps_before(Down::SIZE, first_y);
-    for_pieces<CHANNELS, Kind::WIDTH>([&](auto lanes, Size channel) TUNED_INLINE {
+    for_channels<CHANNELS, Kind::WIDTH, MAY_REPEAT<Epilogue>>([&](auto lanes, Size channel) TUNED_INLINE {
         decltype(kind.start(lanes, 0)) sums[COUNT];
         UNROLLED_FOR (int result = 0; result < COUNT; ++result)
             sums[result] = kind.start(lanes, channel);

@@ -1,5 +1,6 @@
 """Depthwise convolutions and pools."""
 
+from doctor.exporter.kernels.convolution.in_place import work_in_place
 import numpy as np
 
 from doctor.exporter.compiler.emitter import Emitter, braces, statement, template
@@ -38,27 +39,6 @@ def convolve(
         end = epilogue.text(emitter, pixels)
     code = _slide(emitter, image, kind, end)
     emitter.add(layer, _header(image), code, walk(epilogue.result).size * len(by_tap))
-
-
-def work_in_place(emitter: Emitter, image: Image, epilogue: Epilogue) -> None:
-    """One thread makes the rows in order, so each may replace rows that no later window reads."""
-    x, result, down = image.view, as_image(epilogue.result), image.down
-    are_whole = all(
-        view.is_dense(channels_last(4))
-        and view.size == view.buffer.size
-        and view.buffer.is_in_arena
-        for view in (x, result)
-    )
-    is_read_again = any(view.buffer is x.buffer for view in epilogue.views)
-    if emitter.threads > 1 or not are_whole or is_read_again:
-        return
-    images, rows = np.ogrid[: x.shape[0], : down.results]
-    written = (
-        (images * down.results + rows + 1) * result.buffer.bytes // (x.shape[0] * down.results)
-    )
-    first_read = images * down.size + np.maximum(rows * down.stride - down.before, 0)
-    ahead = written - first_read * (x.buffer.bytes // (x.shape[0] * down.size))
-    emitter.may_overwrite(result.buffer, x.buffer, int(ahead.max()))
 
 
 def _weighted_bytes(

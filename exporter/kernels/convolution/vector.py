@@ -3,6 +3,7 @@
 On bytes, the weights and the bias are whole numbers, and a fourth input is the zero point.
 """
 
+from doctor.exporter.kernels.convolution.in_place import work_in_place
 import math
 import textwrap
 from dataclasses import dataclass, replace
@@ -62,8 +63,9 @@ def conv(fused: FusedGroup) -> None:
     epilogue = biased_epilogue(fused, image)
     if side is None:
         _convolve_widened(emitter, image, filters, epilogue)
-        if filters.is_depthwise:
-            depthwise.work_in_place(emitter, image, epilogue)
+        # A product of floats reads a block of rows again for each strip of its columns.
+        if filters.is_depthwise or (image.zero and filters.groups == 1):
+            work_in_place(emitter, image, epilogue)
         return
     code = winograd.convolve(emitter, image, values, side, epilogue.text(emitter, as_pixels))
     emitter.add(

@@ -21,10 +21,10 @@ struct ShortSums {
 template <int COUNT> TUNED_INLINE inline Shorts shorts(Lanes<COUNT>, const std::int8_t *from)
 {
     const auto four = first_of<std::uint32_t, COUNT>(from);
-    Shorts x;
-    __asm__("sxtb16 %0, %1" : "=r"(x.even) : "r"(four));
-    __asm__("sxtb16 %0, %1, ror #8" : "=r"(x.odd) : "r"(four));
-    return x;
+    std::uint32_t even, odd;
+    __asm__("sxtb16 %0, %1" : "=r"(even) : "r"(four));
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(odd) : "r"(four));
+    return {even, odd};
 }
 
 template <int COUNT, typename T>
@@ -32,15 +32,15 @@ TUNED_INLINE inline Shorts centred(Lanes<COUNT>, const T *from, std::int16_t zer
 {
     const auto four = first_of<std::uint32_t, COUNT>(from);
     const std::uint32_t both = std::uint16_t(-zero) * 0x10001u;
-    Shorts x;
+    std::uint32_t even, odd;
     if constexpr (std::is_signed_v<T>) {
-        __asm__("sxtab16 %0, %1, %2" : "=r"(x.even) : "r"(both), "r"(four));
-        __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(x.odd) : "r"(both), "r"(four));
+        __asm__("sxtab16 %0, %1, %2" : "=r"(even) : "r"(both), "r"(four));
+        __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(odd) : "r"(both), "r"(four));
     } else {
-        __asm__("uxtab16 %0, %1, %2" : "=r"(x.even) : "r"(both), "r"(four));
-        __asm__("uxtab16 %0, %1, %2, ror #8" : "=r"(x.odd) : "r"(both), "r"(four));
+        __asm__("uxtab16 %0, %1, %2" : "=r"(even) : "r"(both), "r"(four));
+        __asm__("uxtab16 %0, %1, %2, ror #8" : "=r"(odd) : "r"(both), "r"(four));
     }
-    return x;
+    return {even, odd};
 }
 
 TUNED_INLINE inline Shorts operator-(Shorts x, Shorts y)
