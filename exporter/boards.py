@@ -37,6 +37,8 @@ class Board:
     """What a real board must list in /proc/cpuinfo."""
     ram: int | None = None
     flash: int | None = None
+    clock: int | None = None
+    """In hertz."""
 
     @property
     def is_microcontroller(self) -> bool:
@@ -123,12 +125,18 @@ def _value(key: str, value: Any) -> Any:
             return parse_size(value)
         except ValueError:
             raise ValueError(f"{key} takes a size such as 256KiB, not {value!r}") from None
+    if key == "clock":
+        if not (parts := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([mg])hz", str(value))) or not float(
+            parts[1]
+        ):
+            raise ValueError(f"clock takes a frequency such as 120MHz, not {value!r}")
+        return round(float(parts[1]) * (1e6 if parts[2] in "mM" else 1e9)) or 1
     if key == "features":
         if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
             raise ValueError(f"features takes a list of words, not {value!r}")
         return tuple(value)
     if key not in _TEXTS:
-        keys = ", ".join([*_TEXTS, "features", *_SIZES])
+        keys = ", ".join([*_TEXTS, "features", *_SIZES, "clock"])
         raise ValueError(f"a board has no key {key!r}; the keys are {keys}")
     pattern, wanted = _TEXTS[key]
     if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):

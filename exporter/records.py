@@ -71,6 +71,10 @@ class TracedTensor:
         return self.elements * np.dtype(self.spec.dtype).itemsize
 
 
+IN_HALVES = "Half"
+"""It starts the kind of a layer that sums in half precision."""
+
+
 @dataclass(frozen=True)
 class Layer:
     """One kernel call in the generated code.

@@ -3,6 +3,7 @@
 import itertools
 import textwrap
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,8 @@ class TunedBackend:
     """Faster 3x3 convolutions, with larger weights and more rounding."""
     most_arena_bytes: int | None = None
     """Layers run in strips if that helps to stay within it."""
+    half_nodes: Sequence[str] = ()
+    """The user's nodes whose products may sum in half precision."""
     name = "tuned"
     author = "doctor's compiler"
     shows_tensors = True
@@ -89,10 +92,11 @@ class TunedBackend:
         nodes = [kernel_node(node) for node in graph if not is_primitive(node, TRIM)]
         board, outputs = find_board(settings.board), {spec.name for spec in interface.parts}
         largest = max((spec.size for node in nodes for spec in node.outputs if spec), default=0)
+        halves = {name for name, ids in repair.origins.items() if {*ids} & {*self.half_nodes}}
 
         def lower_as(plan: Plan) -> Lowered:
             with (scratch / f"weights{next(numbers)}.bin").open("wb") as weights:
-                emitter = Emitter(weights, self.threads, self.winograd, 4 * largest)
+                emitter = Emitter(weights, self.threads, self.winograd, 4 * largest, halves)
                 return lower(repair, interface, settings, KERNELS, emitter, plan)
 
         groups, numbers = group_nodes(nodes, outputs, KERNELS), itertools.count()

@@ -1,5 +1,7 @@
 """What `doctor bench` measured, as data and as text."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from doctor.reports.report import Machine
@@ -20,6 +22,8 @@ class LayerShare:
     multiply_adds: int
     multiply_adds_per_second: float
     """Of the layer as the model has it, though Winograd's method makes fewer."""
+    instructions: int | None = None
+    """On the board, counted under the emulator."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,10 @@ class Benchmark:
     share_added_by_doctor: float
     share_added_by_aidge: float
     layers: tuple[LayerShare, ...]
-    """Slowest first."""
+    """Slowest first. One that runs in strips is there once for each."""
+    instructions: int | None = None
+    estimated_ms: float | None = None
+    """On a microcontroller, from the instructions and its clock. It is no measurement."""
 
 
 def benchmark_text(result: Benchmark) -> str:
@@ -52,11 +59,12 @@ def benchmark_text(result: Benchmark) -> str:
         ratio = result.median_ms / reference
         lines.append(f"  ONNX Runtime  {reference:10.4g} ms (the C++ takes {ratio:.3g}x as long)")
     lines += ["", "Slowest layers, with their share of the time and their multiply-adds a second"]
-    for layer in result.layers[:_LAYERS_SHOWN]:
-        origin = f"(added by {layer.added_by})" if layer.added_by else ""
-        place = " ".join(filter(None, [layer.kind, name_list(layer.nodes), origin]))
-        rate = f"{layer.multiply_adds_per_second / 1e9:.3g} G/s" if layer.multiply_adds else ""
-        lines.append(f"  {layer.share:6.1%} {layer.mean_ms:10.4g} ms {rate:>9}  {place}")
+    times = _by_place(result, lambda layer: layer.mean_ms)
+    work = _by_place(result, lambda layer: layer.multiply_adds)
+    for place in _leading(times):
+        share, ms = times[place] / (sum(times.values()) or 1), times[place]
+        rate = f"{work[place] / ms / 1e6:.3g} G/s" if work[place] and ms else ""
+        lines.append(f"  {share:6.1%} {ms:10.4g} ms {rate:>9}  {place}")
     lines += [
         "",
         f"Nodes that doctor added take {result.share_added_by_doctor:.1%} of the time, "
@@ -67,4 +75,31 @@ def benchmark_text(result: Benchmark) -> str:
             f"These times say nothing about the {result.board}. "
             "If it runs Linux, --on USER@HOST times the board itself."
         )
+    if result.instructions:
+        lines += ["", *_counted(result, result.instructions, work)]
     return "".join(printable(line) + "\n" for line in lines)
+
+
+def _counted(result: Benchmark, total: int, work: dict[str, float]) -> list[str]:
+    lines = [f"On the {result.board}, one inference takes {total:,} instructions under emulation."]
+    if result.estimated_ms is not None:
+        lines.append(f"At its clock, that is an estimated {result.estimated_ms:.3g} ms.")
+    lines.append("Longest layers, with their instructions in all and for each multiply-add")
+    counts = _by_place(result, lambda layer: layer.instructions or 0)
+    for place in _leading(counts):
+        each = f"{counts[place] / work[place]:.2f}" if work[place] else ""
+        lines.append(f"  {counts[place] / total:6.1%} {counts[place]:13,.0f} {each:>9}  {place}")
+    return lines
+
+
+def _by_place(result: Benchmark, figure: Callable[[LayerShare], float]) -> dict[str, float]:
+    """The strips of a layer are added up."""
+    sums: dict[str, float] = defaultdict(float)
+    for layer in result.layers:
+        origin = f"(added by {layer.added_by})" if layer.added_by else ""
+        sums[" ".join(filter(None, [layer.kind, name_list(layer.nodes), origin]))] += figure(layer)
+    return sums
+
+
+def _leading(figures: dict[str, float]) -> list[str]:
+    return sorted(figures, key=lambda place: -figures[place])[:_LAYERS_SHOWN]

@@ -168,6 +168,11 @@ class Resources:
     """What one call needs. It is measured on a microcontroller only."""
     layers: tuple[LayerCost, ...] = ()
     """In the order in which they run."""
+    instructions: int | None = None
+    """Of one inference, counted under the emulator, on a microcontroller only."""
+    clock_hz: int | None = None
+    estimated_ms: float | None = None
+    """From those two. It is no measurement."""
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,11 @@ def costs(resources: Resources) -> list[tuple[str, str]]:
         figures.append(("flash", byte_size(resources.flash_bytes)))
     if resources.multiply_accumulates is not None:
         figures.append(("multiply-accumulates", f"{resources.multiply_accumulates:,}"))
+    if resources.instructions is not None:
+        figures.append(("instructions", f"{resources.instructions:,}"))
+    if resources.estimated_ms is not None and resources.clock_hz:
+        label = f"estimated at {resources.clock_hz / 1e6:g} MHz"
+        figures.append((label, f"{float(f'{resources.estimated_ms:.2g}'):g} ms"))
     return figures
 
 

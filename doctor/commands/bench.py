@@ -19,7 +19,9 @@ from doctor.commands.stored_program import (
 )
 from doctor.commands.stored_request import stored_request
 from doctor.errors import DoctorError, as_doctor_errors
-from doctor.exporter import built_aside, read_manifest, time_layers
+from doctor.exporter import MissingTool, built_aside, read_manifest, time_layers
+from doctor.exporter.toolchain.counting import CannotCount, count_layers, estimated_ms
+from doctor.exporter.toolchain.tools import is_cross
 from doctor.layout import FIXED_MODEL
 from doctor.progress import log
 from doctor.reports.benchmark import Benchmark, LayerShare
@@ -38,7 +40,9 @@ def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) 
         timing = _measure(folder, project, report, repeat, host)
         others = (each for each in report.timings if each.machine.host != timing.machine.host)
         amend_report(folder, timings=(*others, timing))
-    layers = _shares(report.resources.layers if report.resources else (), timing.layers_ms)
+        counts = _count(project, report) if host is None else []
+    layers = _shares(report.resources.layers if report.resources else (), timing.layers_ms, counts)
+    instructions = sum(counts) or None
     return Benchmark(
         model=report.model,
         board=report.board,
@@ -53,7 +57,22 @@ def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) 
         share_added_by_doctor=sum(layer.share for layer in layers if layer.added_by == "doctor"),
         share_added_by_aidge=sum(layer.share for layer in layers if layer.added_by == "aidge"),
         layers=layers,
+        instructions=instructions,
+        estimated_ms=estimated_ms(instructions, read_manifest(project).built_for),
     )
+
+
+def _count(project: Path, report: Report) -> list[int]:
+    """Each layer's instructions on the board. Threads that wait for each other have no one count."""
+    board = read_manifest(project).built_for
+    if not is_cross(board) or report.threads > 1:
+        return []
+    log.info(f"counting each layer's instructions for {board.name}")
+    try:
+        return count_layers(project, board)
+    except (CannotCount, MissingTool) as error:
+        log.warning(f"no instructions are counted, as {error}")
+        return []
 
 
 def _measure(
@@ -91,7 +110,9 @@ def _models_to_race(
             yield source.binary_file() or source.proto, source.folder
 
 
-def _shares(costs: Sequence[LayerCost], times: Sequence[float]) -> tuple[LayerShare, ...]:
+def _shares(
+    costs: Sequence[LayerCost], times: Sequence[float], counts: Sequence[int]
+) -> tuple[LayerShare, ...]:
     total = sum(times) or 1
     shares = (
         LayerShare(
@@ -102,8 +123,11 @@ def _shares(costs: Sequence[LayerCost], times: Sequence[float]) -> tuple[LayerSh
             share=mean_ms / total,
             multiply_adds=cost.multiply_adds,
             multiply_adds_per_second=1000 * cost.multiply_adds / mean_ms if mean_ms else 0,
+            instructions=instructions,
         )
-        for cost, mean_ms in zip(costs, times, strict=True)
+        for cost, mean_ms, instructions in zip(
+            costs, times, counts or [None] * len(costs), strict=True
+        )
     )
     return tuple(sorted(shares, key=lambda share: -share.mean_ms))
 

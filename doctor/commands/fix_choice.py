@@ -3,26 +3,22 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from doctor.exporter import building_ahead
 from doctor.exporter.backend import Backend
 from doctor.layout import CPP_FOLDER
-from doctor.pipeline.attempt import attempt, check, rewrite
-from doctor.pipeline.backends import ships_aidges_program, tuned_backend, winograd_nodes
+from doctor.pipeline.attempt import attempt, rewrite
+from doctor.pipeline.backends import ships_aidges_program, tuned_backend
 from doctor.pipeline.budgets import budgets_exceeded
-from doctor.pipeline.build import compiled, exported, is_to_be_compiled
+from doctor.pipeline.build import exported, is_to_be_compiled
+from doctor.pipeline.half_precision import nodes_for_halves
 from doctor.pipeline.job import Approach, Job
-from doctor.pipeline.outcomes import Candidate, FixedModel, Outcome, Stage
+from doctor.pipeline.outcomes import FixedModel, Outcome, Stage
 from doctor.pipeline.portability import on_the_host, try_aidge
+from doctor.pipeline.retreats import finish_tuned
 from doctor.repair_loop.loop import History, diagnose_only, improve
 from doctor.request.values import Kernels, Until
 from doctor.steps.other_tools import SIMPLIFY
-
-if TYPE_CHECKING:
-    from doctor.exporter.tuned import TunedBackend
-
-_MOST_FITTINGS = 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ def _with_aidge(job: Job, fixed: FixedModel, history: History) -> Decision:
 
 def _side_by_side(job: Job, fixed: FixedModel) -> tuple[Outcome, Outcome]:
     """The tuned program compiles on another core while fixed.onnx goes through Aidge."""
-    backend = tuned_backend(job, fixed)
+    backend = replace(tuned_backend(job, fixed), half_nodes=nodes_for_halves(job, fixed))
     candidate = exported(job, fixed, backend)
     portable = Outcome(fixed, None, fixed.check)
     if job.request.kernels is Kernels.AUTO:
@@ -75,27 +71,7 @@ def _side_by_side(job: Job, fixed: FixedModel) -> tuple[Outcome, Outcome]:
         is_ready = is_to_be_compiled(job, candidate)
         with building_ahead(project, job.board) if is_ready else nullcontext():
             portable = try_aidge(job, fixed)
-    tuned = check(job, fixed, _fitted(job, fixed, backend, compiled(job, candidate)))
-    if winograd_nodes(tuned) and (tuned.failure or _over_budget(job, tuned)):
-        cause = tuned.failure.message if tuned.failure else "the program was over budget"
-        tuned = attempt(job, fixed, replace(backend, winograd=False))
-        tuned = tuned.noting(f"Winograd's faster convolution is not used. With it, {cause}.")
-    return tuned, portable
-
-
-def _fitted(job: Job, fixed: FixedModel, backend: "TunedBackend", first: Candidate) -> Candidate:
-    """The stack and the states take RAM beside the arena. Only a first program shows how much."""
-    candidate, budget = first, backend.most_arena_bytes
-    for _ in range(_MOST_FITTINGS):
-        if candidate.export is None or budget is None or candidate.memory["ram"] <= budget:
-            return candidate
-        arena = candidate.export.arena_bytes
-        room = budget - (candidate.memory["ram"] - arena)
-        smaller = exported(job, fixed, replace(backend, most_arena_bytes=room))
-        if smaller.export is None or smaller.export.arena_bytes >= arena:
-            break
-        candidate = compiled(job, smaller)
-    return candidate
+    return finish_tuned(job, fixed, backend, candidate), portable
 
 
 def _fallback(job: Job, tuned: Outcome, history: History) -> Decision | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from doctor.commands.fix_choice import Decision
 from doctor.exporter import Export
+from doctor.exporter.toolchain.counting import estimated_ms
 from doctor.onnx_files.figures import count_operators, multiply_accumulates
 from doctor.pipeline.backends import float_layers, kernels_of, tuning_fixes
 from doctor.pipeline.budgets import budgets_exceeded
@@ -173,6 +174,7 @@ def notes_of_the_check(job: Job, outcome: Outcome) -> list[str]:
 
 def _resources(job: Job, outcome: Outcome, origins: Sequence[NodeOrigin]) -> Resources:
     export, graph, memory = outcome.export, outcome.fixed.repair.model.graph, outcome.memory
+    instructions = outcome.candidate.instructions if outcome.candidate else None
     return Resources(
         ram_bytes=memory.get("ram"),
         flash_bytes=memory.get("flash"),
@@ -181,6 +183,9 @@ def _resources(job: Job, outcome: Outcome, origins: Sequence[NodeOrigin]) -> Res
         budgets_exceeded=budgets_exceeded(memory, job.request, job.board),
         stack_bytes=outcome.candidate.stack_bytes if outcome.candidate else None,
         layers=layer_costs(kernels_of(outcome), export.layers, origins, graph) if export else (),
+        instructions=instructions,
+        clock_hz=job.board.clock,
+        estimated_ms=estimated_ms(instructions, job.board),
     )
 
 

@@ -6,11 +6,13 @@ import onnx
 
 from doctor.errors import DoctorError
 from doctor.exporter import Board
+from doctor.exporter.records import IN_HALVES
+from doctor.exporter.toolchain.tools import lacks_half_arithmetic
 from doctor.pipeline.budgets import budgets_of
 from doctor.pipeline.job import Job
 from doctor.pipeline.outcomes import FixedModel, Outcome
 from doctor.request.requests import FixRequest
-from doctor.request.values import Kernels
+from doctor.request.values import Kernels, Precision
 from doctor.rules.graph.operators import MOVES, QUANTIZERS
 from doctor.rules.records import TUNING, Fix
 from doctor.rules.target import Target
@@ -25,11 +27,22 @@ _NO_ARITHMETIC = {*MOVES, *QUANTIZERS, "Concat", "DynamicQuantizeLinear"}
 def check_kernel_options(request: FixRequest, board: Board, target: Target) -> None:
     if request.threads > 1 and board.is_microcontroller:
         raise DoctorError(f"--threads would not link for {board.name}, which has no threads")
-    if (request.kernels is Kernels.TUNED or request.threads > 1) and not target.takes_own_kernels:
-        option = "--threads" if request.threads > 1 else "--kernels tuned"
+    wants_halves = request.precision is Precision.FLOAT16
+    if wants_halves and lacks_half_arithmetic(board):
         raise DoctorError(
-            f"{option} needs doctor's own kernels, which the target {target.name} cannot take"
+            f"--precision float16 needs a processor that computes in it, and {board.name} has "
+            "none; --board rpi5 does"
         )
+    options = {
+        "--threads": request.threads > 1,
+        "--precision float16": wants_halves,
+        "--kernels tuned": request.kernels is Kernels.TUNED,
+    }
+    for option, is_given in options.items():
+        if is_given and not target.takes_own_kernels:
+            raise DoctorError(
+                f"{option} needs doctor's own kernels, which the target {target.name} cannot take"
+            )
 
 
 def ships_aidges_program(job: Job) -> bool:
@@ -61,12 +74,24 @@ def tuning_fixes(outcome: Outcome) -> list[Fix]:
     if transformed := winograd_nodes(outcome):
         reason = "These 3x3 convolutions need fewer products, and their weights more flash"
         fixes.append(Fix(TUNING, "winograd", reason, transformed, exact=False))
+    if narrowed := half_nodes(outcome):
+        reason = "These products sum in half precision, as --precision float16 allows"
+        fixes.append(Fix(TUNING, "float16", reason, narrowed, exact=False))
     return fixes
 
 
+def half_nodes(outcome: Outcome) -> tuple[str, ...]:
+    return _nodes_of(outcome, IN_HALVES)
+
+
 def winograd_nodes(outcome: Outcome) -> tuple[str, ...]:
+    return _nodes_of(outcome, "WinogradConv")
+
+
+def _nodes_of(outcome: Outcome, kind: str) -> tuple[str, ...]:
     layers = outcome.export.layers if outcome.export else ()
-    return tuple(node for layer in layers if layer.kind == "WinogradConv" for node in layer.nodes)
+    nodes = (node for layer in layers if layer.kind.startswith(kind) for node in layer.nodes)
+    return tuple(dict.fromkeys(nodes))
 
 
 def float_layers(outcome: Outcome, original: onnx.ModelProto) -> tuple[str, ...]:

@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from doctor import exporter
-from doctor.exporter import BuildFailed, ExportFailed, MissingTool, RunFailed
+from doctor.exporter import BuildFailed, ExportFailed, MissingTool, Program, RunFailed
 from doctor.exporter.backend import Backend, Handover
 from doctor.exporter.project.writing import export
+from doctor.exporter.toolchain.counting import CannotCount, count_inference
 from doctor.layout import AIDGE_LOG, BUILD_LOG, CPP_FOLDER
 from doctor.onnx_files.saving import save_model
 from doctor.pipeline.budgets import why_it_cannot_fit
@@ -76,4 +77,13 @@ def compiled(job: Job, candidate: Candidate) -> Candidate:
         (candidate.folder / BUILD_LOG).write_text(error.log, encoding="utf-8", errors="replace")
         message = f"the generated C++ does not build: {error}"
         return replace(candidate, failure=Failure(Stage.BUILD, message))
-    return replace(candidate, program=program, stack_bytes=stack_bytes)
+    instructions = _instructions(program) if job.board.is_microcontroller else None
+    return replace(candidate, program=program, stack_bytes=stack_bytes, instructions=instructions)
+
+
+def _instructions(program: Program) -> int | None:
+    try:
+        return count_inference(program)
+    except CannotCount as error:
+        log.warning(f"the time is not estimated, as {error}")
+        return None

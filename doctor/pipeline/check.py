@@ -12,6 +12,7 @@ from dataclasses import replace
 from doctor.exporter import MissingTool, Program, RunFailed
 from doctor.exporter.backend import Backend
 from doctor.pipeline.build import build, write_fixed
+from doctor.pipeline.half_precision import tensors_in_halves
 from doctor.pipeline.interruptions import raise_if_interrupted
 from doctor.pipeline.job import Job
 from doctor.pipeline.outcomes import Check, Failure, FixedModel, Gap, Stage
@@ -51,6 +52,7 @@ def check_program(
 ) -> Check:
     log.info("running the program", samples=len(verifier.evidence.cases))
     program = replace(program, seconds_left=job.seconds_left, on_progress=_show_progress)
+    verifier = verifier.with_half_sums(tensors_in_halves(job, fixed, program.manifest.layers))
     check = Check()
     try:
         comparison = _compare_program(job, fixed, backend, program, verifier)

@@ -124,6 +124,8 @@ class Candidate:
     program: Program | None = None
     stack_bytes: int | None = None
     """This is measured on a microcontroller, where it counts as RAM."""
+    instructions: int | None = None
+    """Of one inference, likewise."""
     failure: Failure | None = None
     gap: Gap | None = None
 

@@ -56,7 +56,8 @@ class _ModelRequest(Checked):
     precision: str = option(
         values.PRECISION,
         "--precision",
-        "float32 narrows a model's doubles, for a file that an unmodified Aidge exports.",
+        "float32 narrows a model's doubles, for a file that an unmodified Aidge exports. "
+        "float16 lets a Pi 5 sum in half precision, in the layers that can bear it.",
         _MODEL,
         Precision.MODEL,
     )
@@ -175,7 +176,7 @@ class FixRequest(_ModelRequest):
         values.BOARD,
         "--board NAME|FILE",
         "Build and verify for rpi3, rpi4b, rpi5, rpi-zero2w, rpi-armhf, cortex-m4, cortex-m7, "
-        "cortex-m33, or a board in a .toml file.",
+        "cortex-m33, cortex-m55, or a board in a .toml file.",
         _CODE,
         default="host",
     )
@@ -201,7 +202,7 @@ class FixRequest(_ModelRequest):
         values.STATE, "--state IN=OUT", "Keep this output inside as the next input.", _CODE
     )
     max_ram: int | None = option(
-        values.SIZE, "--max-ram SIZE", "Fail above this much RAM, such as 256KiB.", _CODE
+        values.SIZE, "--max-ram SIZE", "Fit into this much RAM, such as 256KiB, or fail.", _CODE
     )
     max_flash: int | None = option(
         values.SIZE, "--max-flash SIZE", "Fail above this much of weights and code.", _CODE
@@ -223,6 +224,8 @@ class FixRequest(_ModelRequest):
             )
         if self.threads > 1 and self.kernels is Kernels.AIDGE:
             raise DoctorError("--threads needs the tuned kernels, which --kernels aidge leaves out")
+        if self.precision is Precision.FLOAT16 and self.kernels is Kernels.AIDGE:
+            raise DoctorError("--precision float16 needs the tuned kernels, not --kernels aidge")
         if self.max_ram is not None and self.until is Until.REWRITE:
             raise DoctorError("--max-ram needs the export, which --until rewrite leaves out")
         if self.max_flash is not None and self.until is not Until.VERIFY:

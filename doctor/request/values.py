@@ -26,10 +26,11 @@ class Until(StrEnum):
 
 
 class Precision(StrEnum):
-    """What becomes of a model's doubles."""
+    """Whether the program may compute with fewer digits than the model."""
 
     MODEL = "model"
     FLOAT32 = "float32"
+    FLOAT16 = "float16"
 
 
 class Kernels(StrEnum):

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -56,6 +56,8 @@ class Emitter:
     threads: int
     may_use_winograd: bool
     largest_tensor_bytes: int
+    half_nodes: Collection[str] = ()
+    """The products that may sum in half precision."""
     calls: list[Call] = field(default_factory=list)
     weights: dict[bytes, Weight] = field(default_factory=dict)
     """By their content, so that each is stored once."""

@@ -20,6 +20,7 @@ class Launch:
     folder: Path
     timeout: float
     stack_kib: int | None
+    emulator_options: tuple[str, ...] = ()
 
 
 class Launcher(Protocol):
@@ -47,7 +48,13 @@ class EmulatedLinux:
     def run(self, launch: Launch) -> subprocess.CompletedProcess[str]:
         emulator = [SYSTEMS[self.board.system].emulator, "-cpu", self.board.emulated_as]
         limit = ["-s", f"{launch.stack_kib}K"] if launch.stack_kib else []
-        command = [*emulator, *limit, str(launch.program), *launch.arguments]
+        command = [
+            *emulator,
+            *launch.emulator_options,
+            *limit,
+            str(launch.program),
+            *launch.arguments,
+        ]
         return processes.run(command, launch.timeout, cwd=launch.folder)
 
 
@@ -61,7 +68,7 @@ class EmulatedMicrocontroller:
         (launch.folder / "run_model").symlink_to(launch.program)
         emulator = [SYSTEMS[self.board.system].emulator, "-M", self.board.emulated_as]
         program = ["-kernel", "run_model", "-append", " ".join(launch.arguments)]
-        command = [*emulator, *SEMIHOSTING.split(), *program]
+        command = [*emulator, *launch.emulator_options, *SEMIHOSTING.split(), *program]
         return processes.run(command, launch.timeout, cwd=launch.folder)
 
 

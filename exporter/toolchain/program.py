@@ -48,6 +48,7 @@ class Program:
     stack_kib: int | None = STACK_KIB
     is_parted: bool = False  # at its seams, each of which is then an input and an output
     may_exceed_limits: bool = False
+    emulator_options: tuple[str, ...] = ()
     seconds_left: Callable[[], float] = lambda: math.inf
     """Bounds every run. It may raise when no time is left."""
     on_progress: Callable[[int, int], None] = lambda done, total: None
@@ -95,18 +96,18 @@ class Program:
 
     def measure(self, sample: Sequence[ndarray], repeat: int, timeout: float) -> dict[str, Any]:
         """What `run_model --repeat` prints."""
-        if (figures := re.search(r"(?m)^\{.*", self._repeated(sample, repeat, timeout))) is None:
+        if (figures := re.search(r"(?m)^\{.*", self.repeat(sample, repeat, timeout))) is None:
             raise RunFailed("run_model printed no times")
         return json.loads(figures[0])
 
     def stack_bytes(self, timeout: float = 600) -> int:
         """What one inference takes on a microcontroller, whose run_model watches its stack."""
-        if (used := re.search(r"stack used: (\d+)", self._repeated([], 1, timeout))) is None:
+        if (used := re.search(r"stack used: (\d+)", self.repeat([], 1, timeout))) is None:
             raise RunFailed("run_model did not say how much stack it used")
         return int(used[1]) + _STACK_MARGIN
 
-    def _repeated(self, sample: Sequence[ndarray], repeat: int, timeout: float) -> str:
-        """An empty sample stands for zeros."""
+    def repeat(self, sample: Sequence[ndarray], repeat: int, timeout: float = 600) -> str:
+        """What run_model prints. An empty sample stands for zeros."""
         with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
             files = _write_tensors(Path(scratch), "input", self.inputs, [sample]) if sample else []
             arguments = [*_flags("--input", files), "--repeat", str(repeat)]
@@ -169,7 +170,9 @@ class Program:
     def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
         arguments = [*arguments, "--seams"] if self.is_parted else arguments
         timeout = min(timeout, self.seconds_left())
-        launch = Launch(self.path, arguments, Path(scratch), timeout, self.stack_kib)
+        launch = Launch(
+            self.path, arguments, Path(scratch), timeout, self.stack_kib, self.emulator_options
+        )
         try:
             done = self.launcher.run(launch)
         except subprocess.TimeoutExpired:

@@ -114,6 +114,16 @@ def check_own_board(board: Board) -> None:
         )
 
 
+def lacks_half_arithmetic(board: Board) -> bool:
+    """False also where there is no compiler to ask."""
+    if not board.system and not platform.machine().startswith(("aarch64", "arm64")):
+        return True
+    flags = board.cpu_flags if board.system else "-mcpu=native"
+    macros = _ask(compiler_for(board), f"{flags} -dM -E -x c++ {os.devnull}")
+    wanted = ("__aarch64__", "__ARM_FEATURE_FP16_VECTOR_ARITHMETIC")
+    return macros is not None and not all(name in macros.stdout for name in wanted)
+
+
 def _has_libraries(board: Board) -> bool:
     headers = _ask(compiler_for(board), f"-include cstdlib -fsyntax-only -x c++ {os.devnull}")
     library = _ask(compiler_for(board), "-print-file-name=librdimon.a")

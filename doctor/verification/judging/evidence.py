@@ -32,6 +32,7 @@ _ELEMENTS_FOR_THE_EDGES, _ELEMENTS_AT_MOST = 4e7, 2e8
 _MOST_HOSTILE, _MOST_WITH_NAN = 4, 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 36
 _ENOUGH_LABELS = 256
+_SMALLEST_PART_IN_HALVES = 16
 
 
 class Response(IntEnum):
@@ -92,10 +93,17 @@ class Evidence:
                 (case.expected[position] for case in self.main_cases),
                 self.tolerances.of(name),
                 has_sigmoid=self.oracle.dataflow.last_layer(name).has_sigmoid,
-                by_parts=self.by_parts,
+                smallest_part=self._smallest_part(name),
             )
             for position, name in enumerate(self.oracle.output_names)
         ]
+
+    def _smallest_part(self, output: str) -> float:
+        """Half precision leaves noise at the size of a layer's usual values, so a single value
+        that is near zero by chance, as a logit is, cannot be held to its own size."""
+        if not self.by_parts:
+            return math.inf
+        return _SMALLEST_PART_IN_HALVES if output in self.tolerances.after_half_sums else 1
 
     @property
     def tolerance(self) -> float:

@@ -40,9 +40,10 @@ class Yardstick:
         tolerance: float = FLOAT32_TOLERANCE,
         *,
         has_sigmoid: bool = False,
-        by_parts: bool = True,
+        smallest_part: float = 1,
     ) -> None:
-        self._has_sigmoid, self._by_parts = has_sigmoid, by_parts
+        """A slice with fewer values than `smallest_part` is no part, and has no scale of its own."""
+        self._has_sigmoid, self._smallest_part = has_sigmoid, smallest_part
         self._has_steps = tolerance > FLOAT32_TOLERANCE
         self.tolerance = tolerance
         self._parts: dict[tuple[tuple[int, ...], int], _Part] = {}
@@ -80,7 +81,8 @@ class Yardstick:
 
     def scales(self, expected: np.ndarray) -> np.ndarray:
         """For each element, the least of the scales of the parts that it lies in."""
-        if self.is_exact(expected.dtype) or not self._by_parts or expected.size < 2:
+        has_parts = any(self._is_cut_along(size, expected) for size in expected.shape)
+        if self.is_exact(expected.dtype) or not has_parts:
             return np.broadcast_to(np.float32(self.whole_scale(expected)), expected.shape)
         magnitudes = _magnitudes(expected)
         scales = np.empty(expected.shape, np.float32)
@@ -88,6 +90,9 @@ class Yardstick:
             least = reduce(np.minimum, self._part_scales(magnitudes, ceiling))
             np.copyto(scales, least, where=magnitudes <= ceiling)
         return scales
+
+    def _is_cut_along(self, size: int, values: np.ndarray) -> bool:
+        return size > 1 and values.size / size >= self._smallest_part
 
     def _learn(self, sample: np.ndarray) -> None:
         magnitudes = _magnitudes(sample)
@@ -107,6 +112,8 @@ class Yardstick:
         # An output that moves in steps may be a step off, however small the value.
         steps = min(_STEPS_ALLOWED * self._step / self.tolerance, ceiling) * self._has_steps
         for axis, peaks in _slice_peaks(np.where(magnitudes <= ceiling, magnitudes, 0)):
+            if not self._is_cut_along(peaks.size, magnitudes):
+                continue
             part = self._parts.get((magnitudes.shape, axis), _Part(peaks, peaks * 0))
             usual = np.minimum(part.share * ceiling, part.peak)
             least = np.maximum(self._floor(part.peak), np.float32(steps))

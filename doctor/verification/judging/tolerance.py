@@ -25,13 +25,18 @@ class Tolerances:
     """The tensors that a 16-bit float reaches."""
     after_quantizers: Collection[str] = ()
     """Those that a quantized activation reaches."""
+    after_half_sums: Collection[str] = ()
+    """Those that the program's own sums in half precision reach."""
+    is_given: bool = False
+    """The user chose `usual`, so it holds for everything."""
 
     def of(self, tensor: str) -> float:
         return QUANTIZED_TOLERANCE if tensor in self.after_quantizers else self.of_floats(tensor)
 
     def of_floats(self, tensor: str) -> float:
         """Where the roundings before it are known, as in the check by layers."""
-        return FLOAT16_TOLERANCE if tensor in self.after_halves else self.usual
+        has_halves = tensor in self.after_halves or tensor in self.after_half_sums
+        return FLOAT16_TOLERANCE if has_halves and not self.is_given else self.usual
 
     def notes(self, outputs: list[str]) -> list[str]:
         notes = []
@@ -45,17 +50,18 @@ class Tolerances:
 def default_tolerances(
     model: onnx.ModelProto, flow: Dataflow, state: Mapping[str, str]
 ) -> Tolerances:
-    def reached(names: Iterable[str]) -> set[str]:
-        found = flow.downstream(name for name in names if not flow.is_constant(name))
-        for _ in state:  # it may come round again in the next frame
-            found |= flow.downstream(name for name, source in state.items() if source in found)
-        return found
-
     halves = [name for name, kind in element_types(model).items() if kind in _HALF_TYPES]
     return Tolerances(
-        after_halves=reached([*halves, *_results(model, _casts_to_half)]),
-        after_quantizers=reached(_results(model, _quantizes)),
+        after_halves=reached(flow, state, [*halves, *_results(model, _casts_to_half)]),
+        after_quantizers=reached(flow, state, _results(model, _quantizes)),
     )
+
+
+def reached(flow: Dataflow, state: Mapping[str, str], names: Iterable[str]) -> set[str]:
+    found = flow.downstream(name for name in names if not flow.is_constant(name))
+    for _ in state:  # it may come round again in the next frame
+        found |= flow.downstream(name for name, source in state.items() if source in found)
+    return found
 
 
 def rounds_activations(model: onnx.ModelProto) -> bool:

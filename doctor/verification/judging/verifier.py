@@ -30,7 +30,7 @@ from doctor.verification.judging.evidence import (
 from doctor.verification.judging.layers import compare_by_layers, differ_only_at_true_ties
 from doctor.verification.judging.lengths import with_all_lengths
 from doctor.verification.judging.resumed_reference import Trace
-from doctor.verification.judging.tolerance import Tolerances, default_tolerances
+from doctor.verification.judging.tolerance import Tolerances, default_tolerances, reached
 from doctor.verification.reference.oracle import (
     STREAM_FRAMES,
     Reference,
@@ -70,7 +70,7 @@ class Verifier:
         self._work = work
         self._state = state or {}
         if tolerance:
-            limits = Tolerances(tolerance)
+            limits = Tolerances(tolerance, is_given=True)
         else:
             limits = default_tolerances(reference.model, reference.dataflow, self._state)
         if all(port.is_static for port in reference.inputs):
@@ -114,6 +114,16 @@ class Verifier:
     def with_affordable_edges(self) -> "Verifier":
         other = copy(self)
         other.evidence = with_affordable_edges(self.evidence)
+        return other
+
+    def with_half_sums(self, tensors: Collection[str]) -> "Verifier":
+        """For a program that sums these tensors of the original in half precision."""
+        if not tensors:
+            return self
+        other, after = copy(self), reached(self.reference.dataflow, self._state, tensors)
+        tolerances = replace(self.evidence.tolerances, after_half_sums=after)
+        other.evidence = replace(self.evidence, tolerances=tolerances)
+        vars(other).pop("_stream_evidence", None)
         return other
 
     def named_inputs(self, case: Case) -> dict[str, np.ndarray]:

@@ -13,8 +13,8 @@ Plan = list[Group | Stretch]
 _LONGEST = 48
 _CALLS_OF_NEW_CODE = 8
 """The first and the last strip of a layer need code of their own, which weighs as these calls."""
-CACHED_BYTES = 256 << 10
-"""What a core can count on in its second-level cache: a quarter of the Pi 4B's."""
+CACHED_BYTES = 1 << 20
+"""The second-level cache of a Pi 4B. Below this, strips gained nothing that could be measured."""
 _BYTES_WORTH_NEW_CODE = 128 << 10
 _FEWEST_CHANNELS_OF_WINOGRAD = 16
 
@@ -96,9 +96,16 @@ def for_the_cache(choices: Choices) -> Plan:
         fitted = _tallest(stretch, CACHED_BYTES)
         if fitted is None or not all(map(_waits_for_memory, stretch.groups)):
             return math.inf, stretch
-        return spilled(stretch.groups[-1]) + len(stretch.groups) * _BYTES_WORTH_NEW_CODE, fitted
+        weights = sum(map(_weight_bytes, stretch.groups))
+        read_again = weights * _strips(fitted) if weights > CACHED_BYTES // 4 else 0
+        code = len(stretch.groups) * _BYTES_WORTH_NEW_CODE
+        return spilled(stretch.groups[-1]) + read_again + code, fitted
 
     return choices.cheapest(lambda at: spilled(choices.groups[at]), in_strips)[1]
+
+
+def _weight_bytes(group: Group) -> int:
+    return sum(tensor.nbytes for node in group.nodes for tensor in node.constants.values())
 
 
 def _waits_for_memory(group: Group) -> bool:

@@ -1,6 +1,5 @@
 """Depthwise convolutions and pools."""
 
-from doctor.exporter.kernels.convolution.in_place import work_in_place
 import numpy as np
 
 from doctor.exporter.compiler.emitter import Emitter, braces, statement, template
@@ -9,6 +8,7 @@ from doctor.exporter.compiler.fusion import Epilogue, FusedGroup, Walk
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import BYTES, View, channels_last
 from doctor.exporter.compiler.windows import WindowAxis, windows_of
+from doctor.exporter.kernels.convolution.in_place import work_in_place
 from doctor.exporter.kernels.convolution.windows import Image, as_image, as_pixels
 from doctor.exporter.kernels.products.byte_packing import as_signed_bytes
 from doctor.exporter.kernels.products.requantizing import epilogue_of_sums

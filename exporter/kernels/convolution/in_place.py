@@ -27,5 +27,3 @@ def work_in_place(emitter: Emitter, image: Image, epilogue: Epilogue) -> None:
     first_read = images * down.size + np.maximum(rows * down.stride - down.before, 0)
     ahead = written - first_read * (x.buffer.bytes // (x.shape[0] * down.size))
     emitter.may_overwrite(result.buffer, x.buffer, int(ahead.max()))
-
-

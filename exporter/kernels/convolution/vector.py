@@ -3,7 +3,6 @@
 On bytes, the weights and the bias are whole numbers, and a fourth input is the zero point.
 """
 
-from doctor.exporter.kernels.convolution.in_place import work_in_place
 import math
 import textwrap
 from dataclasses import dataclass, replace
@@ -16,12 +15,14 @@ from doctor.exporter.compiler.passes import arranged, in_order
 from doctor.exporter.compiler.views import View, channels_last
 from doctor.exporter.compiler.windows import WindowAxis, windows_of
 from doctor.exporter.kernels.convolution import depthwise, winograd
+from doctor.exporter.kernels.convolution.in_place import work_in_place
 from doctor.exporter.kernels.convolution.windows import Bundles, Image, as_image, as_pixels
-from doctor.exporter.kernels.products import byte_products
+from doctor.exporter.kernels.products import byte_products, half_products
 from doctor.exporter.kernels.products import vector as products
 from doctor.exporter.kernels.products.packing import PANEL
 from doctor.exporter.kernels.products.requantizing import epilogue_of_sums
 from doctor.exporter.kernels.products.small_weights import packed_weights
+from doctor.exporter.records import IN_HALVES
 
 # With so few channels, a test for padding at each tap costs more than a padded copy.
 _THIN = 16
@@ -35,6 +36,7 @@ class Filters:
     groups: int
     bias: np.ndarray | None = None
     """One that joins the sums of bytes. Any other is added by the epilogue."""
+    may_narrow: bool = False
 
     @property
     def count(self) -> int:
@@ -43,6 +45,11 @@ class Filters:
     @property
     def channels(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def are_halves(self) -> bool:
+        matrix = self.values.reshape(self.count, -1).T
+        return self.may_narrow and self.groups == 1 and half_products.can_take(matrix)
 
     @property
     def is_depthwise(self) -> bool:
@@ -55,7 +62,7 @@ def conv(fused: FusedGroup) -> None:
     values = weights.reshape(*weights.shape[:2], down.taps, across.taps)
     image = Image(as_image(fused.view(0)), down, across, zero=fused.optional(3))
     bias = fused.constant(2) if image.zero and node.has_input(2) else None
-    filters = Filters(values, node.number("group", 1), bias)
+    filters = Filters(values, node.number("group", 1), bias, node.name in emitter.half_nodes)
     may_grow = values.dtype == np.float32 and not fused.places.is_shared(node.input(1))
     may_transform = emitter.may_use_winograd and filters.groups == 1 and may_grow
     side = winograd.best_side(image, values) if may_transform else None
@@ -122,7 +129,7 @@ def _widened(
     w = image.across
     is_few = filters.values.size <= _MOST_SMALL_WEIGHTS_WIDENED
     may_grow = filters.values.dtype == np.float32 or (image.zero and is_few)
-    may_widen = filters.groups == w.dilation == 1 and may_grow
+    may_widen = filters.groups == w.dilation == 1 and may_grow and not filters.may_narrow
     size = _best_bundle(w, filters.count) if may_widen else 1
     bundles = Bundles(0, w.results // size, size, size)
     if size == 1 or not all(bundles.fit(as_image(view)) for view in epilogue.views):
@@ -158,6 +165,7 @@ def convolve(
         depthwise.convolve(emitter, image, filters.values, filters.bias, epilogue, walk)
         return
     kind, family = ("IntegerConv", byte_products) if image.zero else ("Conv", products)
+    kind = IN_HALVES + kind if filters.are_halves else kind
     emitter.add(kind, family.HEADER, *_product(emitter, image, filters, epilogue, walk))
 
 
@@ -178,6 +186,9 @@ def _product(
         right = byte_products.packed_weights(emitter, matrices, filters.bias)
         end = epilogue_of_sums(emitter, epilogue, by_group)
         code = byte_products.multiply(sizes, left, right, end)
+    elif filters.are_halves:
+        end = epilogue.text(emitter, by_group)
+        code = half_products.multiply(emitter, sizes[1], left, matrices, end)
     else:
         right = packed_weights(emitter, matrices)
         code = products.multiply(sizes, left, right, epilogue.text(emitter, by_group))

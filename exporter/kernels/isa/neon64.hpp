@@ -31,6 +31,38 @@ template <int COUNT> TUNED_INLINE inline Vector load(Lanes<COUNT>, const Half *f
     return vcvt_f32_f16(first_of<float16x4_t, COUNT>(from));
 }
 
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+
+#define TUNED_HAS_HALF_PRODUCTS
+constexpr int HALF_LANES = 8;
+typedef float16x8_t HalfVector;
+
+TUNED_INLINE inline HalfVector halves_at(const Half *from)
+{
+    return first_of<HalfVector, HALF_LANES>(from);
+}
+
+template <int COUNT> TUNED_INLINE inline void store(Lanes<COUNT>, Half *to, Vector x)
+{
+    const float16x4_t halves = vcvt_f16_f32(x);
+    std::memcpy(to, &halves, COUNT * sizeof(Half));
+}
+
+template <int LANE>
+TUNED_INLINE inline HalfVector add_lane_product(HalfVector sums, HalfVector a, HalfVector b)
+{
+    return vfmaq_laneq_f16(sums, a, b, LANE);
+}
+
+TUNED_INLINE inline Vector part_of(HalfVector x, int number)
+{
+    return number == 0 ? vcvt_f32_f16(vget_low_f16(x)) : vcvt_high_f32_f16(x);
+}
+
+TUNED_INLINE inline float largest_lane(Vector x) { return vmaxvq_f32(x); }
+
+#endif
+
 // What neon_bytes.hpp needs of either width.
 TUNED_INLINE inline int32x4_t add_neighbours(int32x4_t a, int32x4_t b) { return vpaddq_s32(a, b); }
 

@@ -197,6 +197,8 @@ template <int HEIGHT, int VECTORS, typename Right>
 void dot_steps(Dots (&dots)[HEIGHT][VECTORS], const Quad *quads, Size pitch, Right right);
 #endif
 
+// TUNED_HAS_HALF_PRODUCTS is for products/half_products.hpp, and neon64.hpp has what that takes.
+//
 // With TUNED_HAS_SCALAR_DOTS, products/scalar_dots.hpp multiplies bytes instead. `prepare_row` puts
 // one of HEIGHT rows into `words_of_rows` words: less its zero point if ROWS_ARE_CENTRED, and
 // otherwise as signed bytes. `dot_panel` sums a DotPanel whose quads are PITCH bytes apart.

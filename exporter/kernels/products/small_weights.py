@@ -28,7 +28,7 @@ def packed_weights(emitter: Emitter, matrices: np.ndarray) -> str:
     return template("Small", columns, kind) + braces(braces(*pointers))
 
 
-def _panels(matrices: np.ndarray) -> np.ndarray:
+def in_panels(matrices: np.ndarray) -> np.ndarray:
     padded = padded_columns(matrices, PANEL)
     return padded.reshape(*padded.shape[:2], -1, PANEL).swapaxes(1, 2)
 
@@ -42,7 +42,7 @@ def _is_smaller(matrices: np.ndarray, bytes_a_weight: float) -> bool:
 def _halves(emitter: Emitter, matrices: np.ndarray) -> tuple[str, list[str]] | None:
     if matrices.dtype != np.float16 or not _is_smaller(matrices, 2):
         return None
-    return template("Halves", matrices.shape[1]), [emitter.weight(_panels(matrices))]
+    return template("Halves", matrices.shape[1]), [emitter.weight(in_panels(matrices))]
 
 
 def _coded(emitter: Emitter, matrices: np.ndarray) -> tuple[str, list[str]] | None:
@@ -65,9 +65,9 @@ def _coded(emitter: Emitter, matrices: np.ndarray) -> tuple[str, list[str]] | No
     stored = np.pad(stored, [(0, 0), (0, -depth % in_a_byte), (0, 0)])
     shifted = stored.reshape(count, -1, in_a_byte, columns) << _shifts(bits)
     pointers = [
-        emitter.weight(_panels(shifted.sum(2, dtype=np.uint8))),
-        emitter.weight(_panels(scales[:, starts])),
-        "nullptr" if has_one_zero else emitter.weight(_panels(zeros.astype(np.uint8))),
+        emitter.weight(in_panels(shifted.sum(2, dtype=np.uint8))),
+        emitter.weight(in_panels(scales[:, starts])),
+        "nullptr" if has_one_zero else emitter.weight(in_panels(zeros.astype(np.uint8))),
     ]
     return template("Coded", depth, bits, block, zeros.max() if has_one_zero else -1), pointers
 

@@ -9,8 +9,10 @@ from doctor.exporter.compiler.kernel import gives_floats
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.passes import arranged
 from doctor.exporter.compiler.views import View, merged
+from doctor.exporter.kernels.products import half_products
 from doctor.exporter.kernels.products.packing import PANEL
 from doctor.exporter.kernels.products.small_weights import packed_weights
+from doctor.exporter.records import IN_HALVES
 
 HEADER = "products/vector.hpp"
 _FAR_APART = 256  # floats. A row with such strides evicts itself from the cache
@@ -73,13 +75,16 @@ def _product(fused: FusedGroup, a: View, b: View, expression: str, *terms: Term)
     *batch, rows, columns = (epilogue.result.shape[axis] for axis in order)
     depth, count = a.shape[-1], math.prod(batch)
     products = 1 if math.prod(b.shape[:-2]) == 1 else count
-    code = multiply(
-        (products, count * rows // products, columns),
-        patches(emitter, a.broadcast([*batch, rows, depth])),
-        _right(emitter, b, batch, products),
-        epilogue.text(emitter, lambda view: view.transposed(*order)),
-    )
-    emitter.add(fused.node.op_type, HEADER, code, epilogue.result.size * depth)
+    left, kind = patches(emitter, a.broadcast([*batch, rows, depth])), fused.node.op_type
+    end = epilogue.text(emitter, lambda view: view.transposed(*order))
+    may_narrow = fused.node.name in emitter.half_nodes and b.is_constant
+    if may_narrow and half_products.can_take(b.weights()):
+        kind = IN_HALVES + kind
+        code = half_products.multiply(emitter, count * rows, left, b.weights(), end)
+    else:
+        sizes = products, count * rows // products, columns
+        code = multiply(sizes, left, _right(emitter, b, batch, products), end)
+    emitter.add(kind, HEADER, code, epilogue.result.size * depth)
 
 
 def _right(emitter: Emitter, b: View, batch: list[int], products: int) -> str:
