@@ -63,7 +63,7 @@ def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) 
 
 
 def _count(project: Path, report: Report) -> list[int]:
-    """Each layer's instructions on the board. Threads that wait for each other have no one count."""
+    """Each layer's instructions on the board. Threads that wait have no one count."""
     board = read_manifest(project).built_for
     if not is_cross(board) or report.threads > 1:
         return []
@@ -111,7 +111,7 @@ def _models_to_race(
 
 
 def _shares(
-    costs: Sequence[LayerCost], times: Sequence[float], counts: Sequence[int]
+    costs: Sequence[LayerCost], times: Sequence[float], counts: Sequence[int | None]
 ) -> tuple[LayerShare, ...]:
     total = sum(times) or 1
     shares = (

@@ -1,5 +1,5 @@
-// A plugin for qemu. Each time that the program reaches one address, it prints how many instructions
-// have run. Debian packages no header for plugins, so the few calls are declared here.
+// A plugin for qemu. Each time that the program reaches one address, it prints how many
+// instructions have run. Debian packages no header for plugins, so the few calls are declared here.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

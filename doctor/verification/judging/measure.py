@@ -42,7 +42,7 @@ class Yardstick:
         has_sigmoid: bool = False,
         smallest_part: float = 1,
     ) -> None:
-        """A slice with fewer values than `smallest_part` is no part, and has no scale of its own."""
+        """A slice with fewer values than `smallest_part` has no scale of its own."""
         self._has_sigmoid, self._smallest_part = has_sigmoid, smallest_part
         self._has_steps = tolerance > FLOAT32_TOLERANCE
         self.tolerance = tolerance

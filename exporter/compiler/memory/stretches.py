@@ -13,8 +13,8 @@ Plan = list[Group | Stretch]
 _LONGEST = 48
 _CALLS_OF_NEW_CODE = 8
 """The first and the last strip of a layer need code of their own, which weighs as these calls."""
-CACHED_BYTES = 1 << 20
-"""The second-level cache of a Pi 4B. Below this, strips gained nothing that could be measured."""
+CACHED_BYTES = 512 << 10
+"""The second-level cache of a Pi 5. With half of it, the strips were too thin to gain anything."""
 _BYTES_WORTH_NEW_CODE = 128 << 10
 _FEWEST_CHANNELS_OF_WINOGRAD = 16
 

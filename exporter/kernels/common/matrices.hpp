@@ -108,6 +108,20 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
         }
     }
 
+    template <int WIDTH, typename Values>
+    TUNED_INLINE void store_row(Size row, Size column, const Values *x) const
+    {
+        T *start = &at(row, column);
+        if constexpr (WIDTH > LANES)
+            __asm__("" : "+r"(start)); // or GCC works out each vector's address anew
+        for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
+            if constexpr (IS_DENSE)
+                tuned::store(lanes, start + v * LANES, x[v]);
+            else
+                store(lanes, row, column + v * LANES, x[v]);
+        });
+    }
+
 private:
     template <int COUNT, int... LANE>
     TUNED_INLINE static Vector gathered(T *row, Size column, std::integer_sequence<int, LANE...>)
@@ -181,9 +195,7 @@ TUNED_INLINE inline void put_tile(const Epilogue &epilogue, Size row, Size colum
                 values[r][v] = epilogue.value(lanes, row + r, column + v * LANES, sums[r][v]);
             });
         UNROLLED_FOR (int r = 0; r < ROWS; ++r)
-            for_registers<WIDTH>([&](auto lanes, int v) TUNED_INLINE {
-                epilogue.result.store(lanes, row + r, column + v * LANES, values[r][v]);
-            });
+            epilogue.result.template store_row<WIDTH>(row + r, column, values[r]);
     } else {
         // The copy lets `sums` itself stay in registers.
         Vector stored[ROWS][pieces_of(WIDTH, LANES)];

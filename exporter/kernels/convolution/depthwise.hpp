@@ -112,7 +112,8 @@ TUNED_INLINE inline void slide_line(Sum (&sums)[COUNT], Lanes<USED> lanes, const
     }
 }
 
-// As `for_pieces`. A last piece that overlaps the one before is whole, and needs no code of its own.
+// As `for_pieces`. A last piece that overlaps the one before is whole, and needs no code of its
+// own.
 template <Size CHANNELS, int WIDTH, bool MAY_OVERLAP, typename Body>
 TUNED_INLINE inline void for_channels(Body body)
 {
@@ -132,7 +133,8 @@ TUNED_INLINE inline void slide_tile(const T *image, const Kind &kind, const Epil
     const Size first_y = Down::first(row % Down::RESULTS);
     const Size first_tap = Down::taps_before(0, first_y);
     const Size end_tap = Down::taps_before(Down::SIZE, first_y);
-    for_channels<CHANNELS, Kind::WIDTH, MAY_REPEAT<Epilogue>>([&](auto lanes, Size channel) TUNED_INLINE {
+    for_channels<CHANNELS, Kind::WIDTH, MAY_REPEAT<Epilogue>>([&](auto lanes,
+                                                                  Size channel) TUNED_INLINE {
         decltype(kind.start(lanes, 0)) sums[COUNT];
         UNROLLED_FOR (int result = 0; result < COUNT; ++result)
             sums[result] = kind.start(lanes, channel);

@@ -29,44 +29,57 @@ TUNED_INLINE inline Vector with_sign_of(Vector x, Vector magnitude)
 TUNED_INLINE inline Vector floor(Vector x) { return rounded(x) - truth(rounded(x) > x); }
 TUNED_INLINE inline Vector ceil(Vector x) { return -floor(-x); }
 
-// The constant term comes first.
+TUNED_INLINE inline Vector in_pairs(Vector, Vector, float last) { return splat(last); }
+
+template <typename... Higher>
+TUNED_INLINE inline Vector in_pairs(Vector x, Vector square, float a, float b, Higher... higher)
+{
+    const Vector pair = multiply_add(x, splat(b), splat(a));
+    if constexpr (sizeof...(higher) == 0)
+        return pair;
+    else
+        return multiply_add(in_pairs(x, square, higher...), square, pair);
+}
+
+// The constant term comes first, and is added last. The others are taken in pairs, which do not
+// wait for each other.
 template <typename... Higher>
 TUNED_INLINE inline Vector polynomial(Vector x, float constant, Higher... higher)
 {
-    if constexpr (sizeof...(higher) == 0)
-        return splat(constant);
-    else
-        return multiply_add(polynomial(x, higher...), x, splat(constant));
+    return multiply_add(in_pairs(x, x * x, higher...), x, splat(constant));
 }
 
-TUNED_INLINE inline Vector power_of_two(Integers exponent)
+// Adding this leaves the nearest whole number in the lowest bits, as a float has its exponent.
+constexpr float TO_EXPONENT = ROUNDER + EXPONENT_BIAS;
+
+// For a whole number from -126 to 127, to which TO_EXPONENT was added.
+TUNED_INLINE inline Vector two_to_the(Vector shifted)
 {
-    return Vector(((exponent + EXPONENT_BIAS) & 0xff) << FRACTION_BITS);
+    return Vector(Wrapping(shifted) << FRACTION_BITS);
 }
 
-// e^x as fraction * 2^exponent, for x from -104 to 89.
+// e^x as fraction * 2^(shifted - TO_EXPONENT), for x from -104 to 89.
 struct Exponential {
-    Vector fraction;
-    Integers exponent;
+    Vector fraction, shifted;
 };
 
 TUNED_INLINE inline Exponential split_exp(Vector x)
 {
-    const Vector shifted = multiply_add(x, splat(1.442695f), splat(ROUNDER));
-    const Vector whole = shifted - ROUNDER;
+    const Vector shifted = multiply_add(x, splat(1.442695f), splat(TO_EXPONENT));
+    const Vector whole = shifted - TO_EXPONENT;
     const Vector rest =
         multiply_add(whole, splat(-LN2_LOW), multiply_add(whole, splat(-LN2_HIGH), x));
     // For |rest| up to ln 2 / 2.
     return {polynomial(rest, 1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368735f,
                        0.0013814559f),
-            (Integers(shifted) & 0xffff) - (Integers(shifted) & 0x8000) * 2};
+            shifted};
 }
 
 // For x from -87 to 88, where the result is a normal float.
 TUNED_INLINE inline Vector exp_in_range(Vector x)
 {
     const Exponential parts = split_exp(x);
-    return parts.fraction * power_of_two(parts.exponent);
+    return parts.fraction * two_to_the(parts.shifted);
 }
 
 TUNED_INLINE inline Vector exp(Vector x)
@@ -74,9 +87,9 @@ TUNED_INLINE inline Vector exp(Vector x)
     // A product that underflows is very slow on x86, and a masked softmax has many.
     const Integers is_zero = x < -104.0f;
     const Exponential parts = split_exp(is_zero ? Vector{} : at_most(x, splat(89)));
-    // Two factors reach the denormals and infinity.
-    const Integers half = parts.exponent >> 1;
-    const Vector y = parts.fraction * power_of_two(half) * power_of_two(parts.exponent - half);
+    // Two factors reach the denormals and infinity. Their biased exponents are halves of this.
+    const Wrapping both = Wrapping(parts.shifted) + EXPONENT_BIAS, half = both >> 1;
+    const Vector y = parts.fraction * two_to_the(Vector(half)) * two_to_the(Vector(both - half));
     return is_zero ? Vector{} : y;
 }
 
@@ -97,16 +110,20 @@ TUNED_INLINE inline Vector tanh(Vector x)
     return with_sign_of(x, size < 0.6f ? small : large);
 }
 
+// As 1 - 2^t, with the 1 taken off before it could cancel the digits of a small result.
 TUNED_INLINE inline Vector erf(Vector x)
 {
     const Vector size = at_most(absolute(x), splat(4));
-    // For a size up to 1.
-    const Vector small = size * polynomial(size * size, 1.1283791f, -0.37612355f, 0.112804115f,
-                                           -0.026717708f, 0.0049247895f, -0.0005660156f);
-    // ln(1 - erf), for a size from 1 to 4.
-    const Vector tail = polynomial(size, -0.002671718f, -1.1174384f, -0.65448904f, -0.08863412f,
-                                   0.014778101f, -0.0011504195f);
-    return with_sign_of(x, size < 1.0f ? small : 1.0f - exp_in_range(tail));
+    // log2(1 - erf) / size, for a size up to 4.
+    const Vector slope = polynomial(size, -1.627907f, -0.91844344f, -0.1483299f, 0.027875511f,
+                                    -0.0002970117f, -0.0018057305f, 0.00054961344f, -5.8721907e-5f);
+    const Vector shifted = multiply_add(size, slope, splat(TO_EXPONENT));
+    const Vector rest = multiply_add(size, slope, TO_EXPONENT - shifted);
+    // (1 - 2^rest) / rest, for |rest| up to 1/2.
+    const Vector ratio = polynomial(rest, -0.6931472f, -0.24022649f, -0.055503573f, -0.009618238f,
+                                    -0.001339074f, -0.0001540352f);
+    const Vector scale = two_to_the(shifted);
+    return with_sign_of(x, multiply_add(ratio, rest * scale, 1.0f - scale));
 }
 
 TUNED_INLINE inline Vector log(Vector x)

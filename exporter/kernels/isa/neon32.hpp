@@ -16,8 +16,8 @@ constexpr int REGISTERS = 16;
 #ifndef __clang__
 #define TUNED_SUMMING_KERNEL                                                                       \
     TUNED_KERNEL                                                                                   \
-        __attribute__((optimize("unsafe-math-optimizations", "no-associative-math",                \
-                                "no-reciprocal-math", "signed-zeros", "fp-contract=off")))
+    __attribute__((optimize("unsafe-math-optimizations", "no-associative-math",                    \
+                            "no-reciprocal-math", "signed-zeros", "fp-contract=off")))
 #endif
 
 #define TUNED_HAS_TILES

@@ -51,7 +51,9 @@ template <int COUNT> TUNED_INLINE inline void store(Lanes<COUNT>, Half *to, Vect
 template <int LANE>
 TUNED_INLINE inline HalfVector add_lane_product(HalfVector sums, HalfVector a, HalfVector b)
 {
-    return vfmaq_laneq_f16(sums, a, b, LANE);
+    // For the intrinsic, GCC first copies the lane across a register.
+    __asm__("fmla %0.8h, %1.8h, %2.h[%3]" : "+w"(sums) : "w"(a), "x"(b), "n"(LANE));
+    return sums;
 }
 
 TUNED_INLINE inline Vector part_of(HalfVector x, int number)

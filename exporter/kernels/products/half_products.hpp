@@ -107,8 +107,10 @@ TUNED_KERNEL void multiply_halves(Left left, Small<COLUMNS, Halves<PITCH>> right
     constexpr int WIDTH = std::min(COLUMNS, 2 * PANEL);
     constexpr int HEIGHT = even_piece(ROWS, WIDTH > PANEL ? 5 : 8);
     constexpr Size CACHED_TILES = std::clamp<Size>((32 << 10) / PITCH / HEIGHT, 1, 16);
-    constexpr Size TILES = pieces_of(ROWS, HEIGHT), WANTED = tasks_for(1LL * ROWS * PITCH * COLUMNS);
-    constexpr Size BLOCK = HEIGHT * even_piece(TILES, std::min(CACHED_TILES, pieces_of(TILES, WANTED)));
+    constexpr Size TILES = pieces_of(ROWS, HEIGHT),
+                   WANTED = tasks_for(1LL * ROWS * PITCH * COLUMNS);
+    constexpr Size BLOCK =
+        HEIGHT * even_piece(TILES, std::min(CACHED_TILES, pieces_of(TILES, WANTED)));
     for_tasks<pieces_of(ROWS, BLOCK), (WANTED > 1)>([=](Size block, int) TUNED_INLINE {
         const Size first = block * BLOCK, count = std::min(BLOCK, ROWS - first);
         alignas(16) Half rows[BLOCK * PITCH];

@@ -130,7 +130,7 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
                     add_steps(sums, from, k, right, run * Left::LENGTH + k);
                     ahead.template advance<LANES>();
                 }
-            ROLLED_FOR (Size k = end_of_steps; k < part.end; ++k) {
+            const auto add_step = [&](Size k) TUNED_INLINE {
                 Vector factors[VECTORS];
                 load_factors(factors, right, run * Left::LENGTH + k);
                 ahead.template advance<1>();
@@ -139,7 +139,15 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
                     UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
                         sums[r][v] = add_product(sums[r][v], factors[v], x);
                 }
-            }
+            };
+            // In a narrow group, the loop's own instructions would take as long as its few
+            // products.
+            if constexpr (VECTORS == 1 && Left::LENGTH <= 8 && !HAS_STEPS && !IS_MICROCONTROLLER)
+                UNROLLED_FOR (Size k = 0; k < Left::LENGTH; ++k)
+                    add_step(k);
+            else
+                ROLLED_FOR (Size k = end_of_steps; k < part.end; ++k)
+                    add_step(k);
         }
     }
 
