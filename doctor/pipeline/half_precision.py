@@ -26,7 +26,7 @@ from doctor.verification.reference.node_by_node import Compute, Values
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _ROUNDING = 2.0**-11 / math.sqrt(6)
 """The deviation of one rounding to half precision, as a share of the value."""
-_STEPS_OF_A_SUBTOTAL = 64  # as in half_products.hpp
+_STEPS_OF_A_SUBTOTAL, _LEAST_PEAK = 64, 1 / 16  # as in half_products.hpp
 _SHARE_OF_THE_TOLERANCE = 0.6
 """The rest is for other inputs, and for what the imitation misses."""
 
@@ -39,9 +39,12 @@ class _InHalves:
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
-        if node.output[0] not in self.layers or not _peak(*inputs[:2]) < _LARGEST_HALF:
+        if node.output[0] not in self.layers:
             return compute(inputs)
-        x, weights = (each.astype(np.float16).astype(each.dtype) for each in inputs[:2])
+        # Beyond this range the kernel sums in floats, though with the rounded weights.
+        if not _LEAST_PEAK < _peak(inputs[0]) < _LARGEST_HALF:
+            return compute([inputs[0], _rounded(inputs[1]), *inputs[2:]])
+        x, weights = map(_rounded, inputs[:2])
         (y,) = compute([x, weights, *inputs[2:]])
         (sums,) = compute([x, weights]) if inputs[2:] else (y,)
         axis = 1 if node.op_type == "Conv" else y.ndim - 1
@@ -124,6 +127,10 @@ def _error(evidence: Evidence, case: Case, layers: Sequence[str]) -> float:
         outputs = evidence.oracle.run(case.inputs, _InHalves(layers))
     results = zip(evidence.yardsticks, case.expected, outputs, strict=True)
     return max(stick.error(expected, y) / stick.tolerance for stick, expected, y in results)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float16).astype(values.dtype)
 
 
 def _peak(*values: np.ndarray) -> float:

@@ -26,7 +26,7 @@ class CannotCount(ExporterError):
 
 
 def count_inference(program: Program) -> int:
-    """Of one inference on zeros. Raises CannotCount."""
+    """Of one inference on zeros, with some hundreds of run_model's own. Raises CannotCount."""
     return _between_calls(program, f"{program.manifest.name}_run")[0]
 
 

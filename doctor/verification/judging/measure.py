@@ -86,7 +86,7 @@ class Yardstick:
             return np.broadcast_to(np.float32(self.whole_scale(expected)), expected.shape)
         magnitudes = _magnitudes(expected)
         scales = np.empty(expected.shape, np.float32)
-        for ceiling in reversed(_band_peaks(magnitudes)):
+        for ceiling in reversed(_band_peaks(magnitudes, self._smallest_part)):
             least = reduce(np.minimum, self._part_scales(magnitudes, ceiling))
             np.copyto(scales, least, where=magnitudes <= ceiling)
         return scales
@@ -153,12 +153,13 @@ def _slice_peaks(magnitudes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
             yield axis, magnitudes.max(others, keepdims=True)
 
 
-def _band_peaks(magnitudes: np.ndarray) -> list[float]:
+def _band_peaks(magnitudes: np.ndarray, fewest: float) -> list[float]:
     """The largest value of each group that a wide gap parts from the next, lowest first."""
     octaves = np.frexp(magnitudes[magnitudes > 0])[1]
     if not octaves.size:
         return [0.0]
     used = np.flatnonzero(np.bincount(octaves - octaves.min())) + octaves.min()
-    tops = used[:-1][np.diff(used) > _GAP_OCTAVES]
+    gaps = used[:-1][np.diff(used) > _GAP_OCTAVES]
+    tops = [top for top in gaps if np.count_nonzero(octaves <= top) >= fewest]
     below = [float(magnitudes.max(where=magnitudes < 2.0 ** int(top), initial=0)) for top in tops]
     return [*below, float(magnitudes.max())]

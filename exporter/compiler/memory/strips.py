@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from doctor.exporter.compiler.groups import Group
 from doctor.exporter.compiler.kernel import KernelTable, VectorKernel
-from doctor.exporter.compiler.node import KernelNode
+from doctor.exporter.compiler.node import KernelNode, around
 from doctor.exporter.compiler.windows import WindowAxis, windows_of
 from doctor.exporter.records import TensorSpec
+from doctor.rules.graph.operators import RESHAPES
 
 if TYPE_CHECKING:
     from doctor.exporter.compiler.fusion import FusedGroup
-
-ROW_AXIS = 2
-"""Of a window's tensors. For a signal, its rows are its steps."""
 
 
 class Read(NamedTuple):
@@ -59,7 +57,7 @@ class Stretch:
 
     @property
     def rows(self) -> int:
-        return self.result.shape[ROW_AXIS]
+        return self.result.shape[self.flows[self.result].axis]
 
     def bytes_held(self, height: int) -> int:
         """Of the inner tensors. The largest is there twice, while its last rows are copied."""
@@ -74,9 +72,13 @@ class Stretch:
 def stretches_ending_in(groups: Sequence[Group], needed_later: set[str]) -> Iterator[Stretch]:
     """Ever longer ones. `needed_later` has the tensors that anything after these groups reads."""
     last = groups[-1].results
-    if len(last) != 1 or len(last[0].shape) <= ROW_AXIS or not last[0].size:
+    if len(last) != 1 or not last[0].size:
         return
-    flows = {last[0]: Flow(ROW_AXIS, 1, 0, 0)}
+    # The rows of an image, or the steps of a signal.
+    axis = next((a for a, size in enumerate(last[0].shape) if a >= 2 and size > 1), None)
+    if axis is None:
+        return
+    flows = {last[0]: Flow(axis, 1, 0, 0)}
     for start in reversed(range(len(groups))):
         made = groups[start].results
         is_needed = made != last and any(spec.name in needed_later for spec in made)
@@ -122,26 +124,24 @@ def _reads_of_head(
 ) -> list[Read] | None:
     if group.kernel is None or head.is_constant(0):
         return None
-    if group.kernel.has_window and axis == ROW_AXIS:
-        window = _window_over_rows(head)
+    if group.kernel.has_window and axis >= 2:
+        window = _windows(head)[axis - 2]
         meets_the_image = max(window.before, window.after) < window.span
         return [Read(head.input(0), axis, window)] if meets_the_image else None
     if head.op_type == "Transpose" and "perm" in head.attributes:
         return [Read(head.input(0), head.attributes["perm"][axis], same_rows)]
     if head.op_type == "Concat" and head.axis(0) != axis and not head.constants:
         return [Read(spec, axis, same_rows) for spec in filter(None, head.inputs)]
-    if head.op_type in ("Cast", "Identity", "IntegerTable"):
-        return [Read(head.input(0), axis, same_rows)]
+    if head.op_type in (*RESHAPES, "Cast", "IntegerTable"):
+        shape, wanted = head.input(0).shape, around(head.output.shape, axis)
+        same = (own for own in range(len(shape)) if around(shape, own) == wanted)
+        return next(([Read(head.input(0), own, same_rows)] for own in same), None)
     return None
 
 
 def _windows(node: KernelNode) -> list[WindowAxis]:
     kernel = node.attributes.get("kernel_shape") or node.input(1).shape[2:]
     return windows_of(node, kernel)[-len(kernel) :]
-
-
-def _window_over_rows(node: KernelNode) -> WindowAxis:
-    return _windows(node)[0]
 
 
 class Part(NamedTuple):
@@ -217,10 +217,11 @@ class Unrolling:
     def _windowed(
         self, group: Group, head: KernelNode, read: Read, first: int, end: int
     ) -> KernelNode:
-        (low, high), (w, *others) = read.rows_for(first, end), _windows(head)
-        before = [max(-low, 0), *(other.before for other in others)]
-        after = [min(max(high - w.size, 0), w.after), *(other.after for other in others)]
-        attributes = {**head.attributes, "pads": before + after, "auto_pad": "NOTSET"}
+        (low, high), w, windows = read.rows_for(first, end), read.window, _windows(head)
+        after = min(max(high - w.size, 0), w.after)
+        windows[read.axis - 2] = w._replace(before=max(-low, 0), after=after)
+        pads = [each.before for each in windows] + [each.after for each in windows]
+        attributes = {**head.attributes, "pads": pads, "auto_pad": "NOTSET"}
         x = self._read(group, read, max(low, 0), min(high, w.size))
         return replace(head, inputs=[x.spec, *head.inputs[1:]], attributes=attributes)
 

@@ -9,7 +9,12 @@ from doctor.rules import Rule
 from doctor.rules.engine.rule import WASTE, Match
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.graph.analyses.channels import Channels, axes_of_weights, channels_made_by
+from doctor.rules.graph.analyses.channels import (
+    REDUCTIONS,
+    Channels,
+    axes_of_weights,
+    channels_made_by,
+)
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.stored_forms import scales_of
 from doctor.rules.graph.views import Array, Node, Tensor
@@ -90,6 +95,9 @@ def _constant_values(space: Workspace, channels: Channels) -> dict[Node, Array]:
                 known[tensor] = Grid.of(n).quantized(computed(n.x))
             elif n.op == "DequantizeLinear":
                 known[tensor] = Grid.of(n).real(computed(n.x))
+            elif n.op == "IntegerSumPool":  # of a whole map
+                steps = computed(n.x).to_float() - n[1].to_float()
+                known[tensor] = steps.reduce("Sum", range(2, n.x.rank))
             else:
                 known[tensor] = g.like(n, *inputs)[0]
         return known.get(tensor, tensor)
@@ -160,7 +168,7 @@ def _keep_only(space: Workspace, channels: Channels, kept: Array) -> None:
             _take(n, slots[1:], 0, kept)
         elif n.op == "Reshape":
             n.raw.replace_input_with(1, space.g.constant(list(n.y.shape)).value)
-        elif n.op not in ("ReduceMean", "Squeeze", "Unsqueeze"):
+        elif n.op not in (*REDUCTIONS, "Squeeze", "Unsqueeze"):
             _take_broadcast(n, slots, channels.axes[n.y] - n.y.rank, kept)
         if n.op == "Conv":
             n.raw.attributes["group"] = ir.AttrInt64("group", len(kept))

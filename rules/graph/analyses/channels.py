@@ -9,7 +9,9 @@ from doctor.rules.graph.views import Node, Tensor, is_static
 # None of these makes a NaN of a number, which even a weight of zero would pass on.
 _ELEMENTWISE = """Add Sub Mul Div Max Min Neg Abs Relu LeakyRelu PRelu Clip Elu Selu Sigmoid Tanh
     Erf Gelu HardSigmoid HardSwish Softplus Mish Round Cast""".split()
-_BY_CHANNEL = "MaxPool AveragePool GlobalAveragePool GlobalMaxPool BatchNormalization".split()
+_BY_CHANNEL = """MaxPool AveragePool GlobalAveragePool GlobalMaxPool IntegerSumPool
+    BatchNormalization""".split()
+REDUCTIONS = ("ReduceMean", "ReduceSum", "ReduceMax")
 
 
 @dataclass
@@ -63,7 +65,7 @@ def _has_own_weights(n: Node) -> bool:
 
 
 def _is_plain(n: Node) -> bool:
-    is_free = not n.is_pinned or n.op in QUANTIZERS
+    is_free = not n.is_pinned or n.op in (*QUANTIZERS, "IntegerSumPool")
     return is_free and len(n.outputs) == 1 and all(is_static(t.value) for t in (*n.inputs, n.y))
 
 
@@ -94,7 +96,7 @@ def _with_the_same_channels(n: Node, axis: int, count: int) -> list[tuple[Tensor
     elif n.op == "Conv":
         is_depthwise = n.attr("group", 1) == n.x.dim(1) == n.y.dim(1)
         keeps_them = axis == 1 and is_depthwise and _has_own_weights(n)
-    elif n.op == "ReduceMean":
+    elif n.op in REDUCTIONS:
         keeps_them = min(reduced_axes(n), default=0) > axis
     else:
         keeps_them = n.op in QUANTIZERS or (n.op in _BY_CHANNEL and axis == 1)

@@ -1,11 +1,13 @@
 """A model for a Cortex-M: what it is given, and what it is told when it does not fit."""
 
+import json
 import shutil
 import subprocess
 
 import pytest
 
 import doctor
+from benchmarks.quantize import quantize
 from doctor.exporter import find_board
 from doctor.rules.graph.notation import build_example
 from doctor.rules.registry import find_rule
@@ -27,6 +29,29 @@ def test_both_programs_are_verified_and_the_stack_counts_as_ram(result):
     assert report.verification.emulated
     assert 1024 < report.resources.stack_bytes < report.resources.ram_bytes < 8192
     assert (project / "build/libwine.a").is_file()
+
+
+def test_the_time_is_estimated_from_the_count_and_the_clock(result, doctor_command):
+    report, project = result
+    resources = report.resources
+    assert 100 < resources.instructions < 10_000 and resources.clock_hz == 120e6
+    assert resources.estimated_ms == pytest.approx(resources.instructions * 1.2 / 120e3)
+    assert "estimated at 120 MHz" in (project.parent / "report.md").read_text()
+    done = doctor_command("bench", project.parent, "--repeat", "3", "--format", "json")
+    counts = [layer["instructions"] for layer in json.loads(done.stdout)["layers"]]
+    assert len(counts) == len(resources.layers) and all(counts)
+    assert sum(counts) == pytest.approx(resources.instructions, abs=1000)
+
+
+def test_large_early_layers_are_fitted_into_the_ram_with_the_stack(make_model, tmp_path):
+    text = """(float[1,1,48,48] x) => (float[1,2,12,12] y) {
+        c = Conv<pads=[1,1,1,1]>(x, w) r = Relu(c) y = Conv<strides=[4,4]>(r, v)
+    }"""
+    quantize(make_model(text, w=(32, 1, 3, 3), v=(2, 32, 4, 4)), "qdq", tmp_path / "int8.onnx")
+    options = {"board": "cortex-m4", "kernels": "tuned", "max_ram": "24KiB"}
+    report = doctor.fix(tmp_path / "int8.onnx", tmp_path / "out", **options)
+    assert report.has_succeeded and report.resources.ram_bytes <= 24 << 10, report.reason
+    assert report.verification.layers.tensors == 3
 
 
 def test_two_files_drop_into_a_c_project_without_a_heap(result, tmp_path):

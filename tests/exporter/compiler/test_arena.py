@@ -31,3 +31,10 @@ def test_a_chain_needs_only_its_two_largest_neighbours():
 def test_an_overlap_is_noticed():
     with pytest.raises(AssertionError, match="overlap"):
         assert_disjoint([Lifetime(8, 0, 1), Lifetime(8, 1, 2)], [0, 7])
+
+
+def test_a_buffer_may_overtake_the_one_that_it_reads():
+    chain = [Lifetime(100, 0, 1), Lifetime(100, 1, 2, 0, 10), Lifetime(50, 2, 3, 1, 5)]
+    assert place(chain) == [15, 5, 0]
+    with pytest.raises(AssertionError, match="overlap"):
+        assert_disjoint(chain, [14, 5, 0])

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import given, strategies
 
+from doctor.exporter.compiler.emitter import SPARE_BYTES
 from doctor.exporter.compiler.views import Buffer, View
 from doctor.exporter.tuned import TunedBackend
 from tests.exporter.kernels.forms import model_of
@@ -49,7 +50,7 @@ def test_equal_weights_are_stored_once(bench):
         shared = f.w(32, 32)
         f.MatMul(f.Tanh(f.MatMul(f.x(2, 32), shared)), shared.copy())
 
-    assert bench.export_tuned(model_of(block)).weight_bytes == 32 * 32 * 4
+    assert bench.export_tuned(model_of(block)).weight_bytes == 32 * 32 * 4 + SPARE_BYTES
 
 
 def test_winograd_is_used_only_where_it_pays_and_is_allowed(bench):
@@ -62,7 +63,7 @@ def test_winograd_is_used_only_where_it_pays_and_is_allowed(bench):
     assert "WinogradConv" not in kinds(bench.export_tuned(convolution(3, 56)))
     assert "WinogradConv" not in kinds(bench.export_tuned(convolution(256, 4)))
     direct = bench.export_tuned(convolution(64, 28), TunedBackend(winograd=False))
-    assert direct.weight_bytes == 64 * 64 * 9 * 4
+    assert direct.weight_bytes == 64 * 64 * 9 * 4 + SPARE_BYTES
 
 
 def elements(view):

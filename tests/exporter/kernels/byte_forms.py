@@ -77,6 +77,19 @@ def convolutions(f):
     f.QuantizeLinear(f.Clip(up, -1.5, 6.0), *f.grid(INT8, 1 / 8))
 
 
+def tiles_and_windows(f):
+    """Each count of quads that a loop can be entered with, and each width of a last panel."""
+    for depth, filters in ((4, 1), (6, 6), (12, 11), (13, 16), (20, 18), (24, 3), (28, 9), (32, 2)):
+        f.conv(INT8, INT8, (1, depth, 1, 7), (filters, depth, 1, 1))
+    f.conv(UINT8, INT8, (1, 1290, 1, 4), (5, 1290, 1, 1))
+    f.conv(UINT8, INT8, (2, 11, 6, 7), (11, 1, 3, 2), group=11, dilations=[2, 1], pads=[5, 2, 1, 3])
+    # No weight is -128, all share one scale, and a Clip narrows the result.
+    for filters, groups in (((21, 19, 1, 1), 1), ((19, 1, 3, 3), 19)):
+        weights = f.DequantizeLinear(f.whole(INT8, *filters).clip(-127), np.float32(1 / 128))
+        y = f.Conv(f.real(INT8, 1, 19, 5, 4), weights, group=groups)
+        f.QuantizeLinear(f.Clip(y, -3.0, 6.0), *f.grid(UINT8, 1 / 8))
+
+
 def products(f):
     weights = f.whole(UINT8, 301, 37), f.scales(37), f.whole(UINT8, 37)
     f.QLinearMatMul(f.bytes(UINT8, 2, 7, 301), *f.grid(UINT8), *weights, *f.grid(UINT8, 0.7))
@@ -132,6 +145,7 @@ def small_weights(f):
 
 FAMILIES = {
     convolutions: {"IntegerConv", "IntegerDepthwiseConv"},
+    tiles_and_windows: {"IntegerConv", "IntegerDepthwiseConv"},
     products: {"IntegerMatMul", "Pack"},
     without_weights: {"IntegerAveragePool", "IntegerSumPool", "IntegerTable", "IntegerSoftmax"},
 }
@@ -141,5 +155,6 @@ FAMILIES = {
 def model_of(*families):
     forms = ByteForms()
     for family in families:
+        forms.random = np.random.default_rng(0)  # so that it is the same alone and among others
         family(forms)
     return forms.model()
