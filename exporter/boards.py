@@ -126,11 +126,7 @@ def _value(key: str, value: Any) -> Any:
         except ValueError:
             raise ValueError(f"{key} takes a size such as 256KiB, not {value!r}") from None
     if key == "clock":
-        if not (parts := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([mg])hz", str(value))) or not float(
-            parts[1]
-        ):
-            raise ValueError(f"clock takes a frequency such as 120MHz, not {value!r}")
-        return round(float(parts[1]) * (1e6 if parts[2] in "mM" else 1e9)) or 1
+        return _hertz(value)
     if key == "features":
         if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
             raise ValueError(f"features takes a list of words, not {value!r}")
@@ -142,3 +138,11 @@ def _value(key: str, value: Any) -> Any:
     if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
         raise ValueError(f"{key} takes {wanted}, not {value!r}")
     return value
+
+
+def _hertz(value: Any) -> int:
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([mg])hz", str(value).lower())
+    hertz = round(float(parts[1]) * (1e6 if parts[2] == "m" else 1e9)) if parts else 0
+    if not hertz:
+        raise ValueError(f"clock takes a frequency such as 120MHz, not {value!r}")
+    return hertz

@@ -15,7 +15,7 @@ from doctor.exporter.compiler.memory.stretches import Plan
 from doctor.exporter.compiler.memory.strips import Part, Unrolling
 from doctor.exporter.compiler.placement import Placement
 from doctor.exporter.compiler.plain import run_plainly
-from doctor.exporter.compiler.tracing import Tracer
+from doctor.exporter.compiler.tracing import TraceWriter
 from doctor.exporter.compiler.views import BYTES, Buffer, View, channels_last
 from doctor.exporter.interface import Interface
 from doctor.exporter.records import ExportSettings, TensorSpec, TracedTensor
@@ -55,7 +55,7 @@ def lower(
         places.bind(spec, _input(number, spec, settings))
         for number, spec in enumerate(interface.inputs)
     ]
-    tracer = Tracer(repair, settings.traced, parts)
+    tracer = TraceWriter(repair, settings.traced, parts)
     owners: list[Group] = []
     for group in groups:
         _call_for(group)(FusedGroup(group, places, kernels))

@@ -14,7 +14,7 @@ from doctor.exporter.records import TensorSpec, TracedTensor
 from doctor.rules.result import Repair
 
 
-class Tracer:
+class TraceWriter:
     """`wanted` are names in the user's model. A program may have only part of such a tensor."""
 
     def __init__(self, repair: Repair, wanted: Collection[str], parts: Iterable[Part]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from doctor.exporter.compiler.groups import Group
 from doctor.exporter.compiler.lowering import Lowered
 from doctor.exporter.compiler.memory import arena, ordering, stretches
-from doctor.exporter.compiler.memory.stretches import Choices, Plan, Usage
+from doctor.exporter.compiler.memory.stretches import Choices, Occupancy, Plan
 from doctor.exporter.compiler.memory.strips import Stretch
 
 _MOST_TRIES = 4
@@ -33,9 +33,9 @@ def best_lowering(
     if most_bytes is None or best.layout.bytes <= most_bytes:
         return best
     whole = whole or lower([*groups])
-    usage, room = _usage(whole, groups), most_bytes
+    occupancy, room = _occupancy(whole, groups), most_bytes
     for _ in range(_MOST_TRIES):
-        earlier, plan = plan, stretches.within(choices, usage, room)
+        earlier, plan = plan, stretches.within(choices, occupancy, room)
         tried = lower(plan) if plan != earlier else best
         best = min(best, tried, key=lambda lowered: lowered.layout.bytes)
         if best.layout.bytes <= most_bytes:
@@ -45,7 +45,7 @@ def best_lowering(
     return best
 
 
-def _usage(whole: Lowered, groups: Sequence[Group]) -> Usage:
+def _occupancy(whole: Lowered, groups: Sequence[Group]) -> Occupancy:
     calls: dict[Group, list[int]] = {group: [] for group in groups}
     for number, group in enumerate(whole.groups):
         calls.get(group, []).append(number)
@@ -55,4 +55,4 @@ def _usage(whole: Lowered, groups: Sequence[Group]) -> Usage:
         before.append(sum(life.bytes for life in lifetimes if life.first < next_call <= life.last))
         during.append(max((arena.bytes_live_in(lifetimes, call) for call in own), default=0))
         next_call += len(own)
-    return Usage(before, during)
+    return Occupancy(before, during)

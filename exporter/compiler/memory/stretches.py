@@ -20,7 +20,7 @@ _FEWEST_CHANNELS_OF_WINOGRAD = 16
 
 
 @dataclass(frozen=True)
-class Usage:
+class Occupancy:
     """The bytes of the arena that are live when no layer runs in strips."""
 
     before: Sequence[int]
@@ -67,11 +67,11 @@ class Choices:
         return costs[-1], plan[::-1]
 
 
-def within(choices: Choices, usage: Usage, most_bytes: int) -> Plan:
+def within(choices: Choices, occupancy: Occupancy, most_bytes: int) -> Plan:
     """With the fewest calls. If nothing fits, the plan that comes nearest."""
 
     def around(start: int, stretch: Stretch) -> int:
-        return usage.before[start] + stretch.result.bytes
+        return occupancy.before[start] + stretch.result.bytes
 
     def least_bytes(start: int, stretch: Stretch) -> tuple[float, Stretch]:
         return around(start, stretch) + stretch.bytes_held(1), stretch
@@ -81,9 +81,9 @@ def within(choices: Choices, usage: Usage, most_bytes: int) -> Plan:
             return math.inf, stretch
         return len(fitted.groups) * (_strips(fitted) + _CALLS_OF_NEW_CODE), fitted
 
-    least, _ = choices.cheapest(usage.during.__getitem__, least_bytes, max)
+    least, _ = choices.cheapest(occupancy.during.__getitem__, least_bytes, max)
     room = max(most_bytes, int(least))
-    return choices.cheapest(lambda at: 0 if usage.during[at] <= room else math.inf, calls)[1]
+    return choices.cheapest(lambda at: 0 if occupancy.during[at] <= room else math.inf, calls)[1]
 
 
 def for_the_cache(choices: Choices) -> Plan:

@@ -22,7 +22,9 @@ inline Vector rounded(Vector x) { return vrndnq_f32(x); }
 #define TUNED_HAS_LANE_PRODUCTS
 template <int LANE> TUNED_INLINE inline Vector add_lane_product(Vector sums, Vector a, Vector b)
 {
-    return vfmaq_laneq_f32(sums, a, b, LANE);
+    // With the intrinsic, GCC moves sums from one register to another within the loop.
+    __asm__("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sums) : "w"(a), "w"(b), "n"(LANE));
+    return sums;
 }
 
 #define TUNED_HAS_HALVES

@@ -106,7 +106,7 @@ def test_an_interface_that_cannot_be_kept_is_refused(bench, text, cause):
 def test_figures_for_the_budgets(bench):
     export, program = bench.check(bench.convnet())
     assert export.is_stock
-    assert export.weight_bytes == 4 * (8 * 27 + 8 + 4 * 8)
+    assert export.weight_bytes == 4 * (8 * 27 + 8 + 4 * 8) + 2 * 32  # two end within a line
     assert export.arena_bytes == 4 * 30 * (8 + 4)
     assert export.buffer_bytes == 4 * 30 * 3
     assert [(t.name, t.bytes) for t in export.largest_tensors] == [("n1", 960), ("n2", 480)]

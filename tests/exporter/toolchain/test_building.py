@@ -16,7 +16,7 @@ BOARDS = [
     on_board("rpi4b", "cortex-a72", AARCH64),
     on_board("rpi5", "cortex-a76", AARCH64),
     on_board("rpi-armhf", "cortex-a7", ARM),
-    *(on_board(core, core, ARM) for core in ("cortex-m4", "cortex-m7", "cortex-m33")),
+    *(on_board(core, core, ARM) for core in ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55")),
 ]
 
 
