@@ -12,8 +12,8 @@ THOUSANDS = {
     "cortex-m4": (1464, 1067),
     "cortex-m55": (660, 432),
     "rpi-armhf": (346, 376),
-    "rpi4b": (200, 240),
-    "rpi5": (200, 156),
+    "rpi4b": (191, 240),
+    "rpi5": (192, 156),
 }
 """In float and in int8."""
 

@@ -16,7 +16,7 @@ SANITIZERS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
 # Each takes instructions away, so it runs on any CPU. Sanitizers see no masked load, so they get
 # the plain C++, which touches the same floats one by one.
 VARIANTS = [
-    pytest.param("host", "g++", "-mno-avx512f" * IS_X86, id="avx2"),
+    pytest.param("host", "g++", "-mno-avx512f" * IS_X86, id="avx2", marks=exhaustive),
     pytest.param("host", "g++", f"{'-mno-avx' * IS_X86} {SANITIZERS}", id="plain-sanitized"),
     pytest.param("host", "clang++", "", id="clang", marks=[needs_clang, exhaustive]),
     on_board("rpi4b", "", ""),

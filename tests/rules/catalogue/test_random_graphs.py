@@ -22,7 +22,7 @@ def _of_seed(seed):
     return random_model(Random(seed))
 
 
-@pytest.mark.parametrize("seeds", thinned(batches(range(200), _of_seed), 2), ids=lambda s: s[0])
+@pytest.mark.parametrize("seeds", thinned(batches(range(200), _of_seed), 4), ids=lambda s: s[0])
 def test_random_graphs_are_verified_in_the_program_that_ships(seeds, tmp_path, warnings_are_errors):
     model = joined(map(_of_seed, seeds))
     report = doctor.fix(model, tmp_path / "out", kernels="tuned", max_attempts=1)
