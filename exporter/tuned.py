@@ -100,7 +100,8 @@ class TunedBackend:
                 return lower(repair, interface, settings, KERNELS, emitter, plan)
 
         groups, numbers = group_nodes(nodes, outputs, KERNELS), itertools.count()
-        has_cache = not board.is_microcontroller
+        # A strip is too little work to share, and its rows would pass between the cores' caches.
+        has_cache = not board.is_microcontroller and self.threads == 1
         lowered = best_lowering(lower_as, groups, outputs, self.most_arena_bytes, has_cache)
         emitter, layers = lowered.emitter, _layers(lowered, repair)
         starts = range(0, max(len(layers), 1), _LAYERS_A_FUNCTION)

@@ -91,11 +91,13 @@ def test_a_budget_out_of_reach_still_gives_a_small_program(bench, network):
     bench.assert_same(build(least.folder).run(samples), bench.expected(model, samples))
 
 
-def test_an_expanded_tensor_stays_in_the_cache_by_default(bench):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_expanded_tensor_stays_in_the_cache_of_one_thread(bench, threads):
     f = Forms()
     wide = f.Conv(f.x(1, 8, 80, 80), f.w(96, 8, 1, 1))
     f.Conv(f.Conv(wide, f.w(96, 1, 3, 3), group=96, **SAME), f.w(8, 96, 1, 1))
-    assert bench.export_tuned(f.model()).arena_bytes < 4 * 96 * 80 * 80 / 2
+    export = bench.export_tuned(f.model(), TunedBackend(threads))
+    assert (export.arena_bytes < 4 * 96 * 80 * 80 / 2) == (threads == 1)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
