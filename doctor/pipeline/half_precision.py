@@ -19,11 +19,11 @@ from doctor.pipeline.job import Job
 from doctor.pipeline.outcomes import FixedModel
 from doctor.progress import log
 from doctor.request.values import Precision
+from doctor.rules.rewrites.halves import LARGEST_HALF
 from doctor.verification.judging.evidence import Case, Evidence
 from doctor.verification.reference.dataflow import Dataflow, attributes, operator
 from doctor.verification.reference.node_by_node import Compute, Values
 
-_LARGEST_HALF = float(np.finfo(np.float16).max)
 _ROUNDING = 2.0**-11 / math.sqrt(6)
 """The deviation of one rounding to half precision, as a share of the value."""
 _STEPS_OF_A_SUBTOTAL, _LEAST_PEAK = 64, 1 / 16  # as in half_products.hpp
@@ -42,7 +42,7 @@ class _InHalves:
         if node.output[0] not in self.layers:
             return compute(inputs)
         # Beyond this range the kernel sums in floats, though with the rounded weights.
-        if not _LEAST_PEAK < _peak(inputs[0]) < _LARGEST_HALF:
+        if not _LEAST_PEAK < _peak(inputs[0]) < LARGEST_HALF:
             return compute([inputs[0], _rounded(inputs[1]), *inputs[2:]])
         x, weights = map(_rounded, inputs[:2])
         (y,) = compute([x, weights, *inputs[2:]])
@@ -102,7 +102,7 @@ def nodes_for_halves(job: Job, fixed: FixedModel) -> list[str]:
     for case in fixed.verifier.evidence.main_cases:
         fixed.verifier.reference.run(case.inputs, survey)
         for name, peak in survey.peaks.items():
-            if peak > _LARGEST_HALF:
+            if peak > LARGEST_HALF:
                 raise DoctorError(
                     f"--precision float16 would overflow in the layer {ids.get(name, name)!r}, "
                     f"which reaches {peak:.3g} on {case.label}; a float16 ends at 65,504"

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from doctor.rules.graph.views import Tensor
 
-_LARGEST_HALF = 65504
+LARGEST_HALF = 65504
 
 
 def rounded_to(kind: ir.DataType, x: Tensor) -> Tensor:
@@ -16,13 +16,13 @@ def rounded_to(kind: ir.DataType, x: Tensor) -> Tensor:
 
 
 def _to_float16(x: Tensor) -> Tensor:
-    g, may_overflow = x.g, x.range.magnitude > _LARGEST_HALF
+    g, may_overflow = x.g, x.range.magnitude > LARGEST_HALF
     if may_overflow:
-        x = x.clamp(-2 * _LARGEST_HALF, 2 * _LARGEST_HALF)
+        x = x.clamp(-2 * LARGEST_HALF, 2 * LARGEST_HALF)
     y = _with_subnormals(x, _without_bits(x, 13), 2.0**-14, 2.0**-24)
     if not may_overflow or not g.target.has_non_finite_values:
         return y
-    return y / (1 - (g.Abs(y) > _LARGEST_HALF))
+    return y / (1 - (g.Abs(y) > LARGEST_HALF))
 
 
 def _to_bfloat16(x: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from doctor.exporter.compiler.emitter import Emitter, braces, statement, templat
 from doctor.exporter.compiler.formulas import literal
 from doctor.exporter.compiler.views import SCALED
 from doctor.exporter.kernels.products.small_weights import in_panels
+from doctor.rules.rewrites.halves import LARGEST_HALF
 
 _HEADER = "products/half_products.hpp"
 _HALF_LANES = 8
 _DEEPEST = 8192  # a tile of such rows fits the stack
-_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 def can_take(matrices: np.ndarray) -> bool:
@@ -18,7 +18,7 @@ def can_take(matrices: np.ndarray) -> bool:
     is_one = matrices.size == matrices.shape[-2] * matrices.shape[-1]
     if not is_one or matrices.dtype == SCALED or matrices.shape[-2] > _DEEPEST:
         return False
-    return bool(np.abs(matrices).max() < _LARGEST_HALF)
+    return bool(np.abs(matrices).max() < LARGEST_HALF)
 
 
 def multiply(emitter: Emitter, rows: int, left: str, matrices: np.ndarray, epilogue: str) -> str:
