@@ -33,7 +33,7 @@ from doctor.repair_loop.reproducer import STOCK_SCRIPT, save_specimen
 from doctor.rules.graph.protos import element_types
 from doctor.verification.judging.tolerance import QUANTIZED_TOLERANCE, rounds_activations
 from doctor.verification.reference.restating import safe_for_fusing, safe_for_the_runtime
-from doctor.verification.reference.runtime import RuntimeRefused, Session
+from doctor.verification.reference.runtime import IN_INTEGERS, RuntimeRefused, Session
 from doctor.verification.reference.tensors import input_ports
 
 Feeds = dict[str, np.ndarray]
@@ -100,7 +100,7 @@ def _answers(original: onnx.ModelProto, listed: PublicModel, tolerance: float) -
 
 def _spread(original: onnx.ModelProto, listed: PublicModel, answers: list[Answer]) -> float:
     """How far ONNX Runtime's integer kernels are from its own literal reading of the model."""
-    runtime = Session(safe_for_fusing(safe_for_the_runtime(original)), in_integers=True)
+    runtime = Session(safe_for_fusing(safe_for_the_runtime(original)), optimised=IN_INTEGERS)
     return max(_error(outputs, runtime.run(feeds | listed.constants)) for feeds, outputs in answers)
 
 

@@ -2,6 +2,7 @@
 
 MANIFEST = ".doctor-manifest.json"
 FIXED_MODEL = "fixed.onnx"
+QUANTIZED_MODEL = "quantized.onnx"
 CPP_FOLDER = "cpp"
 PROGRAM = f"{CPP_FOLDER}/build/run_model"
 AIDGE_LOG = "aidge.log"

@@ -8,10 +8,10 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from doctor.reports import wording
+from doctor.reports import loss_wording, wording
 from doctor.reports.drawing import BOX_HEIGHT, Drawing, draw
 from doctor.reports.grouping import group_findings, group_fixes
-from doctor.reports.layer_chart import layer_chart
+from doctor.reports.layer_chart import error_chart, layer_chart
 from doctor.reports.next_steps import measured_times, next_steps, remedies
 from doctor.reports.report import Report
 from doctor.rules.records import Fix
@@ -63,6 +63,8 @@ def report_to_html(report: Report) -> str:
             remedies=remedies(report),
             timings=measured_times(report),
             chart=layer_chart(report),
+            errors=error_chart(report),
+            loss_words=loss_wording,
         )
     )
 

@@ -1,8 +1,9 @@
-"""Where a program's time, RAM and flash go: a strip of bars for each, with one bar a layer."""
+"""Strips of bars, with one bar a layer: for time, RAM and flash, and for quantizing's errors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from doctor.reports.loss_wording import layer_name
 from doctor.reports.report import LayerCost, Report
 from doctor.reports.wording import byte_size, milliseconds, name_list
 
@@ -42,6 +43,18 @@ def layer_chart(report: Report) -> LayerChart | None:
     ram = Strip("ram", "RAM that it fills", [each.result_bytes for each in layers], byte_size)
     flash = Strip("flash", "Flash for its weights", [x.weight_bytes for x in layers], byte_size)
     return LayerChart([*map(_label, layers)], [_time(report, layers), ram, flash])
+
+
+def error_chart(report: Report) -> LayerChart | None:
+    layers = report.quantization.layers if report.quantization else ()
+    if not any(layer.after is not None for layer in layers):
+        return None
+    percent = "{:.2f}%".format
+    strips = [
+        Strip("wrong", "With plain rounding", [each.before or 0 for each in layers], percent),
+        Strip("verified", "As shipped", [each.after or 0 for each in layers], percent),
+    ]
+    return LayerChart([*map(layer_name, layers)], [each for each in strips if any(each.values)])
 
 
 def _time(report: Report, layers: Sequence[LayerCost]) -> Strip:

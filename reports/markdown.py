@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from doctor.reports.grouping import group_findings, group_fixes, tally
+from doctor.reports.loss_wording import done_lines, loss_lines
 from doctor.reports.next_steps import measured_times, next_steps, remedies
 from doctor.reports.report import LintReport, Report, Unreadable, Verification
 from doctor.reports.wording import (
@@ -112,6 +113,9 @@ def _facts(report: Report) -> list[str]:
     if agreement := check and top1_agreement(check.binary or check.fixed_model):
         facts.append(f"**Classes:** {agreement}")
     facts += [f"**Rounding:** {line}" for line in rounding(check)] if check else []
+    if record := report.quantization:
+        facts += [f"**Bytes:** {_text(line)}" for line in done_lines(record)]
+        facts += [f"**Loss:** {_text(line)}" for line in loss_lines(record.loss)]
     if report.culprit:
         nodes = name_list(report.culprit.nodes, quote=_code)
         facts.append(f"**Culprit:** {nodes} {_text(report.culprit.detail)}")

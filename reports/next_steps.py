@@ -36,6 +36,8 @@ def remedies(report: Report) -> list[str]:
     advice = dict.fromkeys(f.advice[:1].upper() + f.advice[1:] for f in report.blockers if f.advice)
     if report.resources and report.resources.budgets_exceeded:
         advice["Choose a board or a budget with more room, or a smaller model"] = None
+    if report.quantization and (loss := report.quantization.loss) and not loss.passed:
+        advice["Give more samples, quantize only the weights, or set a wider --max-loss"] = None
     if "repro/" in report.files:
         advice["Read repro/bug-report.md, and send it to whom it names"] = None
     if report.verdict == "unverified" and report.until != "verify":

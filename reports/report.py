@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from doctor.reports.quantization import Loss, Quantization
 from doctor.rules.records import Finding, Fix
 
 
@@ -225,6 +226,8 @@ class Recheck:
     notes: tuple[str, ...] = ()
     program_changed: bool = False
     """True when the binary was no longer the one that `doctor fix` built."""
+    loss: Loss | None = None
+    """Of a result of `--quantize`, if there were samples to measure it on."""
 
     @property
     def inputs(self) -> str:
@@ -288,6 +291,8 @@ class Report:
     findings: tuple[Finding, ...] = ()
     fixes: tuple[Fix, ...] = ()
     verification: Verification | None = None
+    quantization: Quantization | None = None
+    """With `--quantize`. The verification is then against quantized.onnx."""
     attempts: tuple[Attempt, ...] = ()
     culprit: Culprit | None = None
     operators_before: dict[str, int] = field(default_factory=dict)
@@ -312,6 +317,8 @@ class Report:
     def has_succeeded(self) -> bool:
         """Whether all that was asked for was done, within the budgets."""
         if self.resources and self.resources.budgets_exceeded:
+            return False
+        if self.quantization and self.quantization.loss is None:
             return False
         reached = {"rewrite": "fixed.onnx", "export": "cpp/"}.get(self.until) in self.files
         return self.verdict == "verified" or (self.verdict == "unverified" and reached)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from doctor.reports.grouping import FindingGroup, group_findings, group_fixes, tally
+from doctor.reports.loss_wording import done_lines, loss_lines
 from doctor.reports.next_steps import next_steps
 from doctor.reports.report import LintReport, Recheck, Report, Unreadable, Verification
 from doctor.reports.wording import (
@@ -63,7 +64,9 @@ def fix_summary(report: Report, folder: Path | None = None, color: bool = False)
         "Found": _found([group for group in groups if not group.blocker]),
         "Fixed": _fixed(report),
         "Tried": [f"{a.tried}: {a.outcome}" for a in report.attempts[-_SHOWN:]],
+        "Bytes": done_lines(report.quantization) if report.quantization else [],
         "Checked": _checked(report.verification),
+        "Loss": loss_lines(report.quantization.loss) if report.quantization else [],
         "Culprit": _culprit(report),
         "Kernels": filter(None, [kernels(report), float_layers(report)]),
         "Cost": _cost(report),
@@ -89,6 +92,7 @@ def recheck_summary(report: Report, recheck: Recheck, folder: Path, color: bool 
     sections = {
         "Board": [machine_name(recheck.machine)] if recheck.machine.host else [],
         "Checked": _checked(recheck.verification),
+        "Loss": loss_lines(recheck.loss) if recheck.loss else [],
         "Latency": [latency(recheck.timing)] if recheck.timing else [],
         "Note": notes,
     }

@@ -54,7 +54,7 @@ LAYERS = {
         "arrays errors layout progress text versions",
         "request verification",
         "onnx_files",
-        "results steps",
+        "quantizing results steps",
         "logs pipeline",
         "repair_loop",
         "commands",

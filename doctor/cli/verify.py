@@ -14,7 +14,7 @@ from doctor.request.requests import FixRequest
 from doctor.request.values import TextOrJson
 
 
-@options.with_flags(FixRequest, "inputs", "constants", "rules", "aidge_python")
+@options.with_flags(FixRequest, "inputs", "labels", "constants", "rules", "aidge_python")
 def verify(
     folder: options.ResultArgument,
     model: Annotated[

@@ -29,7 +29,7 @@ from doctor.reports.report import LayerCost, Report, Timing
 from doctor.results.folder import locked
 from doctor.results.reports import amend_report, read_report
 from doctor.steps import as_requested
-from doctor.verification.reference.runtime import RuntimeRefused, Session
+from doctor.verification.reference.runtime import AS_USUAL, RuntimeRefused, Session
 
 
 def benchmark(folder: Path, repeat: int | None = None, host: str | None = None) -> Benchmark:
@@ -141,7 +141,7 @@ def _time_onnxruntime(
 ) -> float | None:
     times = []
     try:
-        session = Session(model, base, for_timing=True, threads=threads)
+        session = Session(model, base, optimised=AS_USUAL, threads=threads)
         for _ in range(1 + repeat):
             started = time.perf_counter()
             session.run(feeds)

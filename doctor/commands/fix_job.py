@@ -17,6 +17,7 @@ from doctor.commands.earlier_result import (
 )
 from doctor.commands.fix_choice import Decision, decide
 from doctor.commands.fix_summary import summarise
+from doctor.commands.quantization_summary import with_int8_advice, with_quantization
 from doctor.exporter import Aidge, check_own_board, check_toolchain, find_board
 from doctor.exporter.aidge.backend import AidgeBackend
 from doctor.exporter.aidge.targets import AidgeTarget
@@ -27,6 +28,7 @@ from doctor.onnx_files.tensors import data_files
 from doctor.pipeline.backends import check_kernel_options
 from doctor.pipeline.fingerprint import files_named_by, fingerprint
 from doctor.pipeline.job import new_job
+from doctor.pipeline.quantization import check_samples_for_int8, quantize
 from doctor.pipeline.stored_check import store_check
 from doctor.progress import log, working_on
 from doctor.reports.report import Report
@@ -48,6 +50,7 @@ def run_job(request: FixRequest, folder: Path, target: AidgeTarget, aidge: Aidge
     if is_board_file(request.board):
         check_own_board(board)
     check_kernel_options(request, board, target)
+    check_samples_for_int8(request)
     proto, model_folder = load_model(model)
     file = None if isinstance(model, onnx.ModelProto) else Path(model)
     label = str(file) if file else proto.graph.name or "model"
@@ -62,11 +65,17 @@ def run_job(request: FixRequest, folder: Path, target: AidgeTarget, aidge: Aidge
         scratch.mkdir()
         source, backend = Source(proto, model_folder, file), AidgeBackend(aidge, target)
         job = new_job(source, request, backend, scratch, failed_sample_files(folder))
+        quantized = quantize(job)
+        job = quantized.job if quantized else job
         decision = decide(job)
         decision = replace(decision, shipped=store_check(job, decision.shipped))
-        made = _files_of(decision)
+        made = [*_files_of(decision), *([quantized.file] if quantized else [])]
         files = (*(f"{path.name}/" if path.is_dir() else path.name for path in made), *REPORT_FILES)
         report = replace(summarise(label, job, decision, files), **provenance)
+        if quantized:
+            report = with_quantization(report, quantized, decision.shipped)
+        else:
+            report = with_int8_advice(report, job, decision.shipped, request)
         log.info("writing the report")
         report = with_open_mismatches(report, open_mismatches(request, folder, report.model_sha256))
         keeping, kept_note = what_to_keep(folder, report)

@@ -30,6 +30,7 @@ from doctor.results.layer_costs import layer_costs
 from doctor.results.manifest import hash_of_files
 from doctor.rules.catalogue.guard.fast_math import REMEDY
 from doctor.rules.records import Finding
+from doctor.steps.source import Source
 from doctor.versions import installed_versions
 
 
@@ -67,14 +68,12 @@ def summarise(label: str, job: Job, decision: Decision, files: tuple[str, ...]) 
         not_portable=not_portable,
         steps=source.steps,
         notes=tuple(dict.fromkeys(filter(None, notes))),
-        findings=_findings(job, outcome.fixed),
+        findings=findings_of(job, outcome.fixed),
         fixes=(*source.fixes, *repair.fixes, *tuning_fixes(outcome)),
         verification=verification_of(outcome, request),
         attempts=history.attempts,
         culprit=history.culprits[0] if history.culprits else None,
-        operators_before=count_operators(
-            node.op_type for node in job.source.proto.graph.node if source.is_users_own(node.name)
-        ),
+        operators_before=operators_of(job.source),
         operators_after=count_operators(node.op_type for node in nodes),
         resources=None if repair.blockers else _resources(job, outcome, origins),
         origins=origins,
@@ -85,7 +84,12 @@ def summarise(label: str, job: Job, decision: Decision, files: tuple[str, ...]) 
     )
 
 
-def _findings(job: Job, fixed: FixedModel) -> tuple[Finding, ...]:
+def operators_of(source: Source) -> dict[str, int]:
+    nodes = source.proto.graph.node
+    return count_operators(node.op_type for node in nodes if source.is_users_own(node.name))
+
+
+def findings_of(job: Job, fixed: FixedModel) -> tuple[Finding, ...]:
     """They are about the graph as given, even if another tool went over it first."""
     as_given = job.repair(Approach()) if fixed.approach.first else fixed.repair
     findings = []

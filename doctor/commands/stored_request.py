@@ -32,6 +32,7 @@ class StoredRequest:
     notes: list[str]
     lost_inputs: str = ""
     """The samples that the result was verified on, if they are gone."""
+    has_new_inputs: bool = False
 
 
 def stored_request(
@@ -50,6 +51,10 @@ def stored_request(
     lost = ""
     if "inputs" in options and "inputs" not in given and not os.path.exists(options["inputs"]):  # noqa: PTH110
         lost = options.pop("inputs")
+    earlier = os.path.realpath(options.get("inputs", ""))
+    is_new = "inputs" in given and os.path.realpath(given["inputs"]) != earlier
+    if lost or is_new or not os.path.exists(options.get("labels", "")):  # noqa: PTH110
+        options.pop("labels", None)
     if is_board_file(options.get("board", "")) and not os.path.lexists(options["board"]):
         del options["board"]  # the program keeps its own copy
     if "target" not in options and report.target in built_in_targets():
@@ -62,7 +67,8 @@ def stored_request(
     request = FixRequest(model, **{**options, **given})
     if unknown := [name for name in frozen if name not in (request.constants or {})]:
         raise DoctorError(f"the report does not hold its options; add --const {unknown[0]}=VALUE")
-    return StoredRequest(Source(proto, model_folder, model), request, has_changed, notes, lost)
+    source = Source(proto, model_folder, model)
+    return StoredRequest(source, request, has_changed, notes, lost, is_new)
 
 
 def _find_model(folder: Path, report: Report) -> Path:

@@ -9,16 +9,19 @@ from typing import Any
 import onnx_ir as ir
 
 from doctor.commands.fix_summary import notes_of_the_check, verdict_of, verification_of
+from doctor.commands.quantization_summary import measured_loss, verdict_with
 from doctor.commands.stored_program import machine_for, program_of, project_of, timed
 from doctor.commands.stored_request import StoredRequest, stored_request
 from doctor.errors import DoctorError, as_doctor_errors
 from doctor.exporter import HOST, Aidge, Program, read_manifest
 from doctor.exporter.aidge.backend import AidgeBackend
-from doctor.layout import FIXED_MODEL
+from doctor.layout import FIXED_MODEL, QUANTIZED_MODEL
 from doctor.pipeline.attempt import check, with_check
 from doctor.pipeline.backends import tuned_backend
+from doctor.pipeline.held_out import HeldOut, user_data
 from doctor.pipeline.job import Approach, Job, new_job
 from doctor.pipeline.outcomes import Candidate, Check, Failure, FixedModel, Gap, Outcome, Stage
+from doctor.pipeline.quantization import job_on, needing_the_runtime
 from doctor.pipeline.targets import choose_target
 from doctor.pipeline.warm_aidge import warm_aidge
 from doctor.progress import log
@@ -35,6 +38,8 @@ from doctor.verification.judging.evidence import Origin
 from doctor.verification.reference.seams import seams_of
 from doctor.verification.reference.tensors import Port, show_shape, value_ports
 from doctor.versions import installed_version
+
+_OF_ANOTHER_MODEL = "The model has changed since it was quantized, so run `doctor fix` again."
 
 
 def verify(
@@ -64,7 +69,11 @@ def _recheck(
     backend = AidgeBackend(aidge, choose_target(request.target, aidge, None))
     with tempfile.TemporaryDirectory(prefix="doctor-verify-") as scratch:
         job = new_job(stored.source, request, backend, Path(scratch), failed_sample_files(folder))
-        outcome = _check_again(replace(job, is_emulated=program.emulated), folder, report, program)
+        job, held_out = replace(job, is_emulated=program.emulated), None
+        if report.quantization:
+            job, held_out = _on_the_quantized_model(job, folder, report, stored)
+        outcome = _check_again(job, folder, report, program)
+        loss = measured_loss(held_out, job, outcome) if held_out else None
     if outcome.failure and "SIGILL" in outcome.failure.message and report.board == HOST.name:
         raise DoctorError(
             f"{program.path} was built for a newer CPU than this; remove it to rebuild"
@@ -78,6 +87,10 @@ def _recheck(
         )
         outcome = replace(outcome, check=replace(outcome.check, gap=Gap(message)))
     verdict, reason = verdict_of(outcome, Until.VERIFY)
+    if report.quantization:
+        verdict, reason = verdict_with(loss or report.quantization.loss, verdict, reason)
+    if report.quantization and stored.model_changed and verdict is Verdict.VERIFIED:
+        verdict, reason = Verdict.UNVERIFIED, _OF_ANOTHER_MODEL
     notes = [*stored.notes, *notes_of_the_check(job, outcome)]
     program_changed = report.program_sha256 not in ("", hash_of_files([program.path]))
     if program_changed:
@@ -92,7 +105,22 @@ def _recheck(
         verification=verification_of(outcome, request),
         notes=tuple(dict.fromkeys(notes)),
         program_changed=program_changed,
+        loss=loss,
     )
+
+
+def _on_the_quantized_model(
+    job: Job, folder: Path, report: Report, stored: StoredRequest
+) -> tuple[Job, HeldOut | None]:
+    """Of the samples that it was calibrated on, the same part as then is held out."""
+    if not (folder / QUANTIZED_MODEL).is_file():
+        raise DoctorError(f"{folder} has lost its {QUANTIZED_MODEL}; run `doctor fix` again")
+    fixed, held_out = job.repair(Approach()), None
+    _refuse_blockers(fixed, report)
+    if job.user_samples is not None:
+        with needing_the_runtime():
+            held_out = user_data(job, fixed, stored.has_new_inputs).held_out
+    return job_on(folder / QUANTIZED_MODEL, job, fixed), held_out
 
 
 def _check_again(job: Job, folder: Path, report: Report, program: Program) -> Outcome:
@@ -179,6 +207,8 @@ def _record(folder: Path, report: Report, recheck: Recheck, program: Program) ->
             "verification": recheck.verification,
             "program_sha256": hash_of_files([program.path]),
         }
+    if "verdict" in changes and report.quantization and recheck.loss:
+        changes["quantization"] = replace(report.quantization, loss=recheck.loss)
     if changes.get("verdict") is Verdict.MISMATCH:
         reasons = ("a later check found a mismatch",)
         changes |= {"portable": False, "portability": Portability.UNKNOWN, "not_portable": reasons}

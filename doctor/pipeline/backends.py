@@ -36,6 +36,7 @@ def check_kernel_options(request: FixRequest, board: Board, target: Target) -> N
     options = {
         "--threads": request.threads > 1,
         "--precision float16": wants_halves,
+        "--quantize": request.quantize is not None,
         "--kernels tuned": request.kernels is Kernels.TUNED,
     }
     for option, is_given in options.items():

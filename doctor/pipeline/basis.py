@@ -16,6 +16,10 @@ from doctor.verification.samples.user_inputs import in_onnx_order, read_arrays
 _EMULATION_SLOWDOWN = 20
 
 
+def slowdown_of(job: Job) -> int:
+    return _EMULATION_SLOWDOWN if job.is_emulated else 1
+
+
 def gather_basis(job: Job, fixed: Repair) -> Basis:
     log.info("running the original model")
     source, request, graph = job.source, job.request, fixed.model.graph
@@ -32,8 +36,9 @@ def gather_basis(job: Job, fixed: Repair) -> Basis:
         verifier = Verifier(
             reference,
             tolerance=request.tolerance,
-            work=estimate_work(graph) * (_EMULATION_SLOWDOWN if job.is_emulated else 1),
+            work=estimate_work(graph) * slowdown_of(job),
             user_arrays=samples,
+            most_given=job.most_user_samples,
             state=request.state,
             conditions=fixed.conditions,
             proved_constant=fixed.constant_outputs,

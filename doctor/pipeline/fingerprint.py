@@ -13,7 +13,7 @@ from doctor.exporter.toolchain.tools import BUILD_VARIABLES
 from doctor.pipeline.warm_aidge import interpreter
 from doctor.request.options import options_of
 from doctor.request.outside_rules import ENTRY_POINT_GROUP
-from doctor.request.recording import recorded_options
+from doctor.request.recording import recorded_options, seen_from
 from doctor.request.requests import FixRequest
 from doctor.results.failed_samples import failed_sample_files
 from doctor.results.manifest import hash_of_files
@@ -28,14 +28,15 @@ def fingerprint(
     request: FixRequest, folder: Path, model_files: Sequence[str], model_sha256: str
 ) -> str:
     """Empty if something was given in memory, as a later run could not compare that."""
-    if not model_files or not isinstance(request.inputs, Path | None):
+    are_files = all(isinstance(each, Path | None) for each in (request.inputs, request.labels))
+    if not model_files or not are_files:
         return ""
     plugins = metadata.entry_points(group=ENTRY_POINT_GROUP)
     ingredients = [
         model_files,
         model_sha256,
         recorded_options(request, folder),
-        [(path.name, hash_of_files([path])) for path in files_named_by(request)],
+        [(seen_from(folder, path), hash_of_files([path])) for path in files_named_by(request)],
         [path.name for path in failed_sample_files(folder)],
         hash_of_files(_doctors_own_files()),
         installed_versions("aidge", "onnx", "onnxruntime"),
@@ -55,7 +56,8 @@ def files_named_by(request: FixRequest) -> list[Path]:
     for name, option in options_of(request).items():
         if name not in ("output", "aidge_python"):
             option.kind.with_paths(getattr(request, name), Path(), named.append)
-    return [file for path in named for file in files_used(path) if file.is_file()]
+    files = (file for path in named for file in files_used(path, request.most_photographs))
+    return [file for file in files if file.is_file()]
 
 
 def _doctors_own_files() -> Iterator[Path]:

@@ -65,6 +65,8 @@ class Job:
     scratch: Path
     is_emulated: bool
     user_samples: Mapping[str, np.ndarray] | None = None
+    most_user_samples: int | None = None
+    """How many of them the program is compared on, if not on all."""
     failed_samples: Sequence[Path] = ()
     notes: Sequence[str] = ()
     is_for_shipping: bool = True
@@ -129,7 +131,7 @@ def new_job(
     source, request = as_requested(source, request, scratch)
     samples, notes = None, list[str]()
     if request.inputs is not None:
-        samples, notes = read_inputs(request.inputs, source.pictures)
+        samples, notes = read_inputs(request.inputs, source.pictures, request.most_photographs)
     return Job(
         source=source,
         request=request,

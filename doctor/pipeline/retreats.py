@@ -22,9 +22,9 @@ def finish_tuned(job: Job, fixed: FixedModel, backend: "TunedBackend", first: Ca
     """`first` is what the backend has exported."""
 
     def attempt(other: "TunedBackend") -> Outcome:
-        return check(job, fixed, _fitted(job, fixed, other, build(job, fixed, other)))
+        return check(job, fixed, fitted(job, fixed, other, build(job, fixed, other)))
 
-    tuned = check(job, fixed, _fitted(job, fixed, backend, compiled(job, first)))
+    tuned = check(job, fixed, fitted(job, fixed, backend, compiled(job, first)))
     while tuned.failure and half_nodes(tuned):
         backend = replace(backend, half_nodes=backend.half_nodes[: len(backend.half_nodes) // 2])
         tuned = attempt(backend)
@@ -50,7 +50,7 @@ def _about_halves(tuned: Outcome) -> str:
     )
 
 
-def _fitted(job: Job, fixed: FixedModel, backend: "TunedBackend", first: Candidate) -> Candidate:
+def fitted(job: Job, fixed: FixedModel, backend: "TunedBackend", first: Candidate) -> Candidate:
     """The stack and the states take RAM beside the arena. Only a first program shows how much."""
     candidate, budget = first, backend.most_arena_bytes
     for _ in range(_MOST_FITTINGS):

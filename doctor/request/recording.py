@@ -8,16 +8,17 @@ from typing import Any
 
 from doctor.request.options import Option, options_of
 from doctor.request.requests import FixRequest
+from doctor.request.values import SAMPLES
 
 Recorded = Mapping[str, Any]
 
 
 def recorded_options(request: FixRequest, folder: Path) -> dict[str, Any]:
-    """Those that are not at their default, but for `-o` and arrays given as `inputs`."""
+    """Those that are not at their default, but for `-o` and arrays."""
     recorded = {}
     for name, option in options_of(request).items():
         value = getattr(request, name)
-        if name == "output" or (name == "inputs" and not isinstance(value, Path)):
+        if name == "output" or (option.kind is SAMPLES and not isinstance(value, Path)):
             continue
         if name == "constants" and value:
             value = {key: _as_text(each) for key, each in value.items()}

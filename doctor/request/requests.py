@@ -26,7 +26,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 _MODEL, _CHECK, _LOOP, _CODE = "Model", "Verification", "Repair loop", "Generated code"
-_PIXELS = "Pixels"
+_PIXELS, _BYTES = "Pixels", "Quantizing"
 CLOSE_SELECTION = "close-selection"
 """The rule that puts in seams."""
 
@@ -160,6 +160,25 @@ class FixRequest(_ModelRequest):
         _CHECK,
         default=False,
     )
+    quantize: str | None = option(
+        values.QUANTIZE,
+        "--quantize",
+        "int8 calibrates on --inputs, and ships an integer program. "
+        "weights needs no samples, and stores only the weights in 8 bits.",
+        _BYTES,
+    )
+    labels: StrPath | ArrayLike | None = option(
+        values.SAMPLES,
+        "--labels FILE",
+        "The right class of each sample, in a CSV or a .npy, for the accuracy before and after.",
+        _BYTES,
+    )
+    max_loss: float | None = option(
+        values.LOSS,
+        "--max-loss POINTS",
+        "Fail past this loss. Default: 1 point of accuracy, 5% of the boxes, or 5% of noise.",
+        _BYTES,
+    )
     simplify: bool = option(
         values.FLAG, "--simplify", "Run onnxsim once before the rules.", _LOOP, default=False
     )
@@ -167,7 +186,11 @@ class FixRequest(_ModelRequest):
         values.COUNT, "--max-attempts N", "Ways to try. 1 only diagnoses.", _LOOP, default=8
     )
     time_limit: float = option(
-        values.SECONDS, "--time-limit SECONDS", "From the first failure on.", _LOOP, default=300
+        values.SECONDS,
+        "--time-limit SECONDS",
+        "For the search of --quantize, and again from the first failure on.",
+        _LOOP,
+        default=300,
     )
     name: str = option(
         values.TEXT, "--name PREFIX", "The prefix of the C API.", _CODE, default="model"
@@ -230,6 +253,27 @@ class FixRequest(_ModelRequest):
             raise DoctorError("--max-ram needs the export, which --until rewrite leaves out")
         if self.max_flash is not None and self.until is not Until.VERIFY:
             raise DoctorError(f"--max-flash needs the build, which --until {self.until} leaves out")
+        self._check_quantizing()
+
+    def _check_quantizing(self) -> None:
+        if self.quantize is None:
+            if self.labels is not None or self.max_loss:
+                raise DoctorError("--labels and --max-loss are about the loss of --quantize")
+            return
+        if self.labels is not None and self.inputs is None:
+            raise DoctorError("--labels needs --inputs, with the samples that they belong to")
+        conflicts = {
+            "--keep-dynamic": self.keep_dynamic,
+            "--kernels aidge, which computes in float": self.kernels is Kernels.AIDGE,
+            "--precision float16": self.precision is Precision.FLOAT16,
+        }
+        for other in filter(conflicts.get, conflicts):
+            raise DoctorError(f"--quantize does not go with {other}")
+
+    @property
+    def most_photographs(self) -> int:
+        """A check needs fewer than it takes to measure a loss."""
+        return 600 if self.quantize else 200
 
     @functools.cached_property
     def options(self) -> Options:

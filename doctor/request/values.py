@@ -33,6 +33,13 @@ class Precision(StrEnum):
     FLOAT16 = "float16"
 
 
+class Quantize(StrEnum):
+    """What becomes bytes."""
+
+    INT8 = "int8"
+    WEIGHTS = "weights"
+
+
 class Kernels(StrEnum):
     """Whose kernels the program has."""
 
@@ -135,6 +142,8 @@ CONSTANTS = _table("values, such as {'n': 8}", Any, partial(parse_pairs, "--cons
 STATE = _table("names, such as {'h': 'next_h'}", str, partial(parse_pairs, "--state", "IN=OUT"))
 STAGE = ValueKind(", ".join(Until), Until, Until)
 PRECISION = ValueKind(", ".join(Precision), Precision, Precision)
+QUANTIZE = ValueKind(", ".join(Quantize), Quantize, Quantize)
+LOSS = ValueKind("a number above 0 and up to 100", Annotated[float, Interval(gt=0, le=100)], float)
 KERNELS = ValueKind(", ".join(Kernels), Kernels, Kernels)
 THREADS = ValueKind("a whole number from 1 to 64", Annotated[int, Interval(ge=1, le=64)], int)
 FRACTION = ValueKind("a number above 0 and below 1", Annotated[float, Interval(gt=0, lt=1)], float)

@@ -67,9 +67,9 @@ SIMPLIFY = ToolStep("onnxsim", "simplify", ("-m", "onnxsim"))
 UPGRADE = ToolStep("onnx-version-converter", "upgrade", ("-c", _UPGRADE))
 
 
-def has_old_opset(model: onnx.ModelProto) -> bool:
+def has_old_opset(model: onnx.ModelProto, wanted: int = WORKING_OPSET) -> bool:
     own = (entry for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
-    return any(entry.version < WORKING_OPSET for entry in own)
+    return any(entry.version < wanted for entry in own)
 
 
 def _saved(source: Source, scratch: Path) -> Path:

@@ -5,7 +5,8 @@ On a node, the first rule that matches is applied. Within a file that is the ord
 
 ORDER = {
     "whole_model": "functions names constant_inputs floats inputs dimensions dead_nodes "
-    "dead_channels blockers outputs pixels empty_ports text seams suspects layout.rule",
+    "dead_channels blockers outputs pixels quantizing empty_ports text seams suspects "
+    "layout.rule",
     "normalise": "attributes randomness constants casts opsets new_opsets runtime_readings "
     "control_flow lengths sequences vendor_operators "
     "sklearn_linear sklearn_categories sklearn_svm sklearn_trees "

@@ -1,8 +1,9 @@
 """The layers without weights that lie between a DequantizeLinear and a QuantizeLinear.
 
-Each function takes the QuantizeLinear.
+Each function takes the QuantizeLinear, unless it says otherwise.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +59,17 @@ def as_the_runtime_rounds(n: Node) -> Tensor | None:
             x = first.x if reduced_axes(layer) == [2, 3] else first.x.move_axis(3, 1)
             return byte_arithmetic.mean_of_maps(first._replace(x=x), grid).reshape(*n.y.shape)
     return None
+
+
+def mean_in_floats(n: Node) -> Tensor | None:
+    """A mean of whole maps that is not rounded next still sums the bytes. It takes the mean."""
+    is_rounded = any(reader.op == "QuantizeLinear" for reader in n.y.consumers)
+    if is_rounded or n.x.rank not in (3, 4) or not (source := on_fixed_grid(n.x)):
+        return None
+    if n.op == "ReduceMean" and reduced_axes(n) != [*range(2, n.x.rank)]:
+        return None
+    pixels = math.prod(n.x.shape[2:])
+    return (byte_arithmetic.sums_of_maps(source) * (source.scale / pixels)).reshape(*n.y.shape)
 
 
 def softmax_of_bytes(n: Node) -> Tensor | None:

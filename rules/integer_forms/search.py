@@ -22,6 +22,8 @@ _FORMS: dict[str, list[Form]] = {
     "ConvTranspose": [products.convolve_bytes],
     "MatMul": [products.multiply_bytes],
     "Gemm": [products.multiply_bytes],
+    "GlobalAveragePool": [layers.mean_in_floats],
+    "ReduceMean": [layers.mean_in_floats],
     "Add": [products.join_bias],
     "QuantizeLinear": [
         moves.cancel,

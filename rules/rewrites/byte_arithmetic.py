@@ -96,16 +96,18 @@ def _over(x: Tensor, grid: Grid) -> Tensor:
     return x / grid.scale if grid.scale else x
 
 
-def mean_of_maps(image: Quantized, result: Grid) -> Tensor:
-    """Over all the axes after the channels."""
+def sums_of_maps(image: Quantized) -> Tensor:
+    """In steps, over all the axes after the channels."""
     x, g = image.x, image.x.g
-    pixels, shape = math.prod(x.shape[2:]), (*x.shape[:2], *[1] * (x.rank - 2))
-    if g.target.keeps_small_types and image.grid.is_fixed and x.rank <= 4:
-        inputs = [x, g.constant(image.grid.numbers[1])]
-        sums = g.own("IntegerSumPool", inputs, ir.DataType.FLOAT, shape, kernel_shape=x.shape[2:])
-    else:
-        sums = image.steps.reduce("Sum", range(2, x.rank))
-    divisor = (result.scale or g.constant(np.float32(1))) * pixels
+    if not (g.target.keeps_small_types and image.grid.is_fixed and x.rank <= 4):
+        return image.steps.reduce("Sum", range(2, x.rank))
+    inputs, shape = [x, g.constant(image.grid.numbers[1])], (*x.shape[:2], *[1] * (x.rank - 2))
+    return g.own("IntegerSumPool", inputs, ir.DataType.FLOAT, shape, kernel_shape=x.shape[2:])
+
+
+def mean_of_maps(image: Quantized, result: Grid) -> Tensor:
+    sums, pixels = sums_of_maps(image), math.prod(image.x.shape[2:])
+    divisor = (result.scale or image.x.g.constant(np.float32(1))) * pixels
     return result.in_steps.quantized(sums * (image.scale / divisor))
 
 

@@ -1,5 +1,6 @@
 """Holds one model's evidence, and checks each candidate for it against that."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -55,6 +56,7 @@ class Verifier:
         tolerance: float | None,
         work: int,
         user_arrays: Mapping[str, np.ndarray] | None = None,
+        most_given: int | None = None,
         state: Mapping[str, str] | None = None,
         conditions: Sequence[str] = (),
         proved_constant: Collection[str] = (),
@@ -74,7 +76,7 @@ class Verifier:
         else:
             limits = default_tolerances(reference.model, reference.dataflow, self._state)
         if all(port.is_static for port in reference.inputs):
-            evidence = gather(reference, limits, work, self._given(user_arrays))
+            evidence = gather(reference, limits, work, self._given(user_arrays, most_given))
             evidence = with_all_lengths(with_edges(evidence), reference)
             self.evidence = with_failed_samples(evidence, self._fitting(failed_before or {}))
         elif user_arrays is None:
@@ -86,10 +88,13 @@ class Verifier:
         )
         reference.release()
 
-    def _given(self, arrays: Mapping[str, np.ndarray] | None) -> list[Sample]:
+    def _given(
+        self, arrays: Mapping[str, np.ndarray] | None, most: int | None = None
+    ) -> list[Sample]:
         if arrays is None:
             return []
         samples = user_samples(arrays, self._own(self.reference.inputs), optional=self._state)
+        samples = samples[:: math.ceil(len(samples) / most) or 1] if most else samples
         return [replace(s, inputs=self.reference.with_own_seams(s.inputs)) for s in samples]
 
     def _fitting(self, failed: Mapping[str, Mapping[str, np.ndarray]]) -> list[Sample]:

@@ -15,7 +15,7 @@ from doctor.verification.reference.dataflow import Dataflow, with_more_outputs
 from doctor.verification.reference.inner_limits import exceeded, stopping_beyond
 from doctor.verification.reference.node_by_node import Stepper, Visitor
 from doctor.verification.reference.restating import safe_for_fusing, safe_for_the_runtime
-from doctor.verification.reference.runtime import RuntimeRefused, Session
+from doctor.verification.reference.runtime import IN_INTEGERS, RuntimeRefused, Session
 from doctor.verification.reference.seams import parted
 from doctor.verification.reference.tensors import (
     Port,
@@ -125,7 +125,7 @@ class Reference:
         """With ONNX Runtime's optimisations and integer kernels. Raises RuntimeRefused."""
         model = safe_for_fusing(self.runnable)
         file = self._file if model is self.model else None
-        session = Session(file or model, self.base_dir, in_integers=True)
+        session = Session(file or model, self.base_dir, optimised=IN_INTEGERS)
         return [session.run(self.feeds(inputs)) for inputs in samples]
 
     def release(self) -> None:

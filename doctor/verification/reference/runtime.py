@@ -18,6 +18,9 @@ from doctor.rules.graph.sessions import open_session
 
 T = TypeVar("T")
 R = TypeVar("R")
+AS_USUAL: Mapping[str, str] = {}
+IN_INTEGERS = {"session.qdqisint8allowed": "1"}
+IN_FLOATS = {"session.disable_quant_qdq": "1"}
 _RUNS_AT_ONCE = 2  # each holds its own tensors
 _NEWEST_IR = re.compile(r"max supported IR version: (\d+)")
 _NEWEST_OPSET = re.compile(r"support for domain (\S+) is till opset (\d+)")
@@ -42,15 +45,13 @@ class Session:
         model: onnx.ModelProto | Path,
         base_dir: Path | None = None,
         *,
-        for_timing: bool = False,
-        in_integers: bool = False,
+        optimised: Mapping[str, str] | None = None,
         threads: int = 1,
     ) -> None:
-        """`in_integers` lets it optimise as it would. Its sums depend on the number of threads."""
-        is_optimised = for_timing or in_integers
-        options = _optimising_options(threads) if is_optimised else _literal_options(threads)
-        if in_integers:
-            options.add_session_config_entry("session.qdqisint8allowed", "1")
+        """`optimised` lets it optimise, with these settings. Its sums depend on the threads."""
+        options = _literal_options(threads) if optimised is None else _optimising_options(threads)
+        for setting in (optimised or {}).items():
+            options.add_session_config_entry(*setting)
         options.log_severity_level = 4
         folder = model.parent if isinstance(model, Path) else base_dir
         if folder is not None:
@@ -64,13 +65,15 @@ class Session:
         self.output_names: list[str] = [spec.name for spec in self._session.get_outputs()]
 
     def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        return list(map(as_tensor, self.run_as_given(self.as_taken(feeds))))
+
+    def as_taken(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Feeds are cast to the model's own types; those that it does not take are left out."""
-        taken = {
+        return {
             name: np.asarray(value, self._input_types[name], order="C")
             for name, value in feeds.items()
             if name in self._input_types
         }
-        return list(map(as_tensor, self.run_as_given(taken)))
 
     def run_as_given(self, feeds: Mapping[str, Any]) -> list[Any]:
         try:
@@ -78,7 +81,7 @@ class Session:
         except MemoryError:
             raise
         except Exception as error:  # its exception classes share no other base
-            raise RuntimeRefused(_cause(error)) from error
+            raise RuntimeRefused(cause_of(error)) from error
 
 
 def side_by_side(run: Callable[[T], R], samples: Iterable[T]) -> list[R]:
@@ -123,14 +126,14 @@ def _restamp(model: onnx.ModelProto | Path, error: Exception) -> onnx.ModelProto
     """A copy under an older version number, when that number alone was the objection."""
     newest_ir, newest_opset = _NEWEST_IR.search(str(error)), _NEWEST_OPSET.search(str(error))
     if not newest_ir and not newest_opset:
-        raise ModelRefused(_cause(error)) from error
+        raise ModelRefused(cause_of(error)) from error
     older = deepcopy(
         onnx.load(model, load_external_data=False) if isinstance(model, Path) else model
     )
     if newest_ir and older.ir_version > int(newest_ir[1]):
         older.ir_version = int(newest_ir[1])
     elif not (newest_opset and _lower_opset(older, newest_opset[1], int(newest_opset[2]))):
-        raise ModelRefused(_cause(error)) from error
+        raise ModelRefused(cause_of(error)) from error
     return older
 
 
@@ -151,7 +154,7 @@ def _lower_opset(model: onnx.ModelProto, domain: str, newest: int) -> bool:
     return bool(too_new)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return one_line(_BOILERPLATE.sub("", str(error)))
 
 

@@ -68,6 +68,13 @@ def generate(
         yield Sample(str(style), inputs)
 
 
+def of_usual_size(ports: Sequence[Port]) -> Iterator[Tensors]:
+    """An endless series with floats of about 1, and integers that are valid as nearly any index."""
+    for number, pattern in enumerate(itertools.cycle(_LATER_PATTERNS)):
+        rng = np.random.default_rng(number)
+        yield [_draw(rng, port, Style(pattern, 1, 2), port.dtype.itemsize > 1) for port in ports]
+
+
 def shifted(samples: Sequence[Sample], count: int) -> Iterator[Sample]:
     """The user's own values in other places: still in the range that the model expects."""
     rng = np.random.default_rng(0)

@@ -1,12 +1,10 @@
 """Which files are the photographs of `--inputs`. It loads neither Pillow nor NumPy."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
 SUFFIXES = """.avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif
     .tiff .webp""".split()
-_MOST_PHOTOGRAPHS = 200
 
 
 def is_photograph(path: Path) -> bool:
@@ -34,11 +32,16 @@ def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _files_under(path, seen)
 
 
-def enough_of(photographs: list[Path]) -> list[Path]:
+def photographs_at(place: Path) -> list[Path]:
+    return list(filter(is_photograph, files_at(place)))
+
+
+def enough_of(photographs: list[Path], most: int) -> list[Path]:
     """Evenly spread, so that each folder of a data set has its share."""
-    return photographs[:: math.ceil(len(photographs) / _MOST_PHOTOGRAPHS) or 1]
+    count = min(len(photographs), most)
+    return [photographs[number * len(photographs) // count] for number in range(count)]
 
 
-def files_used(place: Path) -> list[Path]:
+def files_used(place: Path, most: int) -> list[Path]:
     """Those that `--inputs` reads. Raises OSError."""
-    return enough_of(list(filter(is_photograph, files_at(place)))) if place.is_dir() else [place]
+    return enough_of(photographs_at(place), most) if place.is_dir() else [place]

@@ -25,7 +25,7 @@ _BILINEAR = Image.Resampling.BILINEAR
 
 
 def read_photographs(
-    place: Path, pictures: Sequence[Picture]
+    place: Path, pictures: Sequence[Picture], most: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Frames by input name, and notes. `place` is a folder or one photograph."""
     if not pictures:
@@ -37,11 +37,11 @@ def read_photographs(
     found = list(filter(is_photograph, files))
     if not found:
         raise DoctorError(f"--inputs {place} holds no photograph ({', '.join(SUFFIXES)})")
-    chosen = enough_of(found)
+    chosen = enough_of(found, most)
     remarks: dict[str, list[Path]] = defaultdict(list)
     frames = {picture.input: _frames(chosen, picture, remarks) for picture in pictures}
     notes = [f"These photographs {what}: {_named(paths)}." for what, paths in remarks.items()]
-    if others := [path for path in files if not is_photograph(path)]:
+    if others := [p for p in files if not is_photograph(p) and p.suffix.lower() != ".csv"]:
         notes.append(
             f"--inputs passed over {count(len(others), 'file')} of a kind that doctor does not "
             f"read as a photograph: {_named(others)}."

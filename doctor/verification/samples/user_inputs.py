@@ -21,30 +21,30 @@ _UNNAMED = {"", "arr_0"}
 
 
 def read_inputs(
-    source: UserInputs, pictures: Sequence[Picture]
+    source: UserInputs, pictures: Sequence[Picture], most_photographs: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Arrays by input name, and notes for the report."""
     if isinstance(source, Path) and names_photographs(source):
         from doctor.verification.samples.photographs import read_photographs
 
-        return read_photographs(source, pictures)
+        return read_photographs(source, pictures, most_photographs)
     return read_arrays(source), []
 
 
-def read_arrays(source: UserInputs) -> dict[str, np.ndarray]:
+def read_arrays(source: UserInputs, option: str = "inputs") -> dict[str, np.ndarray]:
     """Arrays by input name. A lone array has the empty name."""
     if not isinstance(source, str | os.PathLike):
         try:
             return _as_arrays(source)
         except (ValueError, TypeError) as error:
-            raise DoctorError(f"`inputs` is not made of arrays: {one_line(error)}") from error
+            raise DoctorError(f"`{option}` is not made of arrays: {one_line(error)}") from error
     try:
         with Path(source).open("rb") as file:
             return _as_arrays(np.load(file, allow_pickle=False))
     except OSError as error:
-        raise DoctorError(f"--inputs {source}: {error.strerror or one_line(error)}") from error
+        raise DoctorError(f"--{option} {source}: {error.strerror or one_line(error)}") from error
     except (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise DoctorError(f"--inputs {source} is not a whole .npy or .npz of numbers") from error
+        raise DoctorError(f"--{option} {source} is not a whole .npy or .npz of numbers") from error
 
 
 def _as_arrays(given: np.ndarray | Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -15,6 +15,7 @@ from doctor.rules.graph.analyses.channels import (
     axes_of_weights,
     channels_made_by,
 )
+from doctor.rules.graph.analyses.readers import is_decided_on
 from doctor.rules.graph.geometry import Window
 from doctor.rules.graph.stored_forms import scales_of
 from doctor.rules.graph.views import Array, Node, Tensor
@@ -64,7 +65,7 @@ def _remove_from(sweeper: Sweeper, channels: Channels) -> bool:
         is_constant &= _can_join_the_bias(reader, values.get(reader))
     is_dead = is_unread | is_constant
     is_dead[0] &= not is_dead.all()
-    if not is_dead.any():
+    if not is_dead.any() or any(map(_emulates_integers, channels.readers)):
         return False
     for reader, by_channel in values.items():
         _add_to_result(space, reader, np.where(is_constant & is_dead, by_channel, 0))
@@ -75,6 +76,12 @@ def _remove_from(sweeper: Sweeper, channels: Channels) -> bool:
     space.record(DEAD_CHANNELS, "remove", f"{detail} did no work", origins)
     _keep_only(space, channels, np.flatnonzero(~is_dead))
     return True
+
+
+def _emulates_integers(reader: Node) -> bool:
+    """With fewer terms, its float sums would round otherwise, and some bytes would change."""
+    is_quantized = scales_of(reader[1].value) is not None
+    return is_quantized and not reader.target.keeps_small_types and is_decided_on(reader.y)
 
 
 def _are_zeros(layer: Node, axis: int) -> Array:
