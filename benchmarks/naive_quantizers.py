@@ -23,7 +23,7 @@ import aidge_quantization
 import numpy as np
 import onnx
 
-_SECONDS = 15
+_SECONDS = 10
 _PRECISIONS = aidge_core.dtype.int8, aidge_core.dtype.int8, aidge_core.dtype.int32
 Script = Callable[[Any, list[Any]], None]
 
@@ -38,7 +38,7 @@ def by_channel(graph: Any, samples: list[Any]) -> None:
     aidge_core.remove_flatten(graph)
     graph.set_mandatory_inputs_first()
     aidge_quantization.auto_assign_node_precision(graph, *_PRECISIONS)
-    aidge_quantization.quantize_network(graph, samples, channel_wise=True)
+    aidge_quantization.quantize_network(graph, samples, equalize=False, channel_wise=True)
     aidge_quantization.set_to_qdq(graph)
     aidge_onnx.export_onnx(graph, "quantized.onnx")
 
@@ -53,7 +53,15 @@ def for_the_export(graph: Any, samples: list[Any]) -> None:
     aidge_quantization.quantize_network(graph, samples, optimize_signs=True, single_shift=True)
     scheduler = aidge_core.SequentialScheduler(graph)
     scheduler.generate_scheduling()
-    aidge_export_cpp.export("export", graph, scheduler)
+    aidge_export_cpp.export("export", graph, scheduler, samples)
+
+
+def inputs_rescaled(graph: Any, samples: list[Any]) -> None:
+    aidge_core.remove_flatten(graph)
+    aidge_core.matmul_to_fc(graph)
+    aidge_quantization.auto_assign_node_precision(graph, *_PRECISIONS)
+    aidge_quantization.quantize_network(graph, samples, rescale_inputs=True, fake_quantize=True)
+    aidge_core.SequentialScheduler(graph).forward(data=samples)
 
 
 def _run(script: Script, path: Path, log: Path, folder: str) -> None:
@@ -81,9 +89,9 @@ def write_log(script: Script, path: Path, log: Path) -> None:
         child.join(_SECONDS)
         status = child.exitcode
         child.kill()
-    if not status:
+    if not status and "[ERROR]" not in log.read_text():  # the quantizer may give up and return
         log.unlink()
-    elif status < 0:
+    elif status and status < 0:
         with log.open("a") as file:
             print(signal.strsignal(-status), file=file)  # as a shell would
 
@@ -92,7 +100,7 @@ def main() -> None:
     models, logs = map(Path, sys.argv[1:])
     logs.mkdir(parents=True, exist_ok=True)
     for path in sorted(models.glob("*.onnx")):
-        for script in (as_loaded, by_channel, for_the_export):
+        for script in (as_loaded, by_channel, for_the_export, inputs_rescaled):
             write_log(script, path, logs / f"{path.stem}.{script.__name__}.log")
 
 

@@ -12,6 +12,7 @@ from doctor.logs.causes.clues import Clue, missing_operators, stops, with_listed
 from doctor.logs.causes.lost_sizes import shape_chain
 from doctor.logs.causes.noise import set_aside
 from doctor.logs.causes.overview import FIRST_STAGE, Overview, read_overview, stage_reached
+from doctor.logs.causes.quantizer import WAY_ROUND, quantizers_failure
 from doctor.logs.causes.root_causes import trace_back
 from doctor.logs.causes.user_model import UserModel
 from doctor.logs.causes.waiting import waiting_findings
@@ -49,8 +50,8 @@ def diagnose(
     for place, stop in enumerate(endings[:_MOST_TRACED]):
         endings[place] = complete(trace_back(stop, messages, missing, overview))
     missing = [complete(operator) for operator in missing]
-    fatal = _choose_fatal(endings, known)
-    if not endings:
+    fatal = quantizers_failure(messages, endings) or _choose_fatal(endings, known)
+    if not endings and not fatal:
         fatal = next((operator for operator in missing if operator.at_import), None)
 
     notes = _notes(text, overview)
@@ -139,6 +140,8 @@ def _notes(text: str, overview: Overview) -> list[str]:
 def _stage(fatal: Clue | None, messages: Sequence[Message]) -> str | None:
     if fatal is None:
         return stage_reached(messages)
+    if fatal.is_of_the_quantizer:
+        return "quantization"
     last = fatal.quoted[-1]
     if last.kind is Kind.COMPILER:
         return "compile"
@@ -219,6 +222,8 @@ def _next_command(
     if fatal and fatal.blame == "machine":
         return None
     path = _argument(model) if model else "MODEL.onnx"
+    if fatal and fatal.is_of_the_quantizer:
+        return f"doctor fix {path} {WAY_ROUND}"
     if not (fatal and (findings[0].rule or fatal.outside_advice)) and not tied:
         return f"doctor explain {log if log == '-' else _argument(log)} --model {path}"
     return f"doctor fix {path}" + (f" --target {target}" if target else "")

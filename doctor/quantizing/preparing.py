@@ -16,6 +16,7 @@ from onnx_ir.passes import common as passes
 
 from doctor.errors import DoctorError
 from doctor.rules.engine.provenance import user_nodes
+from doctor.rules.graph.maps import without_zip_types
 from doctor.rules.graph.sessions import open_session
 from doctor.verification.reference.runtime import cause_of
 
@@ -34,7 +35,7 @@ def with_node_ids(model: onnx.ModelProto) -> None:
 
 def prepared(model: onnx.ModelProto, constants: Mapping[str, np.ndarray]) -> onnx.ModelProto:
     """`constants` are the values of the inputs that `--const` names."""
-    draft = ir.from_proto(model)
+    draft = ir.from_proto(without_zip_types(model))
     draft.ir_version = max(draft.ir_version, 7)
     passes.RemoveInitializersFromInputsPass()(draft)
     for value in [value for value in draft.graph.inputs if value.name in constants]:
@@ -83,7 +84,11 @@ def _folded(model: onnx.ModelProto, file: Path) -> onnx.ModelProto:
     except Exception as error:  # its exception classes share no other base
         message = f"--quantize needs ONNX Runtime to load the model: {cause_of(error)}"
         raise DoctorError(message) from error
-    folded = ir.from_proto(onnx.load(file))
+    saved = onnx.load(file)
+    folded = ir.from_proto(without_zip_types(saved))
     passes.RemoveUnusedOpsetsPass()(folded)
     passes.TopologicalSortPass()(folded)
-    return ir.to_proto(folded)
+    result = ir.to_proto(folded)
+    for output, typed in zip(result.graph.output, saved.graph.output, strict=True):
+        output.CopyFrom(typed)
+    return result

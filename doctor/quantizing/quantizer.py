@@ -13,15 +13,12 @@ from doctor.quantizing.loss.measures import Measure
 from doctor.quantizing.loss.signals import Signal
 from doctor.quantizing.network import Network, float_shapes
 from doctor.quantizing.running import Named, Runner
-from doctor.quantizing.search import Search, Trials
+from doctor.quantizing.search import UNSEEN_SHARE, Search, Trials
 from doctor.quantizing.treatments import Place, Treatments
 from doctor.quantizing.writing import Scheme, written
 from doctor.reports.quantization import LayerError, OutputLoss
 from doctor.verification.reference.dataflow import with_more_outputs
 from doctor.verification.reference.runtime import Session
-
-_UNSEEN_SHARE = 4
-"""One in so many is left out of calibration, so that the search sees ranges being exceeded."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ class Quantizer:
         return [Signal(name, limit or Signal.limit) for name in self.network.heads]
 
     def _treatments(self) -> Treatments:
-        network, samples = self.network, self.samples[len(self.samples) // _UNSEEN_SHARE :]
+        network, samples = self.network, self.samples[len(self.samples) // UNSEEN_SHARE :]
         log.info("calibrating", samples=len(samples))
         runs = self.runner.run(network.model, samples, observed_tensors(network))
         seen = calibrate(network, runs, len(samples))

@@ -17,6 +17,8 @@ from doctor.quantizing.treatments import Place, Treatments
 from doctor.quantizing.writing import Scheme, written
 from doctor.reports.quantization import OutputLoss
 
+UNSEEN_SHARE = 3
+"""The first samples, one in so many, stay out of calibration. They show ranges being exceeded."""
 _MOST_WORK_IN_FLOAT, _MOST_WEIGHTS_IN_FLOAT = 0.5, 0.25
 """Beyond these shares, the result would not be the integer program that was asked for."""
 _NEARLY = 1.15
@@ -39,8 +41,17 @@ class Trials:
     """The outputs and the heads, on each sample."""
 
     def losses(self, scheme: Scheme) -> list[OutputLoss]:
-        actual = self._run(scheme, self.samples, [*self.expected[0]])
-        return [measure.loss(self.expected, actual) for measure in self.measures]
+        """On all samples, or on those outside calibration if that is worse."""
+        expected, unseen = self.expected, max(len(self.samples) // UNSEEN_SHARE, 1)
+        actual = self._run(scheme, self.samples, [*expected[0]])
+        return [
+            max(
+                measure.loss(expected, actual),
+                measure.loss(expected[:unseen], actual[:unseen]),
+                key=lambda each: each.loss,
+            )
+            for measure in self.measures
+        ]
 
     def excess(self, scheme: Scheme) -> float:
         """The worst loss, over the part of its limit that is aimed for."""

@@ -176,7 +176,7 @@ class FixRequest(_ModelRequest):
     max_loss: float | None = option(
         values.LOSS,
         "--max-loss POINTS",
-        "Fail past this loss. Default: 1 point of accuracy, 5% of the boxes, or 5% of noise.",
+        "Fail past this loss. Default: 1 point of accuracy, 5% of the boxes, or 10% as noise.",
         _BYTES,
     )
     simplify: bool = option(

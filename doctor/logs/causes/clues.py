@@ -48,6 +48,7 @@ class Clue:
     """Of several rules that leave this trace, the one to name if there is no model to ask."""
     is_vague: bool = False
     """Anything can end in a signal, so the rules that are known to are only suspects."""
+    is_of_the_quantizer: bool = False
     also_lines: tuple[int, ...] = ()
 
     @property

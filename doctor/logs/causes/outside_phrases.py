@@ -9,7 +9,7 @@ MACHINE_PHRASES = (
     Phrase(r"(?P<name>aidge_\w+) has not been found|not installed \((?P<other>aidge_\w+)\)",
            "a part of Aidge that this export needs is not installed",
            advice="install the package that the log names, or export in float32"),
-    Phrase(r"ImportError: .*(?:undefined symbol|Python version mismatch|DLL load|unknown base)",
+    Phrase(r"ImportError: .*(?:undefined symbol|Python version mismatch|DLL load)",
            "Aidge's packages do not belong together",
            advice="install them again in a new environment, all in one version"),
     Phrase(r"No such file or directory: '(?P<name>cmake|make)'|Missing toolchain",
@@ -45,6 +45,10 @@ MACHINE_PHRASES = (
 SET_A_BACKEND = 'call graph.set_backend("cpu") before anything is run or scheduled'
 _OTHER_VERSION = "the script was written for another version of Aidge; see that of yours with pip"
 SCRIPT_PHRASES = (
+    Phrase(r"unknown base type \"?Aidge::",
+           "the script imports one of Aidge's packages before aidge_core, which it builds on",
+           advice="put `import aidge_core` first. If it is first already, install all of Aidge's "
+           "packages in one version"),
     Phrase(r"(?:an implementation is required|Missing implementation) for (?!src)"
            r"|has no (?:backend )?implementation\b(?! has)|doesn't have an implementation"
            r"|No implementation specified|Assertion failed: mImpl",

@@ -16,7 +16,7 @@ from doctor.quantizing.running import Named
 from doctor.reports.quantization import OutputLoss
 
 _RIVALS = 4
-_FEW_CLASSES = 16
+_FEWEST_WINNERS, _SPREADS_APART = 8, 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Classes:
         got = np.nan_to_num(got, nan=-1e30, posinf=1e30, neginf=-1e30)
         costs = _costs(wanted)
         seen = np.take_along_axis(costs, got.argmax(1)[:, None], 1)
-        loss = 100 * max(float(seen.mean()), _foreseen(wanted, got, costs))
+        # One or two changed answers are chance, and the noise behind them tells more.
+        surely_seen = float(seen.mean() - seen.std() / math.sqrt(len(seen)))
+        loss = 100 * max(surely_seen, _foreseen(wanted, got, costs))
         agreement = float((wanted.argmax(1) == got.argmax(1)).mean())
         return OutputLoss((self.name,), "classes", loss, self.limit, agreement=agreement)
 
@@ -61,12 +63,15 @@ def are_probabilities(rows: np.ndarray) -> bool:
 
 
 def are_surely_scores(rows: np.ndarray) -> bool:
-    """Nothing in a graph tells logits from a regression. But among many columns of one spread,
-    the winner changes under less noise than a regression would mind."""
+    """Nothing in a graph tells logits from a regression, a mask or an embedding. But logits have
+    both signs and many winners, each of which stands out more than the largest of noise would."""
     if are_probabilities(rows) or are_probabilities(np.exp(np.minimum(rows, 1))):
         return True
+    leads = (rows.max(1) - rows.mean(1)) / np.maximum(rows.std(1), 1e-30)
+    stands_out = np.median(leads) > math.sqrt(2 * math.log(rows.shape[1])) + 0.5
     spreads, winners = rows.std(0), len(np.unique(rows.argmax(1)))
-    return winners > _FEW_CLASSES and bool(spreads.max() < 8 * spreads.min())
+    are_alike = spreads.max() < _SPREADS_APART * spreads.min() and (rows < 0).mean() > 0.1
+    return bool(stands_out and are_alike and winners >= _FEWEST_WINNERS)
 
 
 def may_be_scores(rows: np.ndarray) -> bool:

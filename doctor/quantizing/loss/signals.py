@@ -20,8 +20,8 @@ class Signal:
     """The loss is the noise, in percent of how much the output varies."""
 
     name: str
-    limit: float = 5.0
-    aim = 0.8
+    limit: float = 10.0
+    aim = 0.5
 
     def loss(self, expected: Sequence[Named], actual: Sequence[Named]) -> OutputLoss:
         share = noise_share(*stacked(self.name, expected, actual))

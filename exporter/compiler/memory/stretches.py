@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from doctor.exporter.compiler.groups import Group
 from doctor.exporter.compiler.memory.strips import Stretch, stretches_ending_in
+from doctor.exporter.compiler.views import BYTES
 
 Plan = list[Group | Stretch]
 
@@ -14,8 +15,8 @@ _LONGEST = 48
 _CALLS_OF_NEW_CODE = 8
 """The first and the last strip of a layer need code of their own, which weighs as these calls."""
 CACHED_BYTES = 512 << 10
-"""The second-level cache of a Pi 5. With half of it, the strips were too thin to gain anything."""
-_BYTES_WORTH_NEW_CODE = 128 << 10
+"""The second-level cache of a Pi 5. With half of it, strips of floats gained nothing."""
+_SHARE_WORTH_NEW_CODE = 1 / 4
 _FEWEST_CHANNELS_OF_WINOGRAD = 16
 
 
@@ -87,18 +88,24 @@ def within(choices: Choices, occupancy: Occupancy, most_bytes: int) -> Plan:
 
 
 def for_the_cache(choices: Choices) -> Plan:
-    """It counts the bytes that leave the cache."""
+    """It counts the bytes that leave the cache.
+
+    A model is quantized to save RAM, and in half the room its strips are still tall enough.
+    """
+    results = (spec for group in choices.groups for spec in group.results)
+    largest = max(results, key=lambda spec: spec.bytes, default=None)
+    room = CACHED_BYTES // 2 if largest and largest.dtype in BYTES else CACHED_BYTES
 
     def spilled(group: Group) -> int:
-        return sum(spec.bytes for spec in group.results if spec.bytes > CACHED_BYTES)
+        return sum(spec.bytes for spec in group.results if spec.bytes > room)
 
     def in_strips(_: int, stretch: Stretch) -> tuple[float, Stretch]:
-        fitted = _tallest(stretch, CACHED_BYTES)
+        fitted = _tallest(stretch, room)
         if fitted is None or not all(map(_waits_for_memory, stretch.groups)):
             return math.inf, stretch
         weights = sum(map(_weight_bytes, stretch.groups))
-        read_again = weights * _strips(fitted) if weights > CACHED_BYTES // 4 else 0
-        code = len(stretch.groups) * _BYTES_WORTH_NEW_CODE
+        read_again = weights * _strips(fitted) if weights > room // 4 else 0
+        code = len(stretch.groups) * int(room * _SHARE_WORTH_NEW_CODE)
         return spilled(stretch.groups[-1]) + read_again + code, fitted
 
     return choices.cheapest(lambda at: spilled(choices.groups[at]), in_strips)[1]
