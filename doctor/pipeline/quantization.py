@@ -93,17 +93,16 @@ def memory_in_int8(job: Job, fixed: Repair) -> dict[str, int]:
 
 
 def job_on(file: Path, job: Job, fixed: Repair, ledger: Sequence[Fix] = ()) -> Job:
-    """The file has the float job's constants bound and its outputs cut."""
+    """The file has the float job's sizes fixed, its constants bound and its outputs cut."""
     graph, given = fixed.model.graph, job.source
     frozen = [fix for fix in fixed.fixes if fix.rule == CONSTANT_INPUT.name]
     proto, folder = load_model(file)
     steps, fixes = (*given.steps, QUANTIZE.name), (*given.fixes, *frozen, *ledger)
-    shapes = {port.name: port.shape for port in value_ports(graph.inputs)}
     count = _WORK_OF_THE_CHECK / max(estimate_work(graph) * slowdown_of(job), 1)
     return replace(
         job,
         source=Source(proto, folder, file, given.pictures, steps, fixes),
-        request=replace(job.request, shapes=shapes, dims=None, constants=None, outputs=()),
+        request=replace(job.request, shapes=None, dims=None, constants=None, outputs=()),
         most_user_samples=int(np.clip(count, _FEWEST_CHECKED, _MOST_CHECKED)),
         cut_models={},
         _sources={},
@@ -133,7 +132,9 @@ def _refuse_what_cannot_be_quantized(job: Job, fixed: Repair) -> None:
 
 def _quantizer(job: Job, fixed: Repair, samples: Sequence[Named] | None, mode: str) -> Quantizer:
     log.info("preparing the model for quantizing")
-    model = prepared(_in_a_recent_opset(job), fixed.constants)
+    model = prepared(
+        _in_a_recent_opset(job), value_ports(fixed.model.graph.inputs), fixed.constants
+    )
     used = samples or _generated_samples(job, fixed)
     runner = Runner(job.request.state or {})
     return Quantizer(network_of(model, used[0]), runner, used, mode == Quantize.INT8, bool(samples))

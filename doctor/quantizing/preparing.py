@@ -5,7 +5,7 @@ and bias into the layer before it. The nodes that are left keep the user's names
 """
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from doctor.rules.engine.provenance import user_nodes
 from doctor.rules.graph.maps import without_zip_types
 from doctor.rules.graph.sessions import open_session
 from doctor.verification.reference.runtime import cause_of
+from doctor.verification.reference.tensors import Port
 
 FIRST_OPSET = 13
 """The first whose DequantizeLinear has a scale for each channel."""
@@ -33,8 +34,10 @@ def with_node_ids(model: onnx.ModelProto) -> None:
         node.name = user.id
 
 
-def prepared(model: onnx.ModelProto, constants: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """`constants` are the values of the inputs that `--const` names."""
+def prepared(
+    model: onnx.ModelProto, inputs: Sequence[Port], constants: Mapping[str, np.ndarray]
+) -> onnx.ModelProto:
+    """It takes these inputs. `constants` are the values of the others."""
     draft = ir.from_proto(without_zip_types(model))
     draft.ir_version = max(draft.ir_version, 7)
     passes.RemoveInitializersFromInputsPass()(draft)
@@ -42,9 +45,19 @@ def prepared(model: onnx.ModelProto, constants: Mapping[str, np.ndarray]) -> onn
         draft.graph.inputs.remove(value)
         value.const_value = ir.tensor(constants[value.name or ""], name=value.name)
         draft.graph.register_initializer(value)
+    for value, port in zip(draft.graph.inputs, inputs, strict=True):
+        value.shape = ir.Shape(port.shape)
+    _forget_shapes(draft)
     _widen_halves(draft)
     with tempfile.TemporaryDirectory(prefix="doctor-quantize-") as scratch:
         return _folded(ir.to_proto(draft), Path(scratch, "folded.onnx"))
+
+
+def _forget_shapes(model: ir.Model) -> None:
+    """They may be those of another size of input."""
+    for node in model.graph.all_nodes():
+        for value in node.outputs:
+            value.shape = None
 
 
 def _widen_halves(model: ir.Model) -> None:

@@ -76,8 +76,8 @@ class Quantizer:
         )
 
     def heads_as_signals(self, limit: float | None) -> list[Measure]:
-        """On generated samples, classes and boxes mean nothing."""
-        return [Signal(name, limit or Signal.limit) for name in self.network.heads]
+        """On generated samples, classes and boxes mean nothing, and no others are to follow."""
+        return [Signal(name, limit or Signal.limit, aim=0.9) for name in self.network.heads]
 
     def _treatments(self) -> Treatments:
         network, samples = self.network, self.samples[len(self.samples) // UNSEEN_SHARE :]

@@ -34,8 +34,8 @@ _OWN_ERRORS = (
            "Aidge's quantizer equalises two layers whose channels do not correspond, as after a "
            "Concat, Slice or Reshape", advice=_NO_EQUALISING),
     Phrase(r"getAffineDataNode\(\).* node (?P<node>\S*)\[(?P<type>\w+)\]",
-           "Aidge's quantizer needs a node before each {op} with a constant, and this one reads the "
-           "model's input"),
+           "Aidge's quantizer needs a node before each {op} with a constant, and this one reads "
+           "the model's input"),
     Phrase(r"No [Nn]ode named (?P<node>\S*_ProducerScaling\w*)",
            "Aidge's quantizer has lost track of a node that it added to scale some weights"),
     Phrase(r"Cannot treat operator of type (?P<type>\w+)",

@@ -21,7 +21,7 @@ class Signal:
 
     name: str
     limit: float = 10.0
-    aim = 0.5
+    aim: float = 0.5
 
     def loss(self, expected: Sequence[Named], actual: Sequence[Named]) -> OutputLoss:
         share = noise_share(*stacked(self.name, expected, actual))

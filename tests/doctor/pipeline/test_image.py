@@ -59,7 +59,7 @@ def test_a_model_that_takes_blue_first_gets_that_from_any_camera(prepared, convn
     options = {"image": "x=2x2", "bgr": bgr, "model_bgr": True}
     (picture,) = find_pictures(convnet, FixRequest(convnet, **options))
     Image.new("RGB", (2, 2), "blue").save(tmp_path / "sky.png")
-    frame = read_photographs(tmp_path / "sky.png", [picture])[0]["x"][0]
+    frame = read_photographs(tmp_path / "sky.png", [picture], 200)[0]["x"][0]
     assert picture.camera_order == ("BGR" if bgr else "RGB")
     assert frame[0, 0, 0, 0] == 255 * bgr
     assert prepared("float[1,3,2,2]", frame, **options)[0, :, 0, 0].tolist() == [1, 0, 0]
@@ -147,14 +147,14 @@ def test_photographs_as_people_have_them(convnet, tmp_path):
     Image.new("CMYK", (9, 9)).save(tmp_path / "d.jpg")
     for other in ("labels.txt", "._a.png"):
         (tmp_path / other).write_text("no photograph")
-    frames = read_photographs(tmp_path, [picture])[0]["x"]
+    frames = read_photographs(tmp_path, [picture], 200)[0]["x"]
     assert frames[:, 0, 0, 0].tolist() == [[0, 0, 255], [128] * 3, [255] * 3]
 
     (tmp_path / "e.jpg").write_bytes((tmp_path / "d.jpg").read_bytes()[:200])
     with pytest.raises(doctor.DoctorError, match=r"e\.jpg is no whole photograph"):
-        read_photographs(tmp_path, [picture])
+        read_photographs(tmp_path, [picture], 200)
     with pytest.raises(doctor.DoctorError, match="photographs need --image"):
-        read_photographs(tmp_path, [])
+        read_photographs(tmp_path, [], 200)
 
 
 @pytest.mark.parametrize("shape", [(5, 6, 8, 3), (5, 3, 6, 8), (5, 1, 6, 8, 3)])

@@ -20,7 +20,7 @@ ORIENTATION, TURNED_LEFT = 0x0112, 6
 
 
 def read(folder):
-    arrays, notes = read_inputs(folder, [PICTURE])
+    arrays, notes = read_inputs(folder, [PICTURE], 200)
     return arrays["x"][..., 1].astype(int), " ".join(notes)
 
 
@@ -82,7 +82,7 @@ def test_a_damaged_tag_does_not_stop_the_turn_upright(tmp_path):
 
 def test_an_array_of_objects_matters_only_to_an_input_that_needs_it(tmp_path):
     np.savez(tmp_path / "s.npz", x=np.ones((2, 3)), names=np.array(["a", None], object))
-    arrays, _ = read_inputs(tmp_path / "s.npz", [])
+    arrays, _ = read_inputs(tmp_path / "s.npz", [], 200)
     assert len(user_samples(arrays, [Port("x", (1, 3), np.dtype(np.float32))])) == 2
     with pytest.raises(DoctorError, match="holds object for 'names'"):
         user_samples(arrays, [Port("names", (2,), np.dtype(np.float32))])
