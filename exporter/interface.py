@@ -6,10 +6,21 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from doctor.exporter.boards import find_board
-from doctor.exporter.c_text import C_TYPES, check_name
+from doctor.exporter.c_text import C_TYPES, check_name, identifiers
 from doctor.exporter.errors import ExportFailed, SettingsError
 from doctor.exporter.records import ExportSettings, TensorSpec
-from doctor.rules.graph.primitives import SEAM, TRIM, WITHIN, is_primitive
+from doctor.exporter.state import checked_state
+from doctor.rules.graph.primitives import (
+    DRAW_NORMAL,
+    DRAW_UNIFORM,
+    LENGTH,
+    SEAM,
+    SPREAD,
+    TRIM,
+    WITHIN,
+    is_primitive,
+)
+from doctor.rules.graph.size_sums import terms_of
 
 Matrices = tuple[int, int, int]
 """How many matrices there are to transpose, their rows and their columns."""
@@ -27,6 +38,14 @@ class Interface:
     seams: tuple[TensorSpec, ...]
     """These have the names that the user's model has for them."""
     has_limits: bool
+    has_draws: bool
+    buffers: tuple[TensorSpec, ...]
+    """Each input as the layers have it."""
+    lengths: dict[TensorSpec, str]
+    """The tensors that hold a size which the C API takes, and its name."""
+    size_identifiers: dict[str, str]
+    grown: dict[str, tuple[int, ...]]
+    """For each state that grows, the shape of a buffer for it before and after a step."""
 
 
 def interface_of(graph: ir.Graph, settings: ExportSettings) -> Interface:
@@ -34,19 +53,34 @@ def interface_of(graph: ir.Graph, settings: ExportSettings) -> Interface:
     inputs = [value for value in graph.inputs if not value.is_initializer()]
     seams = [node for node in graph if is_primitive(node, SEAM)]
     seams.sort(key=lambda node: node.attributes["number"].value)
+    buffers = list(map(_buffer_of, inputs))
+    specs = tuple(_input(value, list(settings.ranges)) for value in inputs)
+    outputs = tuple(map(_output, graph.outputs))
+    lengths = (node for node in graph if is_primitive(node, LENGTH))
+    used = (x for x, v in zip(inputs, buffers, strict=True) if v.uses() or v.is_graph_output())
     interface = Interface(
-        inputs=tuple(map(_port, inputs)),
-        outputs=tuple(map(_output, graph.outputs)),
+        inputs=specs,
+        outputs=outputs,
+        buffers=tuple(map(_port, buffers)),
+        lengths={_port(node.outputs[0]): node.attributes["name"].value for node in lengths},
+        size_identifiers=dict(
+            zip(settings.ranges, identifiers("size", settings.ranges), strict=True)
+        ),
+        grown=checked_state(settings, specs, outputs),
         parts=tuple(_port(part) for value in graph.outputs for part in parts_of(value)),
-        used=frozenset(v.name or "" for v in inputs if v.uses() or v.is_graph_output()),
+        used=frozenset(value.name or "" for value in used),
         seams=tuple(replace(_port(n.outputs[0]), name=n.attributes["tensor"].value) for n in seams),
-        has_limits=bool(settings.limits) or any(is_primitive(node, WITHIN) for node in graph),
+        has_limits=bool(settings.limits) or _has(graph, WITHIN),
+        has_draws=_has(graph, DRAW_UNIFORM) or _has(graph, DRAW_NORMAL),
     )
     check_name(settings.name)
     find_board(settings.board)
     _check_channels_last(settings, interface)
-    _check_state(settings, interface)
     return interface
+
+
+def _has(graph: ir.Graph, primitive: str) -> bool:
+    return any(is_primitive(node, primitive) for node in graph.all_nodes())
 
 
 def parts_of(output: ir.Value) -> list[ir.Value]:
@@ -84,6 +118,26 @@ def _port(value: ir.Value) -> TensorSpec:
     return spec
 
 
+def _buffer_of(value: ir.Value) -> ir.Value:
+    spreads = (node for node in value.consumers() if is_primitive(node, SPREAD))
+    return next((node.outputs[0] for node in spreads), value)
+
+
+def _input(value: ir.Value, sizes: list[str]) -> TensorSpec:
+    spec = replace(_port(_buffer_of(value)), name=value.name or "")
+    named = {axis: str(d) for axis, d in enumerate(value.shape or ()) if not isinstance(d, int)}
+    sums = []
+    for terms in (terms_of(dim, sizes) for dim in named.values()):
+        if not terms:
+            raise ExportFailed("interface", f"{spec.name!r} is not a tensor of fixed shape")
+        sums.append((*map(terms.count, sizes), sum(t for t in terms if isinstance(t, int))))
+    return replace(spec, varying=tuple(named), sums=tuple(sums))
+
+
+def is_done_by_the_api(node: ir.Node) -> bool:
+    return any(is_primitive(node, primitive) for primitive in (SPREAD, LENGTH, TRIM))
+
+
 def _output(value: ir.Value) -> TensorSpec:
     trim = value.producer()
     if trim is None or not is_primitive(trim, TRIM):
@@ -102,26 +156,3 @@ def _check_channels_last(settings: ExportSettings, interface: Interface) -> None
                 f"--channels-last: input {image.name!r} is {list(image.shape)}, so its channels "
                 "seem to come last already, as in a Keras model; leave the option out"
             )
-
-
-def _check_state(settings: ExportSettings, interface: Interface) -> None:
-    for input_name, output_name in settings.state.items():
-        before = _find(interface.inputs, input_name, "input")
-        after = _find(interface.outputs, output_name, "output")
-        if after.varying:
-            raise SettingsError(f"--state: the length of output {output_name!r} varies")
-        if (before.shape, before.dtype) != (after.shape, after.dtype):
-            raise SettingsError(
-                f"--state: input {input_name!r} is {before.dtype} {list(before.shape)}, but "
-                f"output {output_name!r} is {after.dtype} {list(after.shape)}"
-            )
-    if len(set(settings.state.values())) != len(settings.state):
-        raise SettingsError("--state: one output cannot feed two inputs")
-
-
-def _find(specs: tuple[TensorSpec, ...], name: str, side: str) -> TensorSpec:
-    for spec in specs:
-        if spec.name == name:
-            return spec
-    known = ", ".join(repr(spec.name) for spec in specs)
-    raise SettingsError(f"--state: the model has no {side} {name!r}; its {side}s are {known}")

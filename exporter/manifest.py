@@ -1,7 +1,7 @@
 """export.json: what building and running a project needs to know about it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from doctor.exporter.boards import Board, find_board
@@ -22,6 +22,8 @@ class Manifest:
     layers: tuple[Layer, ...]
     traced: tuple[TracedTensor, ...] = ()
     seams: tuple[TensorSpec, ...] = ()
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    has_draws: bool = False
     board_entry: Board | None = None
     """A user's board is kept whole, as its file may move. The first projects have only a name."""
 

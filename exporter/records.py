@@ -15,6 +15,7 @@ class ExportSettings:
     channels_last: bool = False  # the C API takes rank 4 inputs as NHWC; run_model stays NCHW
     pixels: Mapping[str, str] = field(default_factory=dict)  # a camera's inputs -> RGB, BGR or grey
     state: Mapping[str, str] = field(default_factory=dict)  # input name -> the output that feeds it
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of the named dimensions
     limits: Sequence[str] = ()  # for the header: what a valid result needs
     watched: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # Identity -> valid range
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by index, for a tensor
@@ -37,6 +38,8 @@ class TensorSpec:
     shape: tuple[int, ...]
     dtype: str
     varying: tuple[int, ...] = ()  # the axes along which `shape` is only the most
+    # For each of those of an input, how often its length has each size of the C API, and a number.
+    sums: tuple[tuple[int, ...], ...] = ()
 
     @property
     def size(self) -> int:

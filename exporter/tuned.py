@@ -12,19 +12,19 @@ import onnx_ir as ir
 from doctor.exporter.backend import Binding, BuildFlags, Code, Handover, LayerCode
 from doctor.exporter.boards import Board, find_board
 from doctor.exporter.compiler import denormals
-from doctor.exporter.compiler.emitter import Emitter
+from doctor.exporter.compiler.emitter import SPARE_BYTES, Emitter
 from doctor.exporter.compiler.groups import group_nodes
-from doctor.exporter.compiler.lowering import Lowered, is_in_float, lower
+from doctor.exporter.compiler.lowering import Lowered, Ports, is_in_float, lower
 from doctor.exporter.compiler.memory.planning import best_lowering
 from doctor.exporter.compiler.memory.stretches import Plan
 from doctor.exporter.compiler.node import KernelNode, kernel_node
+from doctor.exporter.compiler.tracing import Shown
 from doctor.exporter.errors import ExporterError, ExportFailed
-from doctor.exporter.interface import interface_of, to_last
+from doctor.exporter.interface import interface_of, is_done_by_the_api, to_last
 from doctor.exporter.kernels import KERNELS, plain_types
 from doctor.exporter.records import ExportSettings
 from doctor.exporter.toolchain import float_flags
 from doctor.rules.errors import RulesError
-from doctor.rules.graph.primitives import TRIM, is_primitive
 from doctor.rules.result import Repair
 from doctor.rules.target import Target
 
@@ -89,29 +89,37 @@ class TunedBackend:
     def _compile(self, repair: Repair, settings: ExportSettings, scratch: Path) -> Code:
         graph = repair.model.graph
         interface = interface_of(graph, settings)
-        nodes = [kernel_node(node) for node in graph if not is_primitive(node, TRIM)]
+        nodes = [kernel_node(node) for node in graph if not is_done_by_the_api(node)]
         board, outputs = find_board(settings.board), {spec.name for spec in interface.parts}
+        shown = Shown.of(repair, settings.traced)
         largest = max((spec.size for node in nodes for spec in node.outputs if spec), default=0)
         halves = {name for name, ids in repair.origins.items() if {*ids} & {*self.half_nodes}}
 
         def lower_as(plan: Plan) -> Lowered:
             with (scratch / f"weights{next(numbers)}.bin").open("wb") as weights:
                 emitter = Emitter(weights, self.threads, self.winograd, 4 * largest, halves)
-                return lower(repair, interface, settings, KERNELS, emitter, plan)
+                ports = Ports.of_the_api(interface, settings)
+                lowered = lower(graph, ports, KERNELS, emitter, plan, shown)
+                weights.write(bytes(SPARE_BYTES if emitter.weights else 0))
+                return lowered
 
         groups, numbers = group_nodes(nodes, outputs, KERNELS), itertools.count()
         # A strip is too little work to share, and its rows would pass between the cores' caches.
-        has_cache = not board.is_microcontroller and self.threads == 1
+        # Nor can a strip follow a size that is known only at run time.
+        has_cache = not board.is_microcontroller and self.threads == 1 and not settings.ranges
         lowered = best_lowering(lower_as, groups, outputs, self.most_arena_bytes, has_cache)
         emitter, layers = lowered.emitter, _layers(lowered, repair)
         starts = range(0, max(len(layers), 1), _LAYERS_A_FUNCTION)
         return Code(
             interface=interface,
             inputs=tuple(
-                Binding(view.buffer.symbol, None if view.is_dense() else to_last(spec.shape, 1))
+                Binding(
+                    f"input{number}",
+                    to_last(spec.shape, 1) if settings.is_channels_last(spec) else None,
+                )
                 if spec.name in interface.used
                 else None
-                for spec, view in zip(interface.inputs, lowered.inputs, strict=True)
+                for number, spec in enumerate(interface.inputs)
             ),
             outputs=tuple(map(Binding, lowered.outputs)),
             functions=tuple(tuple(layers[at : at + _LAYERS_A_FUNCTION]) for at in starts),

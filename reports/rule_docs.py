@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from doctor.reports.json_format import FORMAT_VERSION
+from doctor.reports.formats.json_format import FORMAT_VERSION
 from doctor.rules.records import Consequence, RuleDoc
 
 _WIDTH = 100

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
-from doctor.reports.json_format import FORMAT_VERSION
+from doctor.reports.formats.json_format import FORMAT_VERSION
 from doctor.reports.report import Report
 
 

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 class Options:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The least and the most size of each named dimension that is known only at run time."""
+    values: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Likewise for the values of an input, such as the trip of a loop's body."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     """Input name to an array, or to text such as `16000` or `1,2,3`."""
     outputs: tuple[str, ...] = ()

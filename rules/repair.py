@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 
 from doctor.rules.catalogue.lower import unsupported
 from doctor.rules.catalogue.shapes import computed_shapes
@@ -32,8 +33,17 @@ from doctor.rules.engine.rule import Phase
 from doctor.rules.engine.sweep import BrokenNode, Sweeper
 from doctor.rules.engine.varying_outputs import OutputNames
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.errors import CannotExport, InvalidModelError, OptionError, RuleFault, RulesError
+from doctor.rules.errors import (
+    CannotExport,
+    Declined,
+    InvalidModelError,
+    OptionError,
+    RuleFault,
+    RulesError,
+)
+from doctor.rules.graph.analyses.intervals import Interval
 from doctor.rules.graph.analyses.readers import Readers
+from doctor.rules.graph.builder import Builder
 from doctor.rules.graph.folding import byte_size
 from doctor.rules.graph.views import Array
 from doctor.rules.integer_forms.search import use_integer_kernels
@@ -116,10 +126,10 @@ def _with_the_branches_that_fit(normalise: _Normalise, options: Options) -> _Dra
 
 def _blame_the_sizes(normalise: _Normalise, options: Options, broken: InvalidModelError) -> Repair:
     """Raises, unless the sizes that do not fit are doctor's own guess."""
-    are_given = bool(options.shapes or options.dims)
+    are_given = bool(options.shapes or options.dims or options.ranges)
     try:
         free = normalise(
-            replace(options, shapes={}, dims={}, keep_dynamic=False), guessing=are_given
+            replace(options, shapes={}, dims={}, ranges={}, keep_dynamic=False), guessing=are_given
         )
     except RulesError:
         free = None
@@ -143,6 +153,7 @@ def _normalise(
 ) -> _Draft:
     """`guessing` pins the batch to 1, and takes a size of 0 at its word."""
     space = loading.open_workspace(model, target, options, base_dir)
+    space.g.context.repair_body = partial(_repair_body, model, options)
     functions.inline(space)
     loading.sort_nodes(space.graph)
     loading.set_versions(space.model)
@@ -159,9 +170,14 @@ def _normalise(
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})
     space.g.context.has_open_dimensions = bool(still_open)
     space.g.context.computes_both_branches = computes_both_branches
+    for value in space.graph.inputs:
+        if bounds := options.values.get(value.name or ""):
+            space.g.ranges.declared[value] = Interval(*bounds)
     dead_nodes.remove(space)
     text.as_indices(space)
     chains = computed_shapes.find(space)
+    if not still_open:
+        dimensions.give_ranges(space)
     sweeper = Sweeper(space, all_rules(options.rules), plan)
     sweeper.sweep()
     floats.narrow_outputs(sweeper)
@@ -170,6 +186,22 @@ def _normalise(
     space.g.analysis(Readers).forget()
     given = OutputNames(output_names, output_names, {})
     return _Draft(sweeper, given, constants, chains, still_open, bool(unknown))
+
+
+def _repair_body(
+    model: onnx.ModelProto, options: Options, g: Builder, body: onnx.GraphProto, trips: int
+) -> ir.Graph:
+    own = Options(
+        narrows_doubles=options.narrows_doubles,
+        ignore=options.ignore | {seams.CLOSE_SELECTION.name},
+        rules=options.rules,
+        values={body.input[0].name: (0, trips - 1)},
+    )
+    try:
+        alone = onnx.helper.make_model(body, opset_imports=model.opset_import)
+        return repair(alone, g.target, own).as_body(g)
+    except InvalidModelError as error:
+        raise Declined(f"its body does not take its first state: {error}") from error
 
 
 def _survey(sweeper: Sweeper) -> None:

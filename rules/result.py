@@ -1,6 +1,7 @@
 """What a repair gives back: the model, the ledger, and the way back to the user's nodes."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,8 +13,11 @@ from doctor.rules.catalogue.whole_model.suspects import SUSPECT_NODE
 from doctor.rules.engine.sweep import Sweeper
 from doctor.rules.engine.varying_outputs import OutputNames, wrap
 from doctor.rules.engine.workspace import Workspace
-from doctor.rules.graph.primitives import define_primitives
+from doctor.rules.errors import Declined
+from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.primitives import DRAW_NORMAL, DRAW_UNIFORM, define_primitives, is_primitive
 from doctor.rules.graph.views import Array
+from doctor.rules.lengths import varying_inputs
 from doctor.rules.lengths.extents import Extent
 from doctor.rules.options import Choice
 from doctor.rules.records import Finding, Fix, KeptChannels
@@ -46,15 +50,35 @@ class Repair:
         """Its weights are still lazy: saving it reads and rewrites them."""
         keep_spelling = not self._space.is_on(COLLIDING_NAMES)
         names = self._output_names
+        varying_inputs.wrap(self._space)
         name_everything(self._space, names.computed, names.given, keep_spelling)
         wrap(self._space, names)
-        define_primitives(self._space.model)
+        varying_inputs.name_output_sizes(self._space)
         for name, words in {**self.keys, **self.labels}.items():
             self._space.model.metadata_props[f"labels of {name}"] = json.dumps(words)
         imports = self._space.model.opset_imports
-        for domain in set(imports) - {"", *(node.domain for node in self._space.graph)}:
+        for domain in set(imports) - {"", *(node.domain for node in self._space.graph.all_nodes())}:
             del imports[domain]
+        define_primitives(self._space.model)
         return self._space.model
+
+    def as_body(self, outer: Builder) -> ir.Graph:
+        """The graph, for a loop that `outer` builds. Raises Declined."""
+        if self.blockers:
+            raise Declined(f"its body has {self.blockers[0].detail}")
+        graph, effects = self.model.graph, self._space.g.effects
+        if any(is_primitive(node, op) for node in graph for op in (DRAW_NORMAL, DRAW_UNIFORM)):
+            raise Declined("it draws random numbers on each trip")
+        if self._output_names.trims or self.constants:
+            raise Declined("the length of what it makes varies, or is zero")
+        if effects.limits and outer.guards.current:
+            raise Declined("it lies in a branch, and has limits that count only if that runs")
+        outer.effects.limits |= effects.limits
+        outer.effects.capped_loops |= effects.capped_loops
+        outer.effects.depends_on_order |= effects.depends_on_order
+        outer.effects.notes += self.notes
+        outer.effects.conditions += self._space.conditions
+        return graph
 
     @property
     def findings(self) -> list[Finding]:
@@ -170,6 +194,17 @@ class Repair:
         graph, originals = self.model.graph, self._space.originals
         values = (*graph.inputs, *(value for node in graph for value in node.outputs))
         return {value.name or "": originals[value] for value in values if value in originals}
+
+    @cached_property
+    def buffers(self) -> dict[str, str]:
+        """Likewise for each buffer at whose start such a tensor lies, if its length varies."""
+        names, values = self._space.buffers, (y for node in self.model.graph for y in node.outputs)
+        return {value.name or "": names[value] for value in values if value in names}
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[int, int]]:
+        """The least and the most size of each dimension that the program takes at run time."""
+        return self._space.options.ranges
 
     @property
     def kept_channels(self) -> dict[str, KeptChannels]:

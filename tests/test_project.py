@@ -43,7 +43,7 @@ LAYERS = {
         "cache errors processes records sizes systems",
         "boards",
         "manifest",
-        "toolchain c_text",
+        "toolchain c_text state",
         "interface",
         "backend",
         "compiler project",
@@ -51,7 +51,7 @@ LAYERS = {
         "aidge tuned",
     ],
     "doctor": [
-        "arrays errors layout progress text versions",
+        "errors layout progress text versions",
         "request verification",
         "onnx_files",
         "quantizing results steps",

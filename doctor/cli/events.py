@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from doctor.reports.terminal import wants_color
+from doctor.reports.formats.terminal import wants_color
 from doctor.reports.wording import printable
 
 

@@ -11,7 +11,7 @@ import typer
 
 from doctor.cli import options
 from doctor.errors import DoctorError, as_doctor_errors
-from doctor.reports.explanation_formats import to_json, to_text
+from doctor.reports.formats.explanation_formats import to_json, to_text
 from doctor.reports.rule_docs import rule_to_text, rules_to_json
 from doctor.request.outside_rules import load_rules
 from doctor.request.requests import LintRequest

@@ -13,9 +13,9 @@ from doctor.cli import options
 from doctor.cli.events import EventStyle, showing_events
 from doctor.commands import fix as command
 from doctor.commands.workers import Breakdown, run_all
-from doctor.reports.json_format import fix_to_json
+from doctor.reports.formats.json_format import fix_to_json
+from doctor.reports.formats.terminal import current_summary, fix_summary, fix_table, wants_color
 from doctor.reports.report import Report, Unreadable
-from doctor.reports.terminal import current_summary, fix_summary, fix_table, wants_color
 from doctor.request.manners import CORES, FixManner
 from doctor.request.requests import FixRequest
 from doctor.request.settings import Settings, find_project, overridden

@@ -71,7 +71,7 @@ def _render(
     given: Settings,
     lenient: set[str],
 ) -> str:
-    from doctor.reports import annotations, json_format, markdown, sarif, terminal
+    from doctor.reports.formats import annotations, json_format, markdown, sarif, terminal
 
     match form:
         case LintFormat.TEXT:

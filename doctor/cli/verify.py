@@ -8,8 +8,8 @@ import typer
 
 from doctor.cli import options
 from doctor.cli.events import EventStyle, showing_events
-from doctor.reports.json_format import recheck_to_json
-from doctor.reports.terminal import recheck_summary, wants_color
+from doctor.reports.formats.json_format import recheck_to_json
+from doctor.reports.formats.terminal import recheck_summary, wants_color
 from doctor.request.requests import FixRequest
 from doctor.request.values import TextOrJson
 

@@ -6,7 +6,9 @@ from doctor.pipeline.outcomes import Basis, Gap
 from doctor.progress import log
 from doctor.rules.result import Repair
 from doctor.verification.judging.evidence import NoReference
+from doctor.verification.judging.ranges import notes_on_sizes
 from doctor.verification.judging.verifier import Verifier
+from doctor.verification.reference.draws import draws_of, original_with_draws
 from doctor.verification.reference.oracle import Reference
 from doctor.verification.reference.original import reference_model
 from doctor.verification.reference.seams import seams_of
@@ -24,10 +26,20 @@ def gather_basis(job: Job, fixed: Repair) -> Basis:
     log.info("running the original model")
     source, request, graph = job.source, job.request, fixed.model.graph
     model, notes = reference_model(source.proto, request.options, fixed.labels)
+    draws = draws_of(graph)
+    model = original_with_draws(model, draws)
     file = source.binary_file() if model is source.proto else None
     ports = value_ports(graph.inputs)
     reference = Reference(
-        model, ports, fixed.constants, source.folder, file, seams_of(graph), fixed.extents
+        model,
+        ports,
+        fixed.constants,
+        source.folder,
+        file,
+        seams_of(graph),
+        fixed.extents,
+        draws,
+        fixed.ranges,
     )
     samples = job.user_samples
     if samples and request.channels_last:
@@ -47,4 +59,5 @@ def gather_basis(job: Job, fixed: Repair) -> Basis:
     except NoReference as error:
         return Basis(gap=Gap(f"there is no reference: {error}"), notes=tuple(notes))
     notes += verifier.evidence.tolerances.notes([output.name for output in model.graph.output])
+    notes += notes_on_sizes(verifier.evidence, reference.sizing)
     return Basis(verifier, notes=tuple(notes))

@@ -6,6 +6,7 @@ from functools import partial
 from doctor import exporter
 from doctor.exporter import BuildFailed, ExportFailed, MissingTool, Program, RunFailed
 from doctor.exporter.backend import Backend, Handover
+from doctor.exporter.interface import interface_of
 from doctor.exporter.project.writing import export
 from doctor.exporter.toolchain.counting import CannotCount, count_inference
 from doctor.layout import AIDGE_LOG, BUILD_LOG, CPP_FOLDER
@@ -21,6 +22,8 @@ from doctor.rules.result import Repair
 
 def write_fixed(job: Job, approach: Approach, repair: Repair | None = None) -> FixedModel:
     fixed = FixedModel(approach, repair or job.repair(approach), job.new_folder())
+    if job.request.state and fixed.can_be_exported and job.request.until is not Until.REWRITE:
+        interface_of(fixed.repair.model.graph, job.export_settings(fixed.repair))  # may raise
     if not fixed.repair.blockers:
         save_model(fixed.repair.model, fixed.file)
     return fixed

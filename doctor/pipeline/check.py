@@ -22,7 +22,6 @@ from doctor.verification.judging.comparison import Comparison, compare
 from doctor.verification.judging.end_to_end import beyond_rounding
 from doctor.verification.judging.evidence import NoReference, Response
 from doctor.verification.judging.verifier import Verifier
-from doctor.verification.reference.oracle import STREAM_FRAMES
 from doctor.verification.reference.runtime import RuntimeRefused
 from doctor.verification.reference.tensors import Tensors, value_ports
 
@@ -67,7 +66,7 @@ def check_program(
     except MissingTool as error:
         return replace(check, gap=Gap(f"the program did not run, as {error}"))
     except NoReference as error:
-        message = f"there is no reference over {STREAM_FRAMES} frames: {error}"
+        message = f"there is no reference over {verifier.stream.frames} frames: {error}"
         return replace(check, gap=Gap(message))
     return check
 
@@ -132,7 +131,10 @@ def _with_ties_excused(
 
 
 def _check_stream(program: Program, verifier: Verifier) -> Check:
-    stream, span = verifier.check_stream(program), f"over {STREAM_FRAMES} frames"
+    stream = verifier.check_stream(program)
+    lengths = (len(y) for case in stream.stable.cases for y in case.expected)
+    frames = max(lengths, default=verifier.stream.frames)
+    span = f"over {frames} frames"
     if failure := _mismatch(Stage.STREAM, span, stream):
         return Check(failure=failure)
     if not stream.has_enough_samples or Response.STUCK in stream.stable.weak_outputs().values():
@@ -142,7 +144,7 @@ def _check_stream(program: Program, verifier: Verifier) -> Check:
     other = "the same frames run one by one" if verifier.checkpoints else "the original"
     note = (
         f"With the state kept inside, {len(stream.stable.main_cases)} streams of "
-        f"{STREAM_FRAMES} frames agree with {other} to {worst:.1e}."
+        f"{frames} frames agree with {other} to {worst:.1e}."
     )
     return Check(notes=(note,))
 

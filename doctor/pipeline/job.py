@@ -12,6 +12,7 @@ import numpy as np
 
 from doctor.exporter import Board, ExportSettings, find_board
 from doctor.exporter.aidge.backend import AidgeBackend
+from doctor.exporter.state import expanded
 from doctor.progress import log
 from doctor.request.requests import FixRequest
 from doctor.rules.options import Choice
@@ -20,6 +21,7 @@ from doctor.rules.result import Repair
 from doctor.rules.target import Target
 from doctor.steps import as_requested
 from doctor.steps.source import Source, Step
+from doctor.verification.reference.tensors import input_ports
 from doctor.verification.samples.user_inputs import read_inputs
 
 if TYPE_CHECKING:
@@ -112,6 +114,7 @@ class Job:
             channels_last=self.request.channels_last,
             pixels={picture.input: picture.camera_order for picture in self.source.pictures},
             state=self.request.state or {},
+            ranges=fixed.ranges,
             limits=fixed.limits,
             watched=fixed.watched,
             labels=fixed.labels,
@@ -129,6 +132,9 @@ def new_job(
 ) -> Job:
     """`source` is the user's own model."""
     source, request = as_requested(source, request, scratch)
+    if request.state:
+        inputs = [port.name for port in input_ports(source.proto.graph)]
+        request = replace(request, state=expanded(request.state, inputs))
     samples, notes = None, list[str]()
     if request.inputs is not None:
         samples, notes = read_inputs(request.inputs, source.pictures, request.most_photographs)

@@ -25,7 +25,7 @@ from doctor.pipeline.job import Approach, Job
 from doctor.pipeline.retreats import fitted
 from doctor.progress import log
 from doctor.quantizing.preparing import FIRST_OPSET, prepared, with_node_ids
-from doctor.quantizing.quantizer import Quantized, Quantizer, network_of
+from doctor.quantizing.quantizer import QuantizedModel, Quantizer, network_of
 from doctor.quantizing.running import Named, Runner
 from doctor.request.requests import FixRequest
 from doctor.request.values import Quantize
@@ -51,7 +51,7 @@ class QuantizedJob:
     job: Job
     """On quantized.onnx."""
     file: Path
-    result: Quantized
+    result: QuantizedModel
     float_job: Job
     float_repair: Repair
     data: UserData | None
@@ -187,7 +187,7 @@ def _memory(float_job: Job, float_repair: Repair, model: onnx.ModelProto) -> dic
     )
 
 
-def _ledger(mode: str, result: Quantized) -> list[Fix]:
+def _ledger(mode: str, result: QuantizedModel) -> list[Fix]:
     treated: dict[str, dict[str, None]] = defaultdict(dict)
     for layer in result.layers:
         for treatment in (mode, *layer.treatments):

@@ -43,7 +43,7 @@ class Product:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Lookup:
     """Any other weights: those that layers share, an embedding, or a recurrent layer's."""
 
     node: onnx.NodeProto

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from doctor.quantizing.layers import Product, Table, axis_of_scales, filters_of
+from doctor.quantizing.layers import Lookup, Product, axis_of_scales, filters_of
 from doctor.rules.graph.operators import PERMUTATIONS
 from doctor.rules.graph.protos import reads
 from doctor.verification.reference.dataflow import Dataflow, attributes
@@ -48,7 +48,7 @@ class Network:
             for name in reads(node):
                 self.readers[name].append(node)
         self.products: dict[str, Product] = {}
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, Lookup] = {}
         """Both go by the name of the weights."""
         for name, tensor in self.constants.items():
             if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
@@ -67,7 +67,7 @@ class Network:
             self.products[name] = product
         elif uses[0].op_type in PRODUCTS or values.size >= _SMALLEST_TABLE:
             axis = axis_of_scales(uses[0], [*uses[0].input].index(name), values.ndim)
-            self.tables[name] = Table(uses[0], name, values, axis or 0)
+            self.tables[name] = Lookup(uses[0], name, values, axis or 0)
 
     def _product(self, node: onnx.NodeProto, name: str, values: np.ndarray) -> Product | None:
         if node.input[0] not in self.shapes or node.input[1] != name:

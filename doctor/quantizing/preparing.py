@@ -101,7 +101,16 @@ def _folded(model: onnx.ModelProto, file: Path) -> onnx.ModelProto:
     folded = ir.from_proto(without_zip_types(saved))
     passes.RemoveUnusedOpsetsPass()(folded)
     passes.TopologicalSortPass()(folded)
+    _restore_names(folded.graph, model.graph)
     result = ir.to_proto(folded)
     for output, typed in zip(result.graph.output, saved.graph.output, strict=True):
         output.CopyFrom(typed)
     return result
+
+
+def _restore_names(folded: ir.Graph, given: onnx.GraphProto) -> None:
+    """ONNX Runtime spells some operators out, as HardSwish, in nodes that have no name."""
+    left = {node.name for node in folded}
+    gone = {node.output[0]: node.name for node in given.node if node.name not in left}
+    for node in folded:
+        node.name = gone.get(node.outputs[0].name or "", node.name)

@@ -13,7 +13,7 @@ from doctor.quantizing.loss.measures import Measure
 from doctor.quantizing.loss.signals import Signal
 from doctor.quantizing.network import Network, float_shapes
 from doctor.quantizing.running import Named, Runner
-from doctor.quantizing.search import UNSEEN_SHARE, Search, Trials
+from doctor.quantizing.search import UNSEEN_SHARE, SchemeSearch, Trials
 from doctor.quantizing.treatments import Place, Treatments
 from doctor.quantizing.writing import Scheme, written
 from doctor.reports.quantization import LayerError, OutputLoss
@@ -22,7 +22,7 @@ from doctor.verification.reference.runtime import Session
 
 
 @dataclass(frozen=True)
-class Quantized:
+class QuantizedModel:
     model: onnx.ModelProto
     layers: tuple[LayerError, ...]
     losses: tuple[OutputLoss, ...]
@@ -50,12 +50,12 @@ class Quantizer:
         measures: Sequence[Measure],
         fits: Callable[[onnx.ModelProto], bool],
         has_time: Callable[[], bool],
-    ) -> Quantized:
+    ) -> QuantizedModel:
         network, treatments = self.network, self._treatments()
         tensors = list(dict.fromkeys([*network.outputs, *network.heads]))
         expected = list(self.runner.run(network.model, self.samples, tensors))
         trials = Trials(network, self.runner, self.samples, measures, expected)
-        search = Search(trials, treatments, fits, has_time)
+        search = SchemeSearch(trials, treatments, fits, has_time)
         scheme = search.best_scheme()
         was_cut_short = search.was_cut_short
         before = search.harms_of_layers(treatments.plain(), "comparing with plain rounding")
@@ -67,7 +67,7 @@ class Quantizer:
                 place.node, place.weights, _percent(before.get(place)), _percent(after), (*done,)
             )
 
-        return Quantized(
+        return QuantizedModel(
             written(network, scheme),
             tuple(map(error_of, treatments.places)),
             () if self.has_real_samples else tuple(trials.losses(scheme)),
@@ -107,7 +107,7 @@ def network_of(model: onnx.ModelProto, sample: Named) -> Network:
     return network
 
 
-def _harm_left(search: Search, scheme: Scheme, place: Place) -> float | None:
+def _harm_left(search: SchemeSearch, scheme: Scheme, place: Place) -> float | None:
     if place.names[0] not in search.harms:
         return None
     return sum(search.harms.get(name, 0) for name in scheme.only(place.names).names)

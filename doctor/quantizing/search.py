@@ -72,7 +72,7 @@ class Trials:
 
 
 @dataclass
-class Search:
+class SchemeSearch:
     trials: Trials
     treatments: Treatments
     fits: Callable[[onnx.ModelProto], bool]

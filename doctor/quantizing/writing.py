@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from doctor.quantizing.layers import Product, Table
+from doctor.quantizing.layers import Lookup, Product
 from doctor.quantizing.network import Network
 from doctor.quantizing.ranges import Range
 from doctor.quantizing.rounding import RoundedFilters, filters_for, nearest_codes, scales_for
@@ -124,7 +124,7 @@ class _Writer:
         x = self._add("QuantizeLinear", f"{name}bytes", x, scale, zero)
         self.renamed[tensor] = self._add("DequantizeLinear", f"{name}rounded", x, scale, zero)
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: Lookup) -> None:
         others = tuple(axis for axis in range(table.values.ndim) if axis != table.axis)
         scales = scales_for(np.abs(table.values).max(others, keepdims=True))
         codes, name = nearest_codes(table.values, scales), f"{table.weights}{MARK}weights"

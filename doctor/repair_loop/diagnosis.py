@@ -134,7 +134,7 @@ def _user_nodes(outcome: Outcome, cutter: Cutter, nodes: Iterable[int]) -> tuple
 
 def _examiner(job: Job, outcome: Outcome, backend: Backend, deadline: Deadline) -> Examiner:
     settings = replace(job.export_settings(outcome.fixed.repair), limits=(), watched={})
-    options = replace(job.request.options, shapes={}, dims={}, outputs=())
+    options = replace(job.request.options, shapes={}, dims={}, ranges={}, outputs=())
     return Examiner(backend, settings, job.scratch, deadline, _tolerance(outcome), options=options)
 
 

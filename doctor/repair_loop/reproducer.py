@@ -10,7 +10,6 @@ import jinja2
 import numpy as np
 import onnx
 
-from doctor.arrays import save_arrays
 from doctor.exporter.aidge.targets import DEFAULT_TARGET
 from doctor.pipeline.job import Job, OutOfTime
 from doctor.pipeline.outcomes import Outcome
@@ -19,6 +18,7 @@ from doctor.repair_loop.diagnosis import Diagnosis
 from doctor.repair_loop.examiner import Specimen, Symptom
 from doctor.repair_loop.user_data import Table, randomised, tables_of, without_remarks
 from doctor.reports.wording import count, printable
+from doctor.results.arrays import save_arrays
 from doctor.verification.reference.runtime import RuntimeRefused, Session
 from doctor.versions import installed_versions
 

@@ -38,8 +38,11 @@ class _ModelRequest(Checked):
     shapes: Mapping[str, Sequence[int]] | None = option(
         values.SHAPES, "--shape NAME=1,3,96,96", "Fix an input's shape.", _MODEL
     )
-    dims: Mapping[str, int] | None = option(
-        values.DIMS, "--dim NAME=N", "Fix a named dimension everywhere.", _MODEL
+    dims: Mapping[str, int | tuple[int, int]] | None = option(
+        values.DIMS,
+        "--dim NAME=N",
+        "Fix a named dimension everywhere. With NAME=1..N, one program takes every size up to N.",
+        _MODEL,
     )
     constants: Mapping[str, ArrayLike] | None = option(
         values.CONSTANTS, "--const NAME=VALUE", "Make an input constant.", _MODEL
@@ -76,10 +79,19 @@ class _ModelRequest(Checked):
         runs_code=True,
     )
 
+    @property
+    def fixed_dims(self) -> dict[str, int]:
+        return {name: size for name, size in (self.dims or {}).items() if isinstance(size, int)}
+
+    @property
+    def ranges(self) -> dict[str, tuple[int, int]]:
+        return {name: ends for name, ends in (self.dims or {}).items() if isinstance(ends, tuple)}
+
     def _engine_options(self, **more: Any) -> Options:
         return Options(
             shapes={name: tuple(shape) for name, shape in (self.shapes or {}).items()},
-            dims=self.dims or {},
+            dims=self.fixed_dims,
+            ranges=self.ranges,
             constants=self.constants or {},
             outputs=tuple(self.outputs),
             max_rows=self.max_rows,
@@ -222,7 +234,10 @@ class FixRequest(_ModelRequest):
         values.FLAG, "--channels-last", "The C API takes images as NHWC.", _CODE, default=False
     )
     state: Mapping[str, str] | None = option(
-        values.STATE, "--state IN=OUT", "Keep this output inside as the next input.", _CODE
+        values.STATE,
+        "--state IN=OUT",
+        "Keep this output inside as the next input. A * in both names stands for the same text.",
+        _CODE,
     )
     max_ram: int | None = option(
         values.SIZE, "--max-ram SIZE", "Fit into this much RAM, such as 256KiB, or fail.", _CODE
@@ -253,7 +268,18 @@ class FixRequest(_ModelRequest):
             raise DoctorError("--max-ram needs the export, which --until rewrite leaves out")
         if self.max_flash is not None and self.until is not Until.VERIFY:
             raise DoctorError(f"--max-flash needs the build, which --until {self.until} leaves out")
+        self._check_ranges()
         self._check_quantizing()
+
+    def _check_ranges(self) -> None:
+        conflicts = {
+            "--keep-dynamic": self.keep_dynamic,
+            "--kernels aidge": self.kernels is Kernels.AIDGE,
+            "--channels-last": self.channels_last,
+            "--quantize": self.quantize,
+        }
+        for other in filter(conflicts.get, conflicts if self.ranges else ()):
+            raise DoctorError(f"a range in --dim does not go with {other}; give one size")
 
     def _check_quantizing(self) -> None:
         if self.quantize is None:

@@ -14,7 +14,7 @@ from annotated_types import Ge, Interval
 
 from doctor.errors import DoctorError
 from doctor.reports.wording import one_line
-from doctor.request.parsing import parse_dims, parse_pairs, parse_shapes, rule_names
+from doctor.request.parsing import parse_dims, parse_pairs, parse_shapes, parse_size, rule_names
 
 
 class Until(StrEnum):
@@ -107,9 +107,19 @@ def _path(value: Any) -> str:
 
 
 def _bytes(size: Any) -> int | None:
-    from doctor.exporter.sizes import parse_size
+    from doctor.exporter import sizes
 
-    return parse_size(size)
+    return sizes.parse_size(size)
+
+
+def _sizes(given: Any) -> dict[str, Any]:
+    """A range whose ends are the same is one size."""
+    sizes = {}
+    for name, size in dict(given).items():
+        ends: Any = parse_size(name, size) if isinstance(size, str) else size
+        is_one = isinstance(ends, tuple | list) and len(ends) == 2 and ends[0] == ends[1]
+        sizes[name] = ends[0] if is_one else ends
+    return sizes
 
 
 def _per_channel(value: Any) -> list[float]:
@@ -137,7 +147,14 @@ INTERPRETER = replace(PATH, is_path=os.path.exists)
 NAMES = ValueKind("a name or a list of names", tuple[str, ...], prepare=_listed)
 RULE_NAMES = ValueKind(NAMES.wanted, NAMES.type, prepare=_listed, parse=rule_names)
 SHAPES = _table("whole numbers, such as {'x': (1, 3)}", tuple[int, ...], parse_shapes)
-DIMS = _table("whole numbers, such as {'batch': 1}", int, parse_dims)
+DIMS = replace(
+    _table(
+        "whole numbers or ranges, such as {'batch': 1, 'length': (1, 128)}",
+        int | tuple[int, int],
+        parse_dims,
+    ),
+    prepare=_sizes,
+)
 CONSTANTS = _table("values, such as {'n': 8}", Any, partial(parse_pairs, "--const", "NAME=VALUE"))
 STATE = _table("names, such as {'h': 'next_h'}", str, partial(parse_pairs, "--state", "IN=OUT"))
 STAGE = ValueKind(", ".join(Until), Until, Until)

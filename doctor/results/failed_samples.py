@@ -18,7 +18,7 @@ def failed_sample_files(folder: Path) -> list[Path]:
 
 def remember(folder: Path, samples: Iterable[Mapping[str, "ndarray"]]) -> None:
     """Each is a file that `--inputs` takes too. Raises OSError."""
-    from doctor.arrays import save_arrays
+    from doctor.results.arrays import save_arrays
 
     place = folder / FAILED_SAMPLES
     for sample in samples:

@@ -93,7 +93,7 @@ def _make_products(folder: Path, recorded: Iterable[str]) -> Iterator[str]:
     """What our Makefile made since. Any other file in its folder is the user's."""
     headers = (PurePosixPath(name) for name in recorded if name.startswith("cpp/include/"))
     for header in headers:
-        for product in (*_PRODUCTS, f"lib{header.stem}.a"):
+        for product in (*_PRODUCTS, f"lib{header.stem}.a", f"lib{header.stem}.so"):
             name = f"{_BUILD_FOLDER}/{product}"
             if is_inside(folder, name) and (folder / name).is_file():
                 yield name

@@ -7,8 +7,8 @@ from typing import Any
 
 from doctor.errors import DoctorError, describe_failure
 from doctor.progress import log
-from doctor.reports.json_format import ReportFormatError, report_from_json, report_to_json
-from doctor.reports.markdown import report_to_markdown
+from doctor.reports.formats.json_format import ReportFormatError, report_from_json, report_to_json
+from doctor.reports.formats.markdown import report_to_markdown
 from doctor.reports.report import Report
 from doctor.results.manifest import rewrite_owned
 from doctor.results.migrations import completed
@@ -42,7 +42,7 @@ def amend_report(folder: Path, **changes: Any) -> None:
 
 
 def _rendered(report: Report) -> dict[str, str]:
-    from doctor.reports.html_page import report_to_html
+    from doctor.reports.formats.html_page import report_to_html
 
     renderers = (report_to_json, report_to_html, report_to_markdown)
     return {name: render(report) for name, render in zip(REPORT_FILES, renderers, strict=True)}

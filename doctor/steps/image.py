@@ -143,7 +143,11 @@ def _declared(value: onnx.ValueInfoProto) -> list[_Dim]:
 
 
 def _sizes(value: onnx.ValueInfoProto, request: FixRequest) -> list[_Dim]:
-    named = request.dims or {}
+    named = request.fixed_dims
+    if ranged := request.ranges.keys() & set(_declared(value)):
+        raise DoctorError(
+            f"--image {value.name} needs one size for {min(map(str, ranged))}, not a range"
+        )
     declared = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in _declared(value)]
     if (given := (request.shapes or {}).get(value.name)) is None:
         return declared

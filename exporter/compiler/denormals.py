@@ -20,6 +20,8 @@ _SLOTS_OF_A_BIAS = {"Add": (0, 1), "Sub": (0, 1), "Conv": (2,), "ConvTranspose":
 def could_show(nodes: Iterable[KernelNode]) -> bool:
     flushed: set[str] = set()
     for node in nodes:
+        if node.op_type == "Loop":  # its trips can magnify anything
+            return True
         slots = [slot for slot, spec in enumerate(node.inputs) if spec and spec.name in flushed]
         if not slots and node.op_type not in WEIGHTED_LAYERS:
             continue

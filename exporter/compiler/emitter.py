@@ -13,6 +13,7 @@ from doctor.exporter.backend import Weight
 from doctor.exporter.c_text import C_TYPES
 from doctor.exporter.compiler.memory import arena
 from doctor.exporter.compiler.views import Buffer, Stride, View, merged
+from doctor.exporter.compiler.wanted import wanted_along
 
 ALIGNMENT = 64
 SPARE_BYTES = 64
@@ -58,6 +59,8 @@ class Emitter:
     largest_tensor_bytes: int
     half_nodes: Collection[str] = ()
     """The products that may sum in half precision."""
+    depth: int = 0
+    """How many loops lie round its layers."""
     calls: list[Call] = field(default_factory=list)
     weights: dict[bytes, Weight] = field(default_factory=dict)
     """By their content, so that each is stored once."""
@@ -66,6 +69,10 @@ class Emitter:
     headers: set[str] = field(default_factory=lambda: {"common/tasks.hpp"})
     _buffers: dict[Buffer, int] = field(default_factory=dict)
     _overwrites: dict[Buffer, tuple[Buffer, int]] = field(default_factory=dict)
+
+    def nested(self) -> "Emitter":
+        """For a loop's body. It shares the weights, and has an arena of its own."""
+        return replace(self, depth=self.depth + 1, calls=[], _buffers={}, _overwrites={})
 
     def add(self, kind: str, header: str, code: str, multiply_adds: int = 0) -> None:
         self.calls.append(Call(kind, code, multiply_adds))
@@ -135,6 +142,17 @@ class Emitter:
 
     def matrix(self, view: View, is_written: bool = False) -> str:
         """The view as a kernel takes it. Its last axis is the columns, and the others the rows."""
+        return self.result(view, view) if is_written else self._matrix(view, False)
+
+    def result(self, view: View, like: View) -> str:
+        """A matrix to be written, of which as much is wanted as of one with the same shape."""
+        whole, parts = self._matrix(view, True), (range(view.rank - 1), [view.rank - 1])
+        rows, columns = (wanted_along(like, axes) for axes in parts)
+        if rows is None and columns is None:
+            return whole
+        return f"partly({whole}, {rows or 'AllWanted{}'}, {columns or 'AllWanted{}'})"
+
+    def _matrix(self, view: View, is_written: bool) -> str:
         view = self.stored(view)
         element = ("" if is_written else "const ") + _C_TYPES[view.buffer.dtype]
         columns = self.axis(view.shape[-1], 1 if view.shape[-1] == 1 else view.strides[-1])

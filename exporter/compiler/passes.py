@@ -19,9 +19,8 @@ def compute(emitter: Emitter, formula: Formula, result: View, kind: str = "Eleme
     views = in_order(result.order, [result, *formula.operands])
     columns = cheapest_columns(views, formula.length)
     result, *operands = (view.with_last(columns) for view in views)
-    code = statement(
-        "map", source(emitter, formula, operands), emitter.matrix(result, is_written=True)
-    )
+    like = operands[0] if kind == "Copy" and operands and not result.wanted else result
+    code = statement("map", source(emitter, formula, operands), emitter.result(result, like))
     emitter.add(kind, _HEADER, code)
 
 
@@ -78,15 +77,16 @@ def _copy_transposed(emitter: Emitter, origin: View, result: View) -> bool:
         return False
     read = origin.strides.index(1)
     ways, length = result.shape[written], result.shape[read]
+    like = (result if result.wanted else origin).with_last(read, written)
     origin, result = origin.with_last(written, read), result.with_last(read, written)
     woven = result.reshaped([*result.shape[:-2], length * ways])
     if woven and ways <= _MOST_WOVEN < length:
-        kernel, result = "interleave", woven
+        kernel, result, like = "interleave", woven, woven
     elif min(ways, length) >= _LEAST_TRANSPOSED:
         kernel = "transpose"
     else:
         return False
-    code = statement(kernel, emitter.matrix(origin), emitter.matrix(result, is_written=True))
+    code = statement(kernel, emitter.matrix(origin), emitter.result(result, like))
     emitter.add("Transpose", _HEADER, code)
     return True
 

@@ -2,15 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from doctor.exporter.compiler import passes
+from doctor.exporter.compiler.demand import Bound, Demand
 from doctor.exporter.compiler.emitter import Emitter
 from doctor.exporter.compiler.groups import Group
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import Buffer, View
+from doctor.exporter.compiler.wanted import marked
 from doctor.exporter.records import TensorSpec
 
 _PRODUCTS = ("MatMul", "Gemm")
@@ -23,8 +26,10 @@ class Placement:
         groups: Sequence[Group],
         outputs: Collection[str],
         read_constant: Callable[[str], View | None],
+        demands: Mapping[str, Demand],
     ) -> None:
         self.emitter = emitter
+        self._demands = demands
         self._position = 0
         """The number of the group that is being written."""
         self._read_constant = read_constant
@@ -49,14 +54,28 @@ class Placement:
         self._views[spec.name] = view
         until = max(self._needed_until[view.buffer], self._last_read.get(spec.name, 0))
         self._needed_until[view.buffer] = until
-        return view
+        return self.view(spec)
 
     def view(self, spec: TensorSpec) -> View:
         if spec.name in self._views:
-            return self._views[spec.name]
+            return marked(self._views[spec.name], self._lengths(spec))
         constant = self._read_constant(spec.name)
         assert constant is not None, f"nothing computes {spec.name!r}"
         return constant
+
+    def _lengths(self, spec: TensorSpec) -> dict[int, str]:
+        """How much of each axis is in demand, where the counts for that are known by now."""
+        return {
+            axis: reduce("std::max({}, {})".format, map(self._length, bounds))
+            for axis, bounds in self._demands.get(spec.name, {}).items()
+            if all(bound.counts.name in self._views for bound in bounds)
+        }
+
+    def _length(self, bound: Bound) -> str:
+        counts = self.emitter.stored(self._views[bound.counts.name]).part(0, bound.index, 1)
+        divisor = math.lcm(bound.scale.denominator, bound.more.denominator)
+        terms = f"*({self.emitter.pointer(counts)})", bound.scale * divisor, bound.more * divisor
+        return f"length_of({', '.join(map(str, terms))}, {divisor})"
 
     def is_shared(self, spec: TensorSpec) -> bool:
         return len(self._readers[spec.name]) > 1
@@ -99,7 +118,7 @@ class Placement:
         The kernel reads each of the `operands` only where it writes next, and `inputs` anywhere.
         """
         if spec.name in self._views:  # a Concat's, which its parts have asked for
-            return self._views[spec.name]
+            return self.view(spec)
         order = list(order or range(len(spec.shape)))
         view = self._in_concat(spec, order) or self._over_spent(spec, order, operands, inputs)
         return self.bind(spec, view or View.fresh(spec.shape, order, spec.dtype))

@@ -1,7 +1,7 @@
 """Lets the program show a tensor as soon as it is made, so that each layer can be checked."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,15 +11,33 @@ from doctor.exporter.compiler.memory.strips import Part
 from doctor.exporter.compiler.placement import Placement
 from doctor.exporter.compiler.views import View
 from doctor.exporter.records import TensorSpec, TracedTensor
+from doctor.rules.records import KeptChannels
 from doctor.rules.result import Repair
 
 
-class TraceWriter:
-    """`wanted` are names in the user's model. A program may have only part of such a tensor."""
+@dataclass(frozen=True)
+class Shown:
+    names: Mapping[str, str]
+    """For each tensor that is to be shown, its name in the user's model."""
+    kept: Mapping[str, KeptChannels]
+    whole: set[str]
+    """Those that are no buffer, so that all of each must be computed."""
 
-    def __init__(self, repair: Repair, wanted: Collection[str], parts: Iterable[Part]) -> None:
-        self._names = {own: name for own, name in repair.tensors.items() if name in wanted}
-        self._kept = repair.kept_channels
+    @classmethod
+    def of(cls, repair: Repair, wanted: Collection[str]) -> "Shown":
+        known = repair.buffers | repair.tensors
+        names = {own: name for own, name in known.items() if name in wanted}
+        return cls(names, repair.kept_channels, names.keys() & repair.tensors.keys())
+
+
+NOTHING_SHOWN = Shown({}, {}, set())
+
+
+class TraceWriter:
+    """A program may have only part of a tensor of the user's model."""
+
+    def __init__(self, shown: Shown, parts: Iterable[Part]) -> None:
+        self._names, self._kept = shown.names, shown.kept
         self._parts = {part.spec: part for part in parts}
         self.traced: list[TracedTensor] = []
 

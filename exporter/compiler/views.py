@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Buffer:
     """For each value, the scale of which the model stores it as a multiple."""
     may_be_half: bool = False
     """The model stores the values as float16."""
+    may_grow: bool = False
+    """It is a state with room after its rows, and no layer has appended to it yet."""
 
     @property
     def is_in_arena(self) -> bool:
@@ -42,11 +44,23 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """From `origin` on, only the first `length` strides of each period of memory matter."""
+
+    origin: int
+    stride: int
+    period: int
+    length: str
+    """In C++."""
+
+
+@dataclass(frozen=True)
 class View:
     buffer: Buffer
     shape: tuple[int, ...]
     strides: tuple[Stride, ...]
     offset: int = 0
+    wanted: tuple[Wanted, ...] = field(default=(), compare=False)
 
     @classmethod
     def whole(cls, buffer: Buffer, shape: Sequence[int], order: Sequence[int] = ()) -> View:
@@ -134,7 +148,7 @@ class View:
     def _with_axis(self, axis: int, size: int, stride: Stride, shift: int) -> View:
         shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
         strides = (*self.strides[:axis], stride, *self.strides[axis + 1 :])
-        return View(self.buffer, shape, strides, self.offset + shift)
+        return replace(self, shape=shape, strides=strides, offset=self.offset + shift)
 
     def broadcast(self, shape: Sequence[int]) -> View:
         own = (

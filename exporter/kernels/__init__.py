@@ -7,14 +7,17 @@ from doctor.exporter.compiler.kernel import KernelTable
 from doctor.exporter.kernels import (
     classical,
     convolution,
+    draws,
     elementwise,
     indexing,
+    loops,
     moves,
     products,
     recurrent,
     reductions,
     sampling,
     selections,
+    transforms,
 )
 
 # Where two families have an operator, the first takes the special forms: a pool over a whole map
@@ -30,6 +33,9 @@ _FAMILIES = (
     sampling,
     selections,
     classical,
+    transforms,
+    draws,
+    loops,
 )
 KERNELS = KernelTable(kernel for family in _FAMILIES for kernel in family.KERNELS)
 

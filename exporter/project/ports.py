@@ -1,11 +1,15 @@
 """The parameters of the C API, each tied to where the layers have its tensor."""
 
+import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from doctor.exporter.backend import Code
 from doctor.exporter.c_text import C_TYPES, identifiers
 from doctor.exporter.interface import Matrices, to_last, with_last
 from doctor.exporter.records import ExportSettings, TensorSpec
+from doctor.exporter.state import held_size
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Parameter:
     state: str | None = None  # the identifier of the input whose buffer holds it between steps
     count: "Parameter | None" = None  # the lengths of an output that varies
     is_seam: bool = False  # not of the C API: only run_model reaches it
+    lengths: tuple[str, ...] = ()  # of an input, in C++
+    room: tuple[int, ...] = ()  # the shape in which the C API keeps an input
 
     @property
     def arguments(self) -> str:
@@ -41,7 +47,58 @@ class Parameter:
     @property
     def buffer_bytes(self) -> int:
         """The static memory that the C API keeps for an input."""
-        return sum(self.spec.bytes for copy in (self.transposed, self.state) if copy)
+        copies = sum(map(bool, (self.transposed, self.state, self.is_spread)))
+        return copies * replace(self.spec, shape=self.room).bytes
+
+    @property
+    def true_shape(self) -> str:
+        return re.sub(r"size_t\((\w+)\)", r"\1", ", ".join(self.lengths))
+
+    @property
+    def is_spread(self) -> bool:
+        return bool(self.spec.sums and self.pointer)
+
+    @property
+    def room_size(self) -> int:
+        return math.prod(self.room)
+
+
+@dataclass(frozen=True)
+class SizeParameter:
+    """A dimension in a range."""
+
+    name: str
+    identifier: str
+    low: int
+    high: int
+    states: list[tuple[Parameter, Parameter]]
+    """The inputs and outputs that grow along it."""
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.states)
+
+
+def size_parameters(
+    code: Code, settings: ExportSettings, inputs: list[Parameter], outputs: list[Parameter]
+) -> list[SizeParameter]:
+    results = {port.state: port for port in outputs}
+    growing = [port for port in inputs if port.state and port.spec.varying]
+    sizes = []
+    for number, (name, (low, high)) in enumerate(settings.ranges.items()):
+        states = [(x, results[x.state]) for x in growing if held_size(x.spec) == number]
+        sizes.append(SizeParameter(name, code.interface.size_identifiers[name], low, high, states))
+    return sizes
+
+
+def _lengths(spec: TensorSpec, sizes: Iterable[str]) -> tuple[str, ...]:
+    lengths, names = list(map(str, spec.shape)), list(sizes)
+    for axis, (*factors, number) in zip(spec.varying, spec.sums, strict=True):
+        terms = [
+            f"size_t({name})" for name, k in zip(names, factors, strict=True) for _ in range(k)
+        ]
+        lengths[axis] = " + ".join([*terms, str(number)] if number else terms)
+    return tuple(lengths)
 
 
 def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
@@ -54,7 +111,10 @@ def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
             transposed = None if transposed else _reversed(to_last(spec.shape, 1))
         state = name if spec.name in settings.state else None
         pointer = binding.pointer if binding else None
-        parameters.append(Parameter(spec, name, pointer, transposed, is_channels_last, state))
+        port = Parameter(spec, name, pointer, transposed, is_channels_last, state)
+        lengths = _lengths(spec, code.interface.size_identifiers.values())
+        room = code.interface.grown.get(spec.name, spec.shape)
+        parameters.append(replace(port, lengths=lengths, room=room))
     return parameters
 
 

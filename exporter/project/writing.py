@@ -16,7 +16,13 @@ from doctor.exporter.boards import Board, built_in_boards, find_board
 from doctor.exporter.c_text import string_literal
 from doctor.exporter.manifest import Manifest, write_manifest
 from doctor.exporter.project.firmware import write_firmware
-from doctor.exporter.project.ports import Parameter, input_parameters, output_parameters
+from doctor.exporter.project.ports import (
+    Parameter,
+    SizeParameter,
+    input_parameters,
+    output_parameters,
+    size_parameters,
+)
 from doctor.exporter.records import CallingGuide, Export, ExportSettings, Footprint, Layer
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -25,7 +31,7 @@ _RENDERED = """Makefile CMakeLists.txt README.md NOTICE src/model.cpp src/prelud
     tools/binding.cpp""".split()
 _COPIED = """src/float_mode.hpp tools/run_model.cpp tools/bare_metal.cpp tools/bare_metal.ld
     tools/runner.hpp tools/basics.hpp tools/options.hpp tools/files.hpp tools/checking.hpp
-    tools/timing.hpp""".split()
+    tools/sizes.hpp tools/timing.hpp""".split()
 _LARGEST_LISTED = 5
 
 
@@ -39,6 +45,7 @@ class _Project:
     board: Board
     boards: list[Board]
     """Those that `make BOARD=` can name."""
+    sizes: list[SizeParameter]
     inputs: list[Parameter]
     outputs: list[Parameter]
     seams: list[Parameter]
@@ -68,6 +75,8 @@ def export(backend: Backend, model: Handover, folder: Path, settings: ExportSett
         layers=layers,
         traced=code.traced,
         seams=interface.seams,
+        ranges=dict(settings.ranges),
+        has_draws=interface.has_draws,
         board_entry=board,
     )
     write_manifest(folder, manifest)
@@ -93,6 +102,7 @@ def export(backend: Backend, model: Handover, folder: Path, settings: ExportSett
 def _project(code: Code, settings: ExportSettings) -> _Project:
     board, inputs = find_board(settings.board), input_parameters(code, settings)
     holders = {settings.state[port.spec.name]: port.state for port in inputs if port.state}
+    outputs = output_parameters(code, holders)
     weight_bytes = sum(weight.bytes for weight in code.weights)
     return _Project(
         code=code,
@@ -100,8 +110,9 @@ def _project(code: Code, settings: ExportSettings) -> _Project:
         name=settings.name,
         board=board,
         boards=[each for each in {**built_in_boards(), board.name: board}.values() if each.cpu],
+        sizes=size_parameters(code, settings, inputs, outputs),
         inputs=inputs,
-        outputs=output_parameters(code, holders),
+        outputs=outputs,
         seams=[Parameter(spec, "", None, None, is_seam=True) for spec in code.interface.seams],
         layers=[layer for function in code.functions for layer in function],
         has_firmware=board.is_microcontroller and weight_bytes <= (board.flash or 0),
@@ -115,6 +126,8 @@ def _write_sources(project: _Project, folder: Path) -> None:
     for path in _RENDERED:
         (folder / path).write_text(project.render(Path(path).name))
     (folder / f"include/{name}.h").write_text(project.render("api.h"))
+    if not project.board.is_microcontroller:
+        (folder / f"{name}.py").write_text(project.render("module.py"))
     for path in _COPIED:
         shutil.copyfile(_TEMPLATES / Path(path).name, folder / path)
     for header in code.kernel_headers:
@@ -146,6 +159,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["literal"] = string_literal
+    environment.filters["python"] = ascii
     environment.globals["systems"] = systems
     return environment
 
@@ -157,7 +171,7 @@ def _described(project: _Project) -> Iterator[Layer]:
 
 
 def _guide(project: _Project) -> CallingGuide:
-    declarations = re.findall(r"(?m)^(?:void|bool) [^;]*;", project.render("api.h"))
+    declarations = re.findall(r"(?m)^(?:void|bool|int32_t) [^;]*;", project.render("api.h"))
     example, command = (project.render(name).strip() for name in ("example.c", "link_command"))
     return CallingGuide(f"include/{project.name}.h", tuple(declarations), example, command)
 

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     Results = tuple[list[list[ndarray]], list[dict[str, ndarray]]]
 
 STACK_KIB = 256  # what a user's thread is promised to be enough, so every run is held to it
-_COUNTS, _TRACE = "counts.bin", "trace.bin"
+_COUNTS, _SIZES, _TRACE = "counts.bin", "sizes.bin", "trace.bin"
+_SAME_DRAWS = "--seed", "0"  # those that the reference has
 _SAMPLES_IN_ONE_TIME_LIMIT = 6
 _SAMPLE_BYTES_ON_A_MICROCONTROLLER = 1 << 20  # run_model holds all the samples of a run
 _STACK_MARGIN = 1024  # for the C library's paths that depend on the data, as in sin(1e30)
@@ -111,6 +112,8 @@ class Program:
         with tempfile.TemporaryDirectory(prefix="doctor-run-") as scratch:
             files = _write_tensors(Path(scratch), "input", self.inputs, [sample]) if sample else []
             arguments = [*_flags("--input", files), "--repeat", str(repeat)]
+            if sample:
+                arguments += _write_sizes(Path(scratch), self.manifest, self.inputs, [sample])
             return replace(self, may_exceed_limits=True)._execute(arguments, scratch, timeout)
 
     def _in_batches(self, samples: Samples, options: list[str], timeout: float) -> Results:
@@ -151,6 +154,7 @@ class Program:
             given = _write_tensors(Path(scratch), "input", inputs, samples)
             wanted = [f"output_{number}.bin" for number in range(len(outputs))]
             arguments = [*_flags("--input", given), *_flags("--output", wanted), *options]
+            arguments += _write_sizes(Path(scratch), self.manifest, inputs, samples)
             varies = any(spec.varying for spec in outputs)  # else it may be too old for --counts
             if varies:
                 arguments += ["--counts", _COUNTS]
@@ -169,6 +173,7 @@ class Program:
 
     def _execute(self, arguments: list[str], scratch: str, timeout: float) -> str:
         arguments = [*arguments, "--seams"] if self.is_parted else arguments
+        arguments = [*arguments, *_SAME_DRAWS] if self.manifest.has_draws else arguments
         timeout = min(timeout, self.seconds_left())
         launch = Launch(
             self.path, arguments, Path(scratch), timeout, self.stack_kib, self.emulator_options
@@ -206,8 +211,12 @@ def store_reference(
         as_floats = [replace(spec, dtype="float32") for spec in outputs]
         files["--scale"] = _write_tensors(check, "scale", as_floats, scales)
     lines = [f"{flag} check/{name}" for flag, names in files.items() for name in names]
+    if _write_sizes(check, manifest, inputs, samples):
+        lines.append(f"--sizes check/{_SIZES}")
     if manifest.seams:
         lines.append("--seams")
+    if manifest.has_draws:
+        lines.append(" ".join(_SAME_DRAWS))
     (check / "arguments").write_text("\n".join([*lines, f"--tolerance {float(tolerance)!r}\n"]))
 
 
@@ -231,6 +240,29 @@ def _read_output(
 
 def _flags(flag: str, values: list[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
+
+
+def _write_sizes(
+    folder: Path, manifest: Manifest, specs: Sequence[TensorSpec], samples: Samples
+) -> list[str]:
+    """Takes each sample's sizes from its shapes. Returns run_model's arguments for them."""
+    import numpy as np
+
+    if not manifest.ranges:
+        return []
+    sizes = np.zeros((len(samples), len(manifest.ranges)), np.int32)
+    for row, sample in zip(sizes, samples, strict=True):
+        lengths = [
+            (terms, np.shape(values)[axis])
+            for spec, values in zip(specs, sample, strict=True)
+            for axis, terms in zip(spec.varying, spec.sums, strict=True)
+        ]
+        if lengths:
+            factors = [terms[:-1] for terms, _ in lengths]
+            solved = np.linalg.lstsq(factors, [length - terms[-1] for terms, length in lengths])
+            row[:] = solved[0].round()
+    sizes.tofile(folder / _SIZES)
+    return ["--sizes", _SIZES]
 
 
 def _write_tensors(

@@ -255,6 +255,6 @@ class Sweeper:
             results = [result] if isinstance(result, Tensor) else result
             return space.replace(n.raw, results, fix, pinned=n.is_pinned or rule.phase in _LATE)
         if (match.consequence or rule.consequence).is_error and rule.phase is not Phase.WHOLE_MODEL:
-            reason = "; ".join(dict.fromkeys(reasons))
+            reason = "; ".join(dict.fromkeys(filter(None, reasons)))
             self.refusals.setdefault(n.raw, Refusal(rule, match, reason, advice))
         return None

@@ -13,7 +13,7 @@ from doctor.rules.engine.rule import Match, Rule
 from doctor.rules.errors import CannotExport
 from doctor.rules.graph.builder import Builder, detach
 from doctor.rules.graph.context import Context
-from doctor.rules.graph.primitives import WITHIN, is_primitive
+from doctor.rules.graph.primitives import WITHIN, is_primitive, is_trimmed
 from doctor.rules.graph.views import PIN, Node, Tensor, subgraphs
 from doctor.rules.options import Options
 from doctor.rules.records import Consequence, Finding, Fix, KeptChannels, NodeSketch
@@ -53,6 +53,10 @@ class Workspace:
         """The size of the original's weights."""
         self.declared_shapes: dict[ir.Value, ir.Shape] = {}
         """The inputs' shapes as the model gave them."""
+        self.varying_inputs: dict[ir.Value, list[int | str]] = {}
+        """The true shape of each input that has a dimension in a range."""
+        self.buffers: dict[ir.Value, str] = {}
+        """As `originals`, for the buffers at whose start a tensor of varying length lies."""
         self.labels: dict[str, list[str]] = {}
         """For each input or output that was text, the words that its indices stand for."""
         self.keys: dict[str, list[str]] = {}
@@ -198,9 +202,11 @@ class Workspace:
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:
         if (old.dtype, new.dtype) == (ir.DataType.DOUBLE, ir.DataType.FLOAT):
             raise TypeError("it gives a float32 for a double")
-        for names in (self.originals, self.inner_originals):
+        for names in (self.originals, self.inner_originals, self.buffers):
             if old in names:
                 names.setdefault(new, names[old])
+        if old in self.originals and is_trimmed(new) and (trim := Tensor(new, self.g).producer):
+            self.buffers.setdefault(trim.x.value, self.originals[old])
         self.g.guards.follow(old, new)
         self.g.ranges.pass_on(old, new)
         old.replace_all_uses_with(new, replace_graph_outputs=True)

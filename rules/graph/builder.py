@@ -134,9 +134,7 @@ class Builder:
         self.pending.append(node := ir.Node(DOMAIN, op, values, given, outputs=outputs))
         self.own_kernels.add(node)
         if op != SEAM:  # the selection after it has a reason of its own
-            self.effects.not_portable[
-                REASONS.get(op, "the length of a tensor depends on the data")
-            ] = None
+            self.effects.not_portable[REASONS.get(op, self.context.why_lengths_vary)] = None
         return [Tensor(value, self) for value in outputs]
 
     def placeholder(self, op: str, *inputs: Tensor) -> Tensor:

@@ -1,7 +1,10 @@
 """What a rewrite is told about the repair that it is part of, and what it tells in return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+import onnx
 import onnx_ir as ir
 
 from doctor.rules.target import Target
@@ -20,6 +23,9 @@ class Context:
     """The operators whose missing kernel has a rule of its own."""
     shape_arithmetic: dict[ir.Node, str] = field(default_factory=dict)
     """The nodes that compute a shape, and the operator that the shape is for."""
+    why_lengths_vary: str = "the length of a tensor depends on the data"
+    repair_body: Callable[[Any, onnx.GraphProto, int], ir.Graph] = field(init=False)
+    """Given the builder and the most trips, repairs a loop's body as a model. Raises Declined."""
 
 
 @dataclass
@@ -33,5 +39,7 @@ class Effects:
     """What the program tests as it runs, and reports through `_is_valid`."""
     watched: dict[ir.Node, tuple[int, int]] = field(default_factory=dict)
     """The Identities at which the export adds such a test, and the range that it allows."""
+    capped_loops: dict[str, int] = field(default_factory=dict)
+    """The most trips of each loop that --max-rows bounds, by its first result in the original."""
     depends_on_order: bool = False
     """True once a result rests on the order of some sums, which -ffast-math may change."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from doctor.rules.graph.evaluation import slice_range
-from doctor.rules.graph.views import Array, Node
+from doctor.rules.graph.views import Array, Node, Tensor
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,13 @@ class Window:
 
     @staticmethod
     def of(n: Node) -> Window:
-        sizes, results = ([t.dim(axis) for axis in range(2, t.rank)] for t in (n.x, n.y))
+        return Window.between(n, n.x, n.y, n.attr("kernel_shape") or list(n[1].shape[2:]))
+
+    @staticmethod
+    def between(n: Node, x: Tensor, y: Tensor, kernel: list[int]) -> Window:
+        """That of the node, had it this input and this result."""
+        sizes, results = ([t.dim(axis) for axis in range(2, t.rank)] for t in (x, y))
         rank, auto_pad = len(sizes), n.attr("auto_pad", "NOTSET")
-        kernel = n.attr("kernel_shape") or list(n[1].shape[2:])
         strides, dilations = (n.attr(name) or [1] * rank for name in ("strides", "dilations"))
         pads = (auto_pad == "NOTSET" and n.attr("pads")) or [0] * 2 * rank
         window = Window(sizes, results, kernel, strides, dilations, pads[:rank], pads[rank:])

@@ -1,4 +1,4 @@
-"""doctor's own operators: for tensors of varying length, classical models and quantized LSTMs.
+"""doctor's own operators: for varying lengths, classical models, transforms and random draws.
 
 fixed.onnx defines each as a function, so any runtime can run it. The exporter has a kernel for it.
 """
@@ -7,9 +7,15 @@ import onnx
 import onnx.parser
 import onnx_ir as ir
 
-DOMAIN = "doctor"
+DOMAIN, _RUNTIMES_DOMAIN = "doctor", "com.microsoft"
 TRIM, SEAM, WITHIN = "Trim", "Seam", "Within"
+SPREAD, LENGTH = "Spread", "Length"
+FILL_UNUSED, APPEND = "FillUnused", "Append"
+DRAW_UNIFORM, DRAW_NORMAL = "DrawUniform", "DrawNormal"
 REASONS = {
+    **dict.fromkeys((DRAW_UNIFORM, DRAW_NORMAL), "it draws random numbers, which Aidge cannot"),
+    "Fourier": "its Fourier transform is too long for a table, and runs in a kernel of doctor's",
+    "Invert": "it inverts a matrix in a kernel that doctor adds to Aidge",
     "WalkTrees": "its trees are walked by a kernel that doctor adds to Aidge",
     "RoundedLSTM": "its quantized LSTM runs in a kernel that doctor adds to Aidge",
     "CouplePairs": "its probabilities come from a kernel that doctor adds to Aidge",
@@ -26,7 +32,67 @@ _DEFINITIONS = {
     SEAM: "<tensor, number> (x) => (y) { y = Identity(x) }",
     # Where it has to move a value, the program says that its result is not valid.
     WITHIN: "(x, low, high) => (y) { raised = Max(x, low) y = Min(raised, high) }",
-    "FillUnused": """<axis> (x, count, filling) => (y) {
+    # An input of a size in a range, in its buffer.
+    SPREAD: """<room> (x) => (y) {
+        room = Constant<value_ints: ints = @room>()
+        shape = Shape(x)
+        after = Sub(room, shape)
+        before = Sub(room, room)
+        pads = Concat<axis = 0>(before, after)
+        y = Pad(x, pads) }""",
+    # The size that has this name, which the C API takes as a parameter.
+    LENGTH: """<axis, name> (x) => (y) {
+        axis = Constant<value_ints: ints = @axis>()
+        shape = Shape(x)
+        y = Gather(shape, axis) }""",
+    # The rows of `more` follow the first `count` of `x`. The result has room for both.
+    APPEND: """<axis> (x, count, more) => (y) {
+        axis = Constant<value_int: int = @axis>()
+        zero = Constant<value_ints = [0]>()
+        end = Constant<value_ints = [9223372036854775807]>()
+        axes = Unsqueeze(axis, zero)
+        used = Slice(x, zero, count, axes)
+        rest = Slice(x, count, end, axes)
+        y = Concat<axis: int = @axis>(used, more, rest) }""",
+    DRAW_UNIFORM: """<tensor, stream> (shape) => (y) {
+        zeros = ConstantOfShape(shape)
+        y = RandomUniformLike(zeros) }""",
+    DRAW_NORMAL: """<tensor, stream> (shape) => (y) {
+        zeros = ConstantOfShape(shape)
+        y = RandomNormalLike(zeros) }""",
+    # The first bins of each frame's spectrum. The tables are for the kernel alone.
+    "Fourier": """<step, length, frames, bins> (x, window, turns, chirp, filter) => (y) {
+        step = Constant<value_int: int = @step>()
+        length = Constant<value_int: int = @length>()
+        frames = Constant<value_int: int = @frames>()
+        bins = Constant<value_ints: ints = @bins>()
+        zero = Constant<value_int = 0>()
+        one = Constant<value_int = 1>()
+        first = Constant<value_ints = [0]>()
+        second = Constant<value_ints = [1]>()
+        any = Constant<value_ints = [-1]>()
+        two = Constant<value_ints = [2]>()
+        width = Size(window)
+        numbers = Range(zero, frames, one)
+        starts = Mul(numbers, step)
+        column = Unsqueeze(starts, second)
+        offsets = Range(zero, width, one)
+        places = Add(column, offsets)
+        cut = Gather<axis = 1>(x, places)
+        weights = Unsqueeze(window, second)
+        weighed = Mul(cut, weights)
+        outer = Shape<end = 2>(weighed)
+        inner = Shape<start = 2>(weighed)
+        as_rows = Concat<axis = 0>(any, inner)
+        rows = Reshape(weighed, as_rows)
+        wide = Cast<to = 11>(rows)
+        exact = DFT(wide, length)
+        whole = Cast<to = 1>(exact)
+        kept = Slice(whole, first, bins, second)
+        shape = Concat<axis = 0>(outer, bins, two)
+        y = Reshape(kept, shape) }""",
+    "Invert": "(x) => (y) { y = com.microsoft.Inverse(x) }",
+    FILL_UNUSED: """<axis> (x, count, filling) => (y) {
         axis = Constant<value_int: int = @axis>()
         zero = Constant<value_ints = [0]>()
         end = Constant<value_ints = [9223372036854775807]>()
@@ -143,7 +209,7 @@ _DEFINITIONS = {
         terms = Mul(p, slopes)
         value = ReduceSum(terms, last)
         y = Sub(value, slopes) }""",
-    # Only the definitions above use it. `count` may be more than there is room for.
+    # `count` may be more than there is room for.
     "PadRows": """<room> (x) => (y, count) {
         zero = Constant<value_ints = [0]>()
         room = Constant<value_ints: ints = @room>()
@@ -164,13 +230,15 @@ def is_trimmed(value: ir.Value) -> bool:
 
 def define_primitives(model: ir.Model) -> None:
     """Adds the function of each one that the graph uses."""
-    waiting = [node.op_type for node in model.graph if node.domain == DOMAIN]
-    imports = f'"": {model.opset_imports[""]}, "{DOMAIN}": 1'
+    waiting = [node.op_type for node in model.graph.all_nodes() if node.domain == DOMAIN]
     while waiting:
         if (DOMAIN, op := waiting.pop(), "") in model.functions or op not in _DEFINITIONS:
             continue
+        domains = {"": model.opset_imports[""], DOMAIN: 1}
+        domains |= {_RUNTIMES_DOMAIN: 1} if _RUNTIMES_DOMAIN in _DEFINITIONS[op] else {}
+        imports = ", ".join(f'"{domain}": {version}' for domain, version in domains.items())
         text = f'<domain: "{DOMAIN}", opset_import: [{imports}]> {op} {_DEFINITIONS[op]}'
         function = ir.serde.deserialize_function(onnx.parser.parse_function(text))
         model.functions[function.identifier()] = function
-        model.opset_imports[DOMAIN] = 1
+        model.opset_imports.update(domains)
         waiting += [node.op_type for node in function.all_nodes() if node.domain == DOMAIN]

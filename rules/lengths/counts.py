@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -46,10 +46,13 @@ class Counts:
         self.g = g
         self.entries: dict[ir.Value, np.ndarray] = {}
         """The sizes that a small tensor of integers holds, where that has been worked out."""
+        self.named: dict[str, Size] = {}
+        """The symbol of each dimension that the caller chooses, within its range."""
+        self._given: set[Size] = set()
         self._symbols: dict[Hashable, Size] = {}
         self._bounds: dict[Size, Interval] = {}
         self._makers: dict[Size, Callable[[], Tensor]] = {}
-        self._shared: dict[Hashable, Sequence[Tensor]] = {}
+        self._shared: dict[Hashable, Mapping, Sequence[Tensor]] = {}
 
     def symbol(self, key: Hashable, bounds: Interval, make: Callable[[], Tensor]) -> Size:
         """`make` computes it as int64[1], if that is ever needed."""
@@ -62,13 +65,39 @@ class Counts:
             self._bounds[symbol], self._makers[symbol] = bounds, make
         return self._symbols[key]
 
+    def given(self, name: str, bounds: Interval, make: Callable[[], Tensor]) -> Size:
+        self.named[name] = self._derived(name, bounds, make, ())
+        return self.named[name]
+
+    def is_given(self, size: Size) -> bool:
+        """Whether it follows from the sizes of the inputs, whatever their values."""
+        return is_fixed(size := plain(size)) or size.free_symbols <= self._given
+
+    def _derived(
+        self, key: Hashable, bounds: Interval, make: Callable[[], Tensor], of: Sequence[Size]
+    ) -> Size:
+        symbol = self.symbol(key, bounds, make)
+        if all(map(self.is_given, of)):
+            self._given.add(symbol)
+        return symbol
+
     def bounds(self, size: Size) -> Interval:
         if is_fixed(size := plain(size)):
             return Interval(size, size)
-        if size.is_Symbol:
-            return self._bounds[size]
-        combine = Interval.__add__ if size.is_Add else Interval.__mul__
-        return reduce(combine, map(self.bounds, _terms(size)))
+        if size not in self._bounds:
+            self._bounds[size] = self._bounds_of_a_polynomial(size)
+        return self._bounds[size]
+
+    def _bounds_of_a_polynomial(self, size: Size) -> Interval:
+        """Counted from each symbol's least value, the terms of n * n - n no longer cancel."""
+        known = {symbol: self._bounds[symbol] for symbol in size.free_symbols}
+        direct = _term_by_term(size, known)
+        if not all(0 < each.low <= each.high < _BEYOND_ANY_TENSOR for each in known.values()):
+            return direct
+        shifted = size.xreplace({symbol: symbol + int(each.low) for symbol, each in known.items()})
+        spans = {symbol: Interval(0, each.high - each.low) for symbol, each in known.items()}
+        other = _term_by_term(plain(shifted), spans)
+        return Interval(max(direct.low, other.low), min(direct.high, other.high))
 
     def tensor(self, size: Size) -> Tensor:
         """Its value at run time, as int64[1]."""
@@ -107,8 +136,11 @@ class Counts:
             return plain(exact)
         above, below = self.bounds(a), self.bounds(b)
         most = int(above.magnitude) // max(int(abs(below).low), 1)
-        bounds = Interval(0 if min(above.low, below.low) >= 0 else -most, most)
-        return self.symbol(("Div", a, b), bounds, lambda: self.tensor(a) / self.tensor(b))
+        is_positive = min(above.low, below.low) >= 0
+        bounds = Interval(0 if is_positive else -most, most)
+        if is_fixed(b) and b > 0:
+            bounds = Interval(*(self.quotient(int(end), b) for end in (above.low, above.high)))
+        return self._derived(("Div", a, b), bounds, lambda: self.tensor(a) / self.tensor(b), (a, b))
 
     def if_negative(self, tested: Size, then: Size, otherwise: Size) -> Size:
         tested, then, otherwise = plain(tested), plain(then), plain(otherwise)
@@ -121,7 +153,8 @@ class Counts:
             return self.tensor(then).where(is_negative, self.tensor(otherwise))
 
         bounds = union([self.bounds(then), self.bounds(otherwise)])
-        return self.symbol(("Where", tested, then, otherwise), bounds, make)
+        operands = tested, then, otherwise
+        return self._derived(("Where", *operands), bounds, make, operands)
 
     def within(self, size: Size, low: int, high: int, condition: str) -> Size:
         """Held to that range, and the program reports an inference in which it was outside."""
@@ -137,7 +170,7 @@ class Counts:
 
     def as_length(self, size: Size) -> Size:
         """For a length that a node chooses freely. --max-rows applies to it."""
-        if is_fixed(size := self.greatest(size, 0)):
+        if self.is_given(size := self.greatest(size, 0)):
             return size
         if (most := self.g.context.max_rows) is not None:
             return self.within(size, 0, most, within_max_rows(most))
@@ -151,10 +184,11 @@ class Counts:
         if difference.high <= 0 or difference.low >= 0:
             return a if (difference.high <= 0) == (op == "Min") else b
         x, y = self.bounds(a), self.bounds(b)
-        return self.symbol(
+        return self._derived(
             (op, frozenset((a, b))),
             Interval(pick(x.low, y.low), pick(x.high, y.high)),
             lambda: self.g.op(op, self.tensor(a), self.tensor(b)),
+            (a, b),
         )
 
     def _computed(self, size: Size) -> Tensor:
@@ -175,6 +209,15 @@ def product(sizes: Sequence[Size]) -> Size:
 def with_zero_for(zero: Size, sizes: Sequence[Size]) -> tuple[Size, ...]:
     """What these sizes come to when that one is 0."""
     return tuple(size if is_fixed(size) else plain(size.subs(zero, 0)) for size in sizes)
+
+
+def _term_by_term(size: Size, known: Mapping[Size, Interval]) -> Interval:
+    if is_fixed(size := plain(size)):
+        return Interval(size, size)
+    if size.is_Symbol:
+        return known[size]
+    combine = Interval.__add__ if size.is_Add else Interval.__mul__
+    return reduce(combine, (_term_by_term(term, known) for term in _terms(size)))
 
 
 def _terms(size: Size) -> list[Size]:

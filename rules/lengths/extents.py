@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from doctor.rules.engine.workspace import Workspace
+from doctor.rules.lengths.counts import counts_of
 from doctor.rules.lengths.indexing import IS_A_WINDOW
 from doctor.rules.lengths.padded import ROOM, SIZES
 
@@ -21,6 +22,8 @@ class Extent:
 
     is_inner: bool = False
     """It lies in a subgraph, so it cannot be made an output."""
+    counts_trips: bool = False
+    """The tensor is a loop's first result, and the room is for that loop's trips."""
 
     def allows(self, shape: tuple[int, ...]) -> bool:
         """Whether the program is meant to handle an input that gives this shape."""
@@ -36,13 +39,17 @@ def find_extents(space: Workspace) -> list[Extent]:
         if extent := _extent(space, value, name):
             sizes = value.meta.get(SIZES, [name])
             found.setdefault(frozenset(s for s in sizes if not isinstance(s, int)), extent)
-    return [*found.values(), *_inner_limits(space)]
+    loops = [
+        Extent(name, (trips,), is_inner=True, counts_trips=True)
+        for name, trips in space.g.effects.capped_loops.items()
+    ]
+    return [*found.values(), *_inner_limits(space), *loops]
 
 
 def _extent(space: Workspace, value: ir.Value, name: str) -> Extent | None:
-    if SIZES in value.meta:
+    if SIZES in value.meta and not all(map(counts_of(space.g).is_given, value.meta[SIZES])):
         return Extent(name, value.meta[ROOM], is_capped=space.options.max_rows is not None)
-    if IS_A_WINDOW in value.meta and value.shape is not None:
+    if IS_A_WINDOW in value.meta and value.shape is not None and value.shape.is_static():
         return Extent(name, value.shape.numpy(), is_window=True)
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from doctor.rules.graph.views import Node, Tensor
-from doctor.rules.lengths import indexing, rearranging, rowwise, selections
+from doctor.rules.lengths import indexing, rearranging, rowwise, selections, windows
 
 EITHER = "doctor.Either"
 """Stands for a choice between two tensors until their shapes are known."""
@@ -12,10 +12,8 @@ _BROADCASTING = """Add Sub Mul Div Pow Mod Max Min Sum Mean PRelu Where And Or X
 _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip Cos Cosh
     DequantizeLinear Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN
     LeakyRelu Log Mish Neg Not QuantizeLinear Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin
-    Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
-_LAYERS = """Conv ConvTranspose QLinearConv MaxPool AveragePool LpPool GlobalMaxPool GlobalLpPool
-    GlobalAveragePool BatchNormalization InstanceNormalization GroupNormalization LRN Resize
-    DepthToSpace SpaceToDepth"""
+    Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu"""
+_SLIDING = "Conv ConvTranspose QLinearConv ConvInteger MaxPool AveragePool LpPool"
 _REDUCTIONS = """ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum
     ReduceLogSumExp ReduceSumSquare ArgMax ArgMin"""
 
@@ -45,11 +43,21 @@ _FAMILIES: dict[str, Callable[[Node], Tensor | Sequence[Tensor]]] = {
     "ScatterElements ScatterND": indexing.scatter,
     _BROADCASTING: rowwise.elementwise,
     _UNARY: rowwise.each_element,
-    _LAYERS: rowwise.each_item,
+    "GlobalLpPool GroupNormalization DepthToSpace SpaceToDepth": rowwise.each_item,
+    "BatchNormalization LRN": rowwise.each_place,
+    _SLIDING: windows.slide,
+    "GlobalAveragePool GlobalMaxPool": windows.whole_map,
+    "InstanceNormalization": windows.instance_norm,
+    "Resize": windows.resize,
+    "STFT": windows.short_time_spectra,
+    "DFT": windows.spectrum,
+    "LSTM GRU RNN": windows.recur,
     _REDUCTIONS: rowwise.reduce,
     "LayerNormalization RMSNormalization LpNormalization": rowwise.normalise,
     "Softmax LogSoftmax Hardmax CumSum CumProd": rowwise.along_an_axis,
     "MatMul": rowwise.matmul,
+    "MatMulInteger QLinearMatMul": rowwise.each_row,
+    "Einsum": rowwise.einsum,
     "Gemm": rowwise.gemm,
     "OneHot": rowwise.one_hot,
     "GridSample": rowwise.grid_sample,

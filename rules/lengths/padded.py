@@ -13,7 +13,7 @@ from doctor.rules import limits
 from doctor.rules.errors import Declined
 from doctor.rules.graph.analyses.intervals import Interval
 from doctor.rules.graph.builder import Builder
-from doctor.rules.graph.primitives import TRIM, is_trimmed
+from doctor.rules.graph.primitives import FILL_UNUSED, TRIM, is_trimmed
 from doctor.rules.graph.views import Operand, Tensor
 from doctor.rules.lengths.counts import ASK_FOR_A_BOUND, Counts, Size, counts_of, is_fixed, plain
 
@@ -72,7 +72,7 @@ class Padded:
             if self.sizes[axis] != data.dim(axis) and data.size:
                 filling = g.constant(value, data.type).reshape(1)
                 inputs = [data, self.counts.tensor(self.sizes[axis]), filling]
-                (data,) = g.primitive("FillUnused", inputs, [(data.type, data.shape)], axis=axis)
+                (data,) = g.primitive(FILL_UNUSED, inputs, [(data.type, data.shape)], axis=axis)
         return data
 
     def trimmed(self) -> Tensor:

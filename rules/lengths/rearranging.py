@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from doctor.rules.errors import Declined
+from doctor.rules.graph.analyses.intervals import union
+from doctor.rules.graph.primitives import APPEND
 from doctor.rules.graph.views import Node, Operand, Tensor
 from doctor.rules.lengths.counts import Size, counts_of, is_fixed, plain, product, with_zero_for
 from doctor.rules.lengths.entries import sizes_in
@@ -159,6 +161,11 @@ def _joined(parts: Sequence[Padded], axis: int) -> Padded:
     room = room_for(g, sizes)
     rooms = [part.data.dim(axis) for part in parts]
     pieces = [part.fitted(replaced(room, axis, part.data.dim(axis))) for part in parts]
+    if len(parts) == 2 and not is_fixed(lengths[0]) and all(piece.size for piece in pieces):
+        bounds = union([piece.range for piece in pieces])
+        result = pieces[0].type, replaced(room, axis, sum(rooms)), bounds
+        inputs = [pieces[0], counts.tensor(lengths[0]), pieces[1]]
+        return Padded(g.primitive(APPEND, inputs, [result], axis=axis)[0], sizes)
     data = g.concat(pieces, axis)
     if all(map(is_fixed, lengths[:-1])) or not data.size:
         return Padded(data, sizes)
@@ -183,21 +190,47 @@ def pad(n: Node) -> Tensor:
     if all(map(is_fixed, amounts)) and not changed.keys() & set(x.varying):
         (data,) = n.g.like(n, x.data, amounts)
         return trimmed(data, [data.dim(a) if a in changed else x.sizes[a] for a in range(x.rank)])
-    if n.attr("mode", "constant") != "constant":
-        raise Declined("it repeats cells along an axis whose length depends on the data")
     for axis, (before, after) in changed.items():
-        x = _padded_along(x, axis, before, after, n.optional(2) or 0)
+        if (mode := n.attr("mode", "constant")) == "constant":
+            x = _padded_along(x, axis, before, after, n.optional(2) or 0)
+        else:
+            x = _repeated_along(x, axis, before, after, mode)
     return x.trimmed()
+
+
+def _repeated_along(x: Padded, axis: int, before: Size, after: Size, mode: str) -> Padded:
+    g, counts = x.data.g, x.counts
+    if min(counts.bounds(before).low, counts.bounds(after).low) < 0:
+        raise Declined("it may crop an axis whose length varies, and repeats its cells")
+    sizes = replaced(x.sizes, axis, counts.as_length(before + x.sizes[axis] + after))
+    places = g.Sub(np.arange(room_for(g, sizes)[axis]), counts.tensor(before))
+    last = counts.tensor(counts.greatest(x.sizes[axis] - 1, 0))
+    if mode == "wrap":
+        places = g.Mod(places, last + 1)
+    elif mode == "reflect":
+        places = last - g.Abs(g.Mod(places, (last * 2).clamp(1, None)) - last)
+    inside = places.clamp(0, last).clamp(0, x.data.dim(axis) - 1)
+    return Padded(g.Gather(x.data, inside, axis=axis), sizes)
 
 
 def _padded_along(x: Padded, axis: int, before: Size, after: Size, value: Operand) -> Padded:
     g, counts = x.data.g, x.counts
-    if counts.bounds(before).low < 0:
-        raise Declined("it may crop the start of an axis whose length depends on the data")
     length = counts.as_length(before + x.sizes[axis] + after)
+    if counts.bounds(before).low < 0:
+        return _shifted(x, axis, before, length, value)
     if before != 0:
         sizes = replaced(x.sizes, axis, counts.as_length(before))
         start = Padded(x.fitted(room_for(g, sizes)), sizes).with_size(axis, 0)
         x = _joined([Padded(start.filled(value, [axis]), sizes), x], axis)
     sizes = replaced(x.sizes, axis, length)
     return Padded(Padded(x.fitted(room_for(g, sizes)), x.sizes).filled(value, [axis]), sizes)
+
+
+def _shifted(x: Padded, axis: int, by: Size, length: Size, value: Operand) -> Padded:
+    """For padding that may crop the start."""
+    g, sizes = x.data.g, replaced(x.sizes, axis, length)
+    places = g.Sub(np.arange(room_for(g, sizes)[axis]), x.counts.tensor(by))
+    end = x.counts.tensor(x.sizes[axis])
+    is_inside = g.And(places.compare("GreaterOrEqual", 0), places.compare("Less", end))
+    taken = g.Gather(x.data, places.clamp(0, x.data.dim(axis) - 1), axis=axis)
+    return Padded(taken.where(is_inside.along(axis, x.rank), value), sizes)

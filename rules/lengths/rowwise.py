@@ -65,17 +65,43 @@ def each_item(n: Node) -> list[Tensor]:
     """For a layer whose first axis is a batch."""
     x = Padded.of(n.x)
     x.require_fixed(range(1, x.rank))
-    if any(Padded.of(tensor).varying for tensor in n.inputs[1:]):
-        raise Declined("the size of its weights depends on the data")
+    require_fixed_weights(n)
     results = n.g.like(n, x.data)
     if any(y.shape[:1] != x.data.shape[:1] for y in results):
         raise Declined("it works along an axis whose length depends on the data")
     return [trimmed(y, (x.sizes[0], *y.shape[1:])) for y in results]
 
 
+def require_fixed_weights(n: Node) -> None:
+    if any(Padded.of(tensor).varying for tensor in n.inputs[1:]):
+        raise Declined("the size of its weights depends on the data")
+
+
+def each_place(n: Node) -> list[Tensor]:
+    """For a layer that looks only across the channels."""
+    x = Padded.of(n.x)
+    if n.attr("training_mode") or n.uses_output(1):
+        raise Declined("it takes statistics along an axis whose length varies")
+    x.require_fixed([1] if x.rank > 1 else [])
+    return each_element(n)
+
+
+def each_row(n: Node) -> Tensor:
+    """For a product of bytes with a matrix of fixed size."""
+    x = Padded.of(n.x)
+    x.require_fixed([-1])
+    require_fixed_weights(n)
+    if n[3 if n.op == "QLinearMatMul" else 1].rank != 2:
+        raise Declined("it multiplies batches of a length that varies")
+    (result,) = n.g.like(n, x.data)
+    return trimmed(result, replaced(x.sizes, -1, result.dim(-1)))
+
+
 def normalise(n: Node) -> list[Tensor]:
     x, axis = Padded.of(n.x), n.axis(-1)
     axes = [axis] if n.op == "LpNormalization" else range(axis, x.rank)
+    if n.op == "LpNormalization":
+        return [trimmed(n.g.like(n, x.filled(0, axes))[0], x.sizes)]
     x.require_fixed(axes)
     results = n.g.like(n, x.data)
     return [
@@ -94,18 +120,38 @@ def along_an_axis(n: Node) -> Tensor:
 def reduce(n: Node) -> Tensor:
     x, kind = Padded.of(n.x), n.op.removeprefix("Reduce").removeprefix("Arg")
     axes = [n.axis(0)] if n.op.startswith("Arg") else reduced_axes(n)
-    extremes = {"Max": lowest, "LogSumExp": lowest, "Min": highest}
-    data = x.filled(extremes[kind](x.data.type) if kind in extremes else int(kind == "Prod"), axes)
     terms, keeps = product([x.sizes[axis] for axis in axes]), n.attr("keepdims", 1)
-    if kind == "Mean" and not is_fixed(terms):
-        divisor = x.counts.tensor(x.counts.greatest(terms, 1)).cast(data.type).reshape()
-        result = data.reduce("Sum", axes, bool(keeps)) / divisor
+    if n.op in ("ReduceMean", "ReduceMax", "ReduceMin") and not is_fixed(terms):
+        kept = reduced(x, kind, axes).data
+        result = kept.reshape(
+            *(size for a, size in enumerate(kept.shape) if keeps or a not in axes)
+        )
     else:
-        (result,) = n.g.like(n, data)
+        (result,) = n.g.like(n, x.filled(_neutral(kind, x), axes))
     if n.attr("select_last_index") and not is_fixed(terms):
         result = result.clamp(None, x.counts.tensor(terms - 1).reshape())
-    sizes = [1 if axis in axes else size for axis, size in enumerate(x.sizes)]
+    sizes = _without(x.sizes, axes)
     return trimmed(result, [size for axis, size in enumerate(sizes) if keeps or axis not in axes])
+
+
+def reduced(x: Padded, kind: str, axes: Sequence[int]) -> Padded:
+    """A Mean, Max or Min that keeps its axes. The fixed ones go first, to leave less to fill."""
+    terms, step = product([x.sizes[axis] for axis in axes]), "Sum" if kind == "Mean" else kind
+    fixed = [axis for axis in axes if axis not in x.varying and x.sizes[axis] > 1]
+    x = Padded(x.data.reduce(step, fixed), _without(x.sizes, fixed))
+    data = x.filled(_neutral(kind, x), axes).reduce(step, set(axes).difference(fixed))
+    if kind == "Mean":
+        data /= x.counts.tensor(x.counts.greatest(terms, 1)).cast(data.type).reshape()
+    return Padded(data, _without(x.sizes, axes))
+
+
+def _neutral(kind: str, x: Padded) -> float:
+    extremes = {"Max": lowest, "LogSumExp": lowest, "Min": highest}
+    return extremes[kind](x.data.type) if kind in extremes else int(kind == "Prod")
+
+
+def _without(sizes: Sequence[Size], axes: Sequence[int]) -> tuple[Size, ...]:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(sizes))
 
 
 def matmul(n: Node) -> Tensor:
@@ -139,6 +185,23 @@ def _product(a: Padded, b: Padded) -> Padded:
         for x, axis in ((a, -1), (b, inner))
     )
     return Padded(a.data.g.MatMul(left, right), tuple(sizes))
+
+
+def einsum(n: Node) -> Tensor:
+    equation = n.attr("equation").replace(" ", "")
+    if "->" not in equation or "." in equation:
+        raise Declined("its equation does not name each axis of a tensor whose length varies")
+    terms, kept = equation.split("->")
+    operands = list(zip(terms.split(","), map(Padded.of, n.inputs), strict=True))
+    sizes: dict[str, Size] = {}
+    for letters, x in operands:
+        for letter, size in zip(letters, x.sizes, strict=True):
+            if sizes.get(letter, 1) == 1:
+                sizes[letter] = size
+            elif size not in (1, sizes[letter]):
+                raise Declined("two of its axes with one letter may differ in length")
+    filled = [x.filled(0, [i for i, a in enumerate(own) if a not in kept]) for own, x in operands]
+    return trimmed(n.g.like(n, *filled)[0], [sizes[letter] for letter in kept])
 
 
 def one_hot(n: Node) -> Tensor:

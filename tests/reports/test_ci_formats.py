@@ -5,10 +5,10 @@ from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
-from doctor.reports.annotations import lint_to_annotations
-from doctor.reports.markdown import lint_to_markdown, report_to_markdown
+from doctor.reports.formats.annotations import lint_to_annotations
+from doctor.reports.formats.markdown import lint_to_markdown, report_to_markdown
+from doctor.reports.formats.sarif import lint_to_sarif
 from doctor.reports.report import Unreadable
-from doctor.reports.sarif import lint_to_sarif
 
 BAD = Unreadable("empty.onnx", "empty.onnx: is empty")
 

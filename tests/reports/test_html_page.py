@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from doctor.reports.drawing import MAX_NODES, draw
-from doctor.reports.html_page import report_to_html
+from doctor.reports.formats.html_page import report_to_html
 from doctor.reports.report import Report, Verdict
 from doctor.rules.records import NodeSketch
 

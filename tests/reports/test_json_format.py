@@ -7,7 +7,7 @@ import jsonschema
 import numpy as np
 import pytest
 
-from doctor.reports.json_format import (
+from doctor.reports.formats.json_format import (
     ReportFormatError,
     lint_to_json,
     report_from_json,

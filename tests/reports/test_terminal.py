@@ -2,8 +2,8 @@ import io
 from dataclasses import replace
 from pathlib import Path
 
+from doctor.reports.formats.terminal import fix_summary, fix_table, lint_text, wants_color
 from doctor.reports.report import LintReport, OutputError, Unreadable, Verification
-from doctor.reports.terminal import fix_summary, fix_table, lint_text, wants_color
 from doctor.rules.records import Consequence, Finding
 
 

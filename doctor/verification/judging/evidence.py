@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum, auto
 from functools import cached_property, partial
@@ -29,6 +29,7 @@ _WORK_FOR_THE_SEARCH = 1e11  # ONNX Runtime alone is far faster
 _FEWEST_EDGES, _MOST_EDGES = 3, 80
 # Every sample and its answer stay in memory. The second is for one sample of each kind.
 _ELEMENTS_FOR_THE_EDGES, _ELEMENTS_AT_MOST = 4e7, 2e8
+_FEWEST_SIZES, _MOST_SIZES = 6, 40
 _MOST_HOSTILE, _MOST_WITH_NAN = 4, 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 36
 _ENOUGH_LABELS = 256
@@ -80,6 +81,9 @@ class Evidence:
     """The tensors of varying length that had no rows on any sample."""
     fills: Sequence[str] = ()
     """How far the samples filled such tensors, in words."""
+    sizes: Sequence[Mapping[str, int]] = ()
+    refused_sizes: Sequence[Mapping[str, int]] = ()
+    """Of the dimensions in a range: where there are samples, and where there was no answer."""
     _leeways: dict[Case, Leeway] = field(default_factory=dict, repr=False)
 
     @property
@@ -227,7 +231,7 @@ def with_edges(evidence: Evidence) -> Evidence:
     cases, unanswered = list[Case](), []
     for samples, limit in ((each_kind, most), (further, wanted)):
         while batch := list(itertools.islice(samples, max(limit - len(cases), 0))):
-            answers = side_by_side(partial(_answer_at_an_edge, oracle), batch)
+            answers = side_by_side(partial(answer_at_an_edge, oracle), batch)
             cases += filter(None, answers)
             unanswered += [sample for sample, case in zip(batch, answers, strict=True) if not case]
     hostile = itertools.islice(
@@ -252,6 +256,15 @@ def _affordable_edges(evidence: Evidence, most: int = _MOST_EDGES) -> int:
     return min(
         _affordable(_WORK_FOR_THE_PROGRAM, evidence.work, _FEWEST_EDGES, most),
         _affordable(_ELEMENTS_FOR_THE_EDGES, _elements(evidence.cases[0]), _FEWEST_EDGES, most),
+    )
+
+
+def affordable_sizes(evidence: Evidence) -> int:
+    return min(
+        _affordable(_WORK_FOR_THE_SEARCH, evidence.work, _FEWEST_SIZES, _MOST_SIZES),
+        _affordable(
+            _ELEMENTS_FOR_THE_EDGES, _elements(evidence.cases[0]), _FEWEST_SIZES, _MOST_SIZES
+        ),
     )
 
 
@@ -314,12 +327,16 @@ def _strengthen(evidence: Evidence, candidates: Iterator[Sample]) -> Evidence:
 
 def _candidates(oracle: Oracle, ports: Sequence[Port], given: Sequence[Sample]) -> Iterator[Sample]:
     yield from shifted(given, 4)
+    yield from generated(oracle, ports)
+
+
+def generated(oracle: Oracle, ports: Sequence[Port]) -> Iterator[Sample]:
     integers = [port.name for port in ports if not is_float(port.dtype)]
     drawn = generate(ports, set(filter(oracle.dataflow.is_used_as_index, integers)))
     yield from with_typical_rows(drawn, oracle.model, ports)
 
 
-def _answer_at_an_edge(oracle: Oracle, sample: Sample) -> Case | None:
+def answer_at_an_edge(oracle: Oracle, sample: Sample) -> Case | None:
     try:
         return _answer(oracle, sample, Origin.EDGE)
     except _Unusable:

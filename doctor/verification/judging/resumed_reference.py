@@ -67,6 +67,9 @@ class Follower:
         """The next layer then shows whether the program was right to leave those values out."""
         for name, own in zip(node.output, results, strict=False):
             shown = self.trace.get(name)
+            if shown is not None and shown.ndim == own.ndim and shown.shape != own.shape:
+                shown = shown[tuple(map(slice, own.shape))]  # it lies at the start of a buffer
+                self.trace = {**self.trace, name: shown}
             if isinstance(shown, np.ma.MaskedArray) and shown.shape == own.shape:
                 self.left_out += int(np.ma.count_masked(shown))
                 self.trace = {**self.trace, name: np.where(shown.mask, own, shown.data)}

@@ -15,6 +15,7 @@ from doctor.verification.judging.magnifiers import NOTHING_BUT_NOISE
 from doctor.verification.judging.runtime_drift import drift_of_the_runtime
 from doctor.verification.reference.dataflow import attributes, operator
 from doctor.verification.reference.node_by_node import Compute, Values
+from doctor.verification.reference.restating import stands_for_float32
 
 _ULP = 2.0**-23
 _HALF_ULP = 2.0**-10
@@ -55,7 +56,10 @@ class Disturbance:
         self._foldable: set[str] = set()
 
     def __call__(self, node: onnx.NodeProto, inputs: Values, compute: Compute) -> list[Any]:
-        op, is_double = operator(node), _computes_in_double(node, inputs)
+        op, is_double = (
+            operator(node),
+            _computes_in_double(node, inputs) and not stands_for_float32(node),
+        )
         growth = 2 ** (self._number // _ROUNDS_PER_DOUBLING)
         self._unit = (_DOUBLE_ULP if is_double else _ULP) * growth
         self._underflow = 0 if is_double else _NEAR_UNDERFLOW

@@ -21,6 +21,7 @@ from doctor.verification.judging.end_to_end import with_end_to_end
 from doctor.verification.judging.evidence import (
     Case,
     Evidence,
+    NoReference,
     Origin,
     gather,
     gather_a_few,
@@ -30,16 +31,14 @@ from doctor.verification.judging.evidence import (
 )
 from doctor.verification.judging.layers import compare_by_layers, differ_only_at_true_ties
 from doctor.verification.judging.lengths import with_all_lengths
+from doctor.verification.judging.ranges import usual_sizes, with_other_sizes
 from doctor.verification.judging.resumed_reference import Trace
 from doctor.verification.judging.tolerance import Tolerances, default_tolerances, reached
-from doctor.verification.reference.oracle import (
-    STREAM_FRAMES,
-    Reference,
-    StreamReference,
-    stack_frames,
-)
+from doctor.verification.reference.draws import fixed_with_draws
+from doctor.verification.reference.oracle import Reference
 from doctor.verification.reference.runtime import RuntimeRefused, Session, side_by_side
 from doctor.verification.reference.seams import parted_at_its_seams
+from doctor.verification.reference.streams import StreamReference, stack_frames
 from doctor.verification.reference.tensors import Port, Tensors, input_ports, is_float
 from doctor.verification.samples.noise import Sample
 from doctor.verification.samples.user_inputs import user_samples
@@ -75,9 +74,8 @@ class Verifier:
             limits = Tolerances(tolerance, is_given=True)
         else:
             limits = default_tolerances(reference.model, reference.dataflow, self._state)
-        if all(port.is_static for port in reference.inputs):
-            evidence = gather(reference, limits, work, self._given(user_arrays, most_given))
-            evidence = with_all_lengths(with_edges(evidence), reference)
+        if reference.sizing.ranges or all(port.is_static for port in reference.inputs):
+            evidence = self._gathered(limits, user_arrays, most_given)
             self.evidence = with_failed_samples(evidence, self._fitting(failed_before or {}))
         elif user_arrays is None:
             self.evidence = gather_at_several_sizes(reference, limits)
@@ -88,12 +86,29 @@ class Verifier:
         )
         reference.release()
 
+    def _gathered(
+        self, limits: Tolerances, arrays: Mapping[str, np.ndarray] | None, most: int | None
+    ) -> Evidence:
+        reference, refusals = self.reference, []
+        for sizes in usual_sizes(reference.sizing, arrays):
+            reference.choose_sizes(sizes)
+            try:
+                evidence = gather(reference, limits, self._work, self._given(arrays, most))
+            except NoReference as error:
+                refusals.append(error)
+                continue
+            evidence = with_all_lengths(with_edges(evidence), reference)
+            return with_other_sizes(evidence, reference.sizing, sizes)
+        raise refusals[0]
+
     def _given(
         self, arrays: Mapping[str, np.ndarray] | None, most: int | None = None
     ) -> list[Sample]:
         if arrays is None:
             return []
-        samples = user_samples(arrays, self._own(self.reference.inputs), optional=self._state)
+        sizing = self.reference.sizing
+        ports = sizing.at(next(usual_sizes(sizing, arrays))) if sizing.ranges else sizing.ports
+        samples = user_samples(arrays, self._own(ports), optional=self._state)
         samples = samples[:: math.ceil(len(samples) / most) or 1] if most else samples
         return [replace(s, inputs=self.reference.with_own_seams(s.inputs)) for s in samples]
 
@@ -155,8 +170,10 @@ class Verifier:
     def run_model(self, path: Path) -> list[Tensors]:
         """Under ONNX Runtime, on each case. Raises RuntimeRefused."""
         model: Path | onnx.ModelProto = path
-        if seams := self.reference.seams:
-            model = parted_at_its_seams(onnx.load(path, load_external_data=False), seams)
+        seams, draws = self.reference.seams, self.reference.draws
+        if seams or draws:
+            model = fixed_with_draws(onnx.load(path, load_external_data=False), draws)
+            model = parted_at_its_seams(model, seams)
         session = Session(model, path.parent)
         feeds = [self.reference.feeds(case.inputs) for case in self.evidence.cases]
         return side_by_side(session.run, feeds)
@@ -213,21 +230,23 @@ class Verifier:
             evidence = self._by_single_steps(program)
         produced = []
         for case in evidence.cases:
-            frames = [[x[frame] for x in case.inputs] for frame in range(STREAM_FRAMES)]
-            produced.append(stack_frames(program.stream(frames)))
+            produced.append(stack_frames(program.stream(self.stream.frames_of(case.inputs))))
         return compare(evidence, produced, excusing=not self.checkpoints)
 
     def _by_single_steps(self, program: Program) -> Evidence:
         """A quantized stream drifts from the original, so it is held to the program's own steps."""
-        evidence, stream = self._stream_evidence, StreamReference(self.reference, self._state)
-        answers = stream.run_all([case.inputs for case in evidence.cases], program.run)
+        evidence = self._stream_evidence
+        answers = self.stream.run_all([case.inputs for case in evidence.cases], program.run)
         cases = [replace(c, expected=y) for c, y in zip(evidence.cases, answers, strict=True)]
         return replace(evidence, cases=cases)
 
     @cached_property
+    def stream(self) -> StreamReference:
+        return StreamReference(self.reference, self._state, self.evidence.cases[0].expected)
+
+    @cached_property
     def _stream_evidence(self) -> Evidence:
-        stream = StreamReference(self.reference, self._state)
-        evidence = gather(stream, self.evidence.tolerances, self._work * STREAM_FRAMES)
+        evidence = gather(self.stream, self.evidence.tolerances, self._work * self.stream.frames)
         # Single steps were judged part by part. This is about what is kept between them.
         return replace(evidence, by_parts=False, conditions=self.evidence.conditions)
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from doctor.rules.graph.protos import subgraphs_of
 from doctor.rules.lengths.extents import Extent
 from doctor.verification.reference.substitution import with_restated, writer_for
 
@@ -18,7 +19,8 @@ def stopping_beyond(model: onnx.ModelProto, extents: Sequence[Extent]) -> onnx.M
         limited = [by_tensor[name] for name in node.output if name in by_tensor]
         if not limited or (limited[0].is_window and node.op_type not in ("Slice", "Split")):
             return []
-        return _with_a_test(node, limited[0])
+        test = _with_a_last_trip if limited[0].counts_trips else _with_a_test
+        return test(node, limited[0])
 
     return with_restated(model, restated) if extents else model
 
@@ -29,6 +31,19 @@ def exceeded(error: Exception, extents: Sequence[Extent]) -> Extent | None:
 
 def _test_name(extent: Extent) -> str:
     return f"limit of {extent.tensor}."
+
+
+def _with_a_last_trip(loop: onnx.NodeProto, extent: Extent) -> list[onnx.NodeProto]:
+    """So a loop that some input never ends does not hold the reference up either."""
+    writer, changed = writer_for(loop, "limit"), deepcopy(loop)
+    (body,) = subgraphs_of(changed)
+    trip = writer.add("Reshape", body.input[0].name, np.zeros(0, np.int64))
+    operands = writer.constant(np.array([True])), writer.add("Div", trip, np.array(extent.room[0]))
+    is_allowed = f"{extent.tensor}/is_allowed"
+    writer.nodes.append(helper.make_node("Gather", operands, [is_allowed], _test_name(extent)))
+    body.output[0].name = writer.add("And", body.output[0].name, is_allowed)
+    body.node.extend(writer.nodes)
+    return [changed]
 
 
 def _with_a_test(node: onnx.NodeProto, extent: Extent) -> list[onnx.NodeProto]:

@@ -1,6 +1,6 @@
 """What the answers should be: the original model under ONNX Runtime."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,21 +12,20 @@ import onnx
 
 from doctor.rules.lengths.extents import Extent
 from doctor.verification.reference.dataflow import Dataflow, with_more_outputs
+from doctor.verification.reference.draws import Draws
 from doctor.verification.reference.inner_limits import exceeded, stopping_beyond
 from doctor.verification.reference.node_by_node import Stepper, Visitor
 from doctor.verification.reference.restating import safe_for_fusing, safe_for_the_runtime
 from doctor.verification.reference.runtime import IN_INTEGERS, RuntimeRefused, Session
 from doctor.verification.reference.seams import parted
+from doctor.verification.reference.sizing import Sizes, Sizing
 from doctor.verification.reference.tensors import (
     Port,
     Tensors,
     input_ports,
     is_float,
-    padded_alike,
     show_shape,
 )
-
-STREAM_FRAMES = 100
 
 
 class BeyondLimits(RuntimeRefused):
@@ -61,7 +60,11 @@ class Reference:
         file: Path | None = None,
         seams: Mapping[str, Port] | None = None,
         extents: Sequence[Extent] = (),
+        draws: Draws | None = None,
+        ranges: Mapping[str, tuple[int, int]] | None = None,
     ) -> None:
+        self.draws = draws or {}
+        """The random numbers that `model` has as constants."""
         self.seams, self.extents = dict(seams or {}), [e for e in extents if not e.is_inner]
         self._inner_extents = [extent for extent in extents if extent.is_inner]
         self.output_names = [*(output.name for output in model.graph.output), *self.seams]
@@ -71,10 +74,15 @@ class Reference:
         self.base_dir = base_dir
         self.constants = dict(constants or {})
         self.inputs = [_as_given(port, own_types.get(port.name)) for port in fixed_inputs]
+        self.sizing = Sizing(self.inputs, ranges or {})
         self.dataflow = Dataflow(model.graph, [port.name for port in fixed_inputs])
         self._file = None if seams else file
         self._session: Session | None = None
         self._stepper: Stepper | None = None
+
+    def choose_sizes(self, sizes: Sizes) -> None:
+        """Those that `inputs` has from now on. It still runs at any other."""
+        self.inputs = self.sizing.at(sizes)
 
     def feeds(self, inputs: Tensors) -> dict[str, np.ndarray]:
         names = (port.name for port in self.inputs)
@@ -131,46 +139,6 @@ class Reference:
     def release(self) -> None:
         """Frees ONNX Runtime's copy of the weights until the next run."""
         self._session = self._stepper = None
-
-
-class StreamReference:
-    """The original model stepped from a zero state. Every tensor gains a first axis of frames."""
-
-    def __init__(self, reference: Reference, state: Mapping[str, str]) -> None:
-        self._reference = reference
-        self._state = state
-        self.inputs = [
-            replace(port, dims=(STREAM_FRAMES, *port.dims))
-            for port in reference.inputs
-            if port.name not in state
-        ]
-        self.output_names = [n for n in reference.output_names if n not in state.values()]
-        self.dataflow, self.model = reference.dataflow, reference.model
-
-    def run(self, inputs: Tensors, visit: Visitor | None = None) -> list[np.ndarray]:
-        return self.run_all([inputs], lambda samples: [self._reference.run(samples[0], visit)])[0]
-
-    def run_all(
-        self, streams: Sequence[Tensors], step: Callable[[Sequence[Tensors]], Sequence[Tensors]]
-    ) -> list[list[np.ndarray]]:
-        """`step` takes a frame and the state of each stream, and gives all the outputs of each."""
-        ports, names = self._reference.inputs, self._reference.output_names
-        zeros = {p.name: np.zeros(p.shape, p.dtype) for p in ports if p.name in self._state}
-        feeds = [dict(zeros) for _ in streams]
-        frames: list[list[Tensors]] = [[] for _ in streams]
-        for frame in range(STREAM_FRAMES):
-            for fed, inputs in zip(feeds, streams, strict=True):
-                fed |= {port.name: x[frame] for port, x in zip(self.inputs, inputs, strict=True)}
-            results = step([[fed[port.name] for port in ports] for fed in feeds])
-            for fed, values, done in zip(feeds, results, frames, strict=True):
-                outputs = dict(zip(names, values, strict=True))
-                fed |= {name: outputs[source] for name, source in self._state.items()}
-                done.append([outputs[name] for name in self.output_names])
-        return list(map(stack_frames, frames))
-
-
-def stack_frames(frames: Sequence[Tensors]) -> list[np.ndarray]:
-    return [np.stack(padded_alike(series)) for series in zip(*frames, strict=True)]
 
 
 def _as_given(port: Port, original: np.dtype | None) -> Port:

@@ -22,7 +22,16 @@ _INTEGER_PRODUCTS = {
     "DynamicQuantizeMatMul": ((0, None), (1, 3)),
 }
 _LSTM_WEIGHTS = ((1, 9), (2, 11))
-_AT_RISK = (*_INTEGER_PRODUCTS, "DynamicQuantizeLSTM", "Div", "TopK", "QuantizeLinear")
+_TRANSFORMS = ("DFT", "STFT")
+_WIDENED = "/in_double"
+_AT_RISK = (
+    *_INTEGER_PRODUCTS,
+    "DynamicQuantizeLSTM",
+    "Div",
+    "TopK",
+    "QuantizeLinear",
+    *_TRANSFORMS,
+)
 _FLOAT_PRODUCTS = ("Conv", "Gemm", "MatMul")
 
 _SIGNED = (TensorProto.INT32, TensorProto.INT64)
@@ -34,7 +43,8 @@ def safe_for_the_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
 
     On AVX2 without VNNI, sums of uint8 x int8 saturate, and those of uint8 x uint8 do not. And
     dividing the lowest integer by -1 kills the process. An unsorted TopK is sorted, which compares
-    its results as a set. Activations of under 8 bits become bytes, which Python can look at.
+    its results as a set. Activations of under 8 bits become bytes, which Python can look at. A
+    Fourier transform runs in double, as in float32 it loses 1e-3 where the length is no power of 2.
     """
     model = without_newer_operators(model)
     if not any(operator(node) in _AT_RISK for node in all_nodes(model)):
@@ -65,11 +75,27 @@ def safe_for_fusing(model: onnx.ModelProto) -> onnx.ModelProto:
     return with_restated(model, lambda n: _unsigned_weights(n) if n.output[0] in names else [])
 
 
+def stands_for_float32(node: onnx.NodeProto) -> bool:
+    return node.output[0].endswith(_WIDENED)
+
+
+def _in_double(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    writer, wide = writer_for(node), deepcopy(node)
+    for slot in (0, 2) if node.op_type == "STFT" else (0,):
+        if any(node.input[slot : slot + 1]):
+            wide.input[slot] = writer.add("Cast", node.input[slot], to=TensorProto.DOUBLE)
+    wide.output[0] += _WIDENED
+    narrow = helper.make_node("Cast", wide.output, node.output, to=TensorProto.FLOAT)
+    return [*writer.nodes, wide, narrow]
+
+
 def _restated(node: onnx.NodeProto, types: _Types) -> list[onnx.NodeProto]:
     op = operator(node)
     if op == "TopK" and not attributes(node).get("sorted", 1):
         others = {name: value for name, value in attributes(node).items() if name != "sorted"}
         return [helper.make_node(op, node.input, node.output, node.name, **others)]
+    if op in _TRANSFORMS and types.get(node.input[0]) == TensorProto.FLOAT:
+        return _in_double(node)
     if op == "Div" and types.get(node.input[1]) in _SIGNED:
         return _without_minus_one(node, types[node.input[1]])
     if op == "DynamicQuantizeLSTM" and types.get(node.input[1]) == TensorProto.INT8:

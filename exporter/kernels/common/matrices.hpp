@@ -2,6 +2,7 @@
 // The strides through memory are types, so a slice, a transposition or a broadcast costs no copy.
 #pragma once
 
+#include "kernels/common/wanted.hpp"
 #include "kernels/elementwise/functions.hpp"
 
 namespace {
@@ -70,6 +71,7 @@ template <typename T, typename RowAxes, typename ColumnAxis> struct Matrix {
     using Rows = RowAxes;
     using Columns = ColumnAxis;
     static constexpr bool IS_DENSE = Columns::IS_DENSE && FILLS_VECTORS<T>;
+    static constexpr AllWanted wanted_rows = {}, wanted_columns = {};
 
     T *data;
 

@@ -130,6 +130,8 @@ template <typename Down, typename Across, Size CHANNELS, int COUNT, bool IS_AT_E
 TUNED_INLINE inline void slide_tile(const T *image, const Kind &kind, const Epilogue &epilogue,
                                     Size row, Size column)
 {
+    if (!wants(epilogue.result.wanted_rows, row * Across::RESULTS + column, COUNT))
+        return;
     const Size first_y = Down::first(row % Down::RESULTS);
     const Size first_tap = Down::taps_before(0, first_y);
     const Size end_tap = Down::taps_before(Down::SIZE, first_y);

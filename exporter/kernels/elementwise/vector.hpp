@@ -18,10 +18,12 @@ template <typename Source, typename Result> TUNED_KERNEL void map(Source source,
         const auto compute = [&](auto lanes, Size column) TUNED_INLINE {
             result.store(lanes, row, first + column, source(lanes, row, first + column));
         };
+        if (!wants(result.wanted_rows, row))
+            return;
         if (LAST == PART || first + PART < COLUMNS)
-            for_vectors<PART>(compute);
+            for_wanted_vectors<PART>(result.wanted_columns, first, compute);
         else
-            for_vectors<LAST>(compute);
+            for_wanted_vectors<LAST>(result.wanted_columns, first, compute);
     });
 }
 
@@ -60,14 +62,17 @@ template <typename From, typename To> TUNED_KERNEL void transpose(From from, To 
     constexpr Size MATRICES = From::Rows::COUNT / HEIGHT;
     for_rows<MATRICES, HEIGHT * WIDTH * COST_OF_A_MOVE>([=](Size matrix) TUNED_INLINE {
         for_vectors<WIDTH>([&](auto width, Size column) TUNED_INLINE {
-            for_vectors<HEIGHT>([&](auto height, Size row) TUNED_INLINE {
-                Vector square[LANES] = {};
-                UNROLLED_FOR (int r = 0; r < height.value; ++r)
-                    square[r] = from.load(width, matrix * HEIGHT + row + r, column);
-                transpose_square(square);
-                UNROLLED_FOR (int c = 0; c < width.value; ++c)
-                    to.store(height, matrix * WIDTH + column + c, row, square[c]);
-            });
+            if (!wants(to.wanted_rows, matrix * WIDTH + column, width))
+                return;
+            for_wanted_vectors<HEIGHT>(
+                to.wanted_columns, 0, [&](auto height, Size row) TUNED_INLINE {
+                    Vector square[LANES] = {};
+                    UNROLLED_FOR (int r = 0; r < height.value; ++r)
+                        square[r] = from.load(width, matrix * HEIGHT + row + r, column);
+                    transpose_square(square);
+                    UNROLLED_FOR (int c = 0; c < width.value; ++c)
+                        to.store(height, matrix * WIDTH + column + c, row, square[c]);
+                });
         });
     });
 }

@@ -137,7 +137,10 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
     {
         const Size batch = block / ACROSS % BATCHES;
         const Size first = block / ACROSS / BATCHES * TILES * HEIGHT;
-        const Size count = std::min(TILES * HEIGHT, ROWS - first), row = batch * ROWS + first;
+        const Size row = batch * ROWS + first, end = row + std::min(TILES * HEIGHT, ROWS - first);
+        const Size count = end_of_tiles<HEIGHT>(epilogue.result.wanted_rows, row, end) - row;
+        if (!wants(epilogue.result.wanted_rows, row, count))
+            return;
         ByteRows<TILES * HEIGHT, DEPTH> rows;
         rows.template fill<!Right::IS_CENTRED>(left, row, count);
         for_pieces<COLUMNS, WIDTH>([&](auto width, Size column) TUNED_INLINE {

@@ -79,12 +79,15 @@ TUNED_KERNEL void multiply_bytes(Left left, Right right, Epilogue epilogue)
     ROLLED_FOR (Size batch = 0; batch < BATCHES; ++batch) {
         if constexpr (THREES > 0)
             for_rows<THREES, 3LL * ROW_WORK>([&](Size tile) TUNED_INLINE {
-                multiply_rows<3, COLUMNS>(left, right, epilogue, batch, batch * ROWS + 3 * tile);
+                const Size row = batch * ROWS + 3 * tile;
+                if (wants(epilogue.result.wanted_rows, row, 3))
+                    multiply_rows<3, COLUMNS>(left, right, epilogue, batch, row);
             });
         if constexpr (SINGLES > 0)
             for_rows<SINGLES, ROW_WORK>([&](Size single) TUNED_INLINE {
                 const Size row = batch * ROWS + 3 * THREES + single;
-                multiply_rows<1, COLUMNS>(left, right, epilogue, batch, row);
+                if (wants(epilogue.result.wanted_rows, row))
+                    multiply_rows<1, COLUMNS>(left, right, epilogue, batch, row);
             });
     }
 }

@@ -29,13 +29,30 @@ template <Size RUNS, Size LENGTH, bool IS_CUT> struct DepthParts {
     }
 };
 
+constexpr Size STEP_BYTES = PANEL * sizeof(float);
+
+// Each tile's share of the weights. With a size in a range, fewer than TILES may run.
+template <Size TILES, bool IS_FIXED> struct Pace {
+    TUNED_INLINE explicit Pace(Size) {}
+    TUNED_INLINE static Size bytes_in(Size steps) { return pieces_of(steps * STEP_BYTES, TILES); }
+};
+
+template <Size TILES> struct Pace<TILES, false> {
+    Size bytes;
+
+    TUNED_INLINE explicit Pace(Size tiles) : bytes(pieces_of(STEP_BYTES, tiles)) {}
+    TUNED_INLINE Size bytes_in(Size steps) const { return steps * bytes; }
+};
+
 // Asks for the weights that come next, a little at each step, while TILES tiles use these.
 // They may be the next layer's. An address past the last of them does no harm.
-template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
-    static constexpr Size STEP_BYTES = PANEL * sizeof(float);
+template <Size PANELS, Size DEPTH, Size TILES, bool IS_FIXED>
+struct Prefetcher : Pace<TILES, IS_FIXED> {
     std::uintptr_t next;
 
-    template <typename Right> TUNED_INLINE Prefetcher(const Right &strip, Size next_depth) : next(0)
+    template <typename Right>
+    TUNED_INLINE Prefetcher(const Right &strip, Size next_depth, Size tiles)
+        : Pace<TILES, IS_FIXED>(tiles), next(0)
     {
         if constexpr (PANELS > 0)
             next = reinterpret_cast<std::uintptr_t>(strip.data) +
@@ -50,7 +67,7 @@ template <Size PANELS, Size DEPTH, Size TILES> struct Prefetcher {
                 const std::uintptr_t place = next + (panel * DEPTH + line) * STEP_BYTES;
                 __builtin_prefetch(reinterpret_cast<void *>(place), 0, 2);
             }
-        next += pieces_of(STEPS * STEP_BYTES, TILES);
+        next += this->bytes_in(STEPS);
     }
 };
 
@@ -196,13 +213,15 @@ template <int WIDTH, Size TILES, bool IS_COLD, typename Left> struct Strip {
     TUNED_KERNEL static void run(Left left, Right right, const Epilogue &epilogue, Size first,
                                  Size end, Size column)
     {
+        constexpr Size PANELS = IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0;
         using Ahead =
-            Prefetcher<IS_COLD && Right::IS_PACKED ? pieces_of(WIDTH, PANEL) : 0, DEPTH, TILES>;
+            Prefetcher<PANELS, DEPTH, TILES, decltype(epilogue.result.wanted_rows)::IS_ALL>;
         Vector kept[IS_CUT ? TILES * HEIGHT : 1][VECTORS] = {};
         const auto kept_for = [&](Size row) { return IS_CUT ? kept + (row - first) : kept; };
         const auto run_part = [&](auto weights, Size part) TUNED_INLINE {
             const Part next(part + 1);
-            Ahead ahead(right, next.first_run * Left::LENGTH + next.first);
+            Ahead ahead(right, next.first_run * Left::LENGTH + next.first,
+                        pieces_of(end - first, HEIGHT));
             Size row = first;
             ROLLED_FOR (; row + HEIGHT <= end; row += HEIGHT)
                 ahead =

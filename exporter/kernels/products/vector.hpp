@@ -47,9 +47,14 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size WANTED, typename Left> str
     {
         const Size batch = block / ACROSS % BATCHES, down = block / ACROSS / BATCHES;
         const Size row = batch * ROWS + down * TILES * HEIGHT;
-        const Size end = std::min(row + TILES * HEIGHT, (batch + 1) * ROWS);
+        const Size end = end_of_tiles<HEIGHT>(epilogue.result.wanted_rows, row,
+                                              std::min(row + TILES * HEIGHT, (batch + 1) * ROWS));
+        if (!wants(epilogue.result.wanted_rows, row, end - row))
+            return;
         for_pieces<COLUMNS, WIDTH>([&](auto width, Size column) TUNED_INLINE {
             if (ACROSS > 1 && column / (STRIPS * WIDTH) != block % ACROSS)
+                return;
+            if (!wants(epilogue.result.wanted_columns, column, width))
                 return;
             const auto strip = right.template strip<width>(batch, column);
             for_pieces<width, TILE_WIDTH>([&](auto part, Size within) TUNED_INLINE {

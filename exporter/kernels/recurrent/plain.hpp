@@ -13,6 +13,7 @@ struct Sequence {
     Direction direction;
     float clip;     // bounds what goes into each activation; zero for no bound
     float *scratch; // two sets of gates and four states
+    const std::int32_t *lengths;
 
     float bound(float x) const { return clip > 0 ? std::clamp(x, -clip, clip) : x; }
     float tanh(float x) const { return std::tanh(bound(x)); }
@@ -54,16 +55,23 @@ void unroll(const Sequence &s, const float *x, const float *w, const float *r, c
         const Affine input = {w + d * ROWS * s.inputs, b ? b + 2 * d * ROWS : b, s.inputs};
         const Affine hidden = {r + d * ROWS * HIDDEN, b ? input.bias + ROWS : b, HIDDEN};
         std::fill_n(h, 2 * HIDDEN, 0.0f);
-        if (states.initial_h)
+        const Size used = s.lengths ? s.lengths[lane % s.batch] : s.steps;
+        if (states.initial_h && used > 0)
             std::copy_n(states.initial_h + lane * HIDDEN, HIDDEN, h);
-        if (states.initial_c)
+        if (states.initial_c && used > 0)
             std::copy_n(states.initial_c + lane * HIDDEN, HIDDEN, c);
         for (Size step = 0; step < s.steps; ++step) {
             const Size t = d || s.direction == Direction::reverse ? s.steps - 1 - step : step;
+            const Size place = (t * directions * s.batch + lane) * HIDDEN;
+            if (t >= used) {
+                if (states.every_h)
+                    std::fill_n(states.every_h + place, HIDDEN, 0.0f);
+                continue;
+            }
             input.apply(0, ROWS, x + (t * s.batch + lane % s.batch) * s.inputs, from_x);
             cell(d, from_x, hidden, h, c, spare);
             if (states.every_h)
-                std::copy_n(h, HIDDEN, states.every_h + (t * directions * s.batch + lane) * HIDDEN);
+                std::copy_n(h, HIDDEN, states.every_h + place);
         }
         if (states.last_h)
             std::copy_n(h, HIDDEN, states.last_h + lane * HIDDEN);

@@ -23,14 +23,15 @@ def _recurrent(node: KernelNode) -> str:
     _, rows, hidden = node.input(2).shape
     if not has_default_activations(node):
         node.refuse("its activations are not the default ones")
-    if node.number("layout") or node.has_input(4):
-        node.refuse("it has layout 1 or sequence_lens")
+    if node.number("layout"):
+        node.refuse("it has layout 1")
     direction = node.choice("direction", ("forward", "reverse", "bidirectional"))
     clip = float(node.attributes.get("clip", 0))
     bound = f"{clip if math.isfinite(clip) else 0.0!r}f"
     scratch = node.reserve(2 * rows + _SCRATCH_STATES * hidden, "float32")
+    lengths = "$in4" if node.has_input(4) else "nullptr"
     function = f"{node.op_type.lower()}<{hidden}>"
-    sequence = (*node.input(0).shape, f"own::Direction::{direction}", bound, scratch)
+    sequence = (*node.input(0).shape, f"own::Direction::{direction}", bound, scratch, lengths)
     if node.op_type == "RoundedLSTM":
         return call(f"rounded_lstm<{hidden}>", sequence, *node.tensors([0, 1, 2, 3, 5, 6, 7], 3))
     if node.op_type == "LSTM":

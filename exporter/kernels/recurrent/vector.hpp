@@ -138,19 +138,20 @@ template <Size BATCH, Size HIDDEN, bool LINEAR_BEFORE_RESET> struct Gru {
     }
 };
 
-// Runs a cell over the steps, and stores each one's output in the rows of `y`.
+// Runs a cell over the first `used` steps, and stores each one's output in the rows of `y`.
 template <typename Cell, Size STEPS, bool IS_REVERSED, typename Y, typename... Weights>
-TUNED_KERNEL void recur(float *inputs, float *memory, Y y, Weights... weights)
+TUNED_KERNEL void recur(Size used, float *inputs, float *memory, Y y, Weights... weights)
 {
     using Input = typename Cell::Input;
     constexpr Size BATCH = Y::Rows::COUNT / STEPS;
     ROLLED_FOR (Size step = 0; step < STEPS; ++step) {
         const Size time = IS_REVERSED ? STEPS - 1 - step : step;
-        Cell::step(Input{inputs + time * Input::FLOATS}, memory, weights...);
+        if (time < used)
+            Cell::step(Input{inputs + time * Input::FLOATS}, memory, weights...);
         ROLLED_FOR (Size row = 0; row < BATCH; ++row)
             for_vectors<Y::Columns::COUNT>([&](auto lanes, Size column) TUNED_INLINE {
                 const Vector h = load(ALL_LANES, memory + row * Input::PITCH + column);
-                y.store(lanes, time * BATCH + row, column, h);
+                y.store(lanes, time * BATCH + row, column, time < used ? h : Vector{});
             });
     }
 }

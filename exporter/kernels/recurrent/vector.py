@@ -10,6 +10,7 @@ from doctor.exporter.compiler.emitter import statement, template
 from doctor.exporter.compiler.fusion import Epilogue, FusedGroup
 from doctor.exporter.compiler.node import KernelNode
 from doctor.exporter.compiler.views import View
+from doctor.exporter.compiler.wanted import marked
 from doctor.exporter.kernels.products import vector as products
 from doctor.exporter.kernels.products.packing import PANEL, padded_columns, round_up
 from doctor.exporter.kernels.products.small_weights import packed_weights
@@ -29,7 +30,8 @@ _LEAST_STEPS, _MOST_PARTS = 32, 16
 
 def is_usual(node: KernelNode) -> bool:
     has_options = any(node.attributes.get(name) for name in ("clip", "input_forget", "layout"))
-    if has_options or node.has_input(_LENGTHS) or node.has_input(_PEEPHOLES):
+    has_lengths = node.has_input(_LENGTHS) and node.input(0).shape[1] > 1
+    if has_options or has_lengths or node.has_input(_PEEPHOLES):
         return False
     are_constant = all(node.is_constant(slot) for slot in _WEIGHTS if node.has_input(slot))
     return node.input(0).dtype == "float32" and are_constant and has_default_activations(node)
@@ -60,10 +62,19 @@ def recur(fused: FusedGroup) -> None:
             if initial := fused.optional(slot):
                 passes.copy(fused.emitter, initial.part(0, direction, 1), states.part(0, number, 1))
         _run(fused, direction, x, memory, y.part(1, direction, 1))
+        if node.has_input(_LENGTHS):  # an empty sequence ends in zeros
+            clear = f"std::fill_n({fused.emitter.pointer(memory)}, {memory.size}, 0.0f);"
+            fused.emitter.extend_last_call(f"if ({_length(fused)} <= 0)\n    {clear}")
         for number, last in enumerate(node.outputs[1:]):
             if last:
                 place = places.new(last).part(0, direction, 1)
                 passes.copy(fused.emitter, states.part(0, number, 1), place)
+
+
+def _length(fused: FusedGroup) -> str:
+    if (lengths := fused.optional(_LENGTHS)) is None:
+        return str(fused.node.input(0).shape[0])
+    return f"std::max<Size>(*({fused.emitter.pointer(fused.emitter.stored(lengths))}), 0)"
 
 
 def _run(fused: FusedGroup, direction: int, x: View, memory: View, y: View) -> None:
@@ -74,7 +85,8 @@ def _run(fused: FusedGroup, direction: int, x: View, memory: View, y: View) -> N
     each = max(_LEAST_STEPS, math.ceil(steps / _MOST_PARTS))
     for first in sorted(range(0, steps, each), reverse=is_reversed):
         count = min(each, steps - first)
-        gates = View.fresh([count * batch, columns])
+        gates, used = View.fresh([count * batch, columns]), f"{_length(fused)} - {first}"
+        gates = marked(gates, {0: used} if node.has_input(_LENGTHS) else {})
         code = products.multiply(
             (1, count * batch, columns),
             products.patches(emitter, x.part(0, first, count)),
@@ -86,6 +98,7 @@ def _run(fused: FusedGroup, direction: int, x: View, memory: View, y: View) -> N
         emitter.add(node.op_type, products.HEADER, code, count * batch * rows * inputs)
         code = statement(
             template("recur", _cell(node, batch, hidden), count, is_reversed),
+            used,
             emitter.pointer(gates),
             emitter.pointer(memory),
             emitter.matrix(y.part(0, first, count), is_written=True),

@@ -17,6 +17,8 @@ template <typename X, typename Y> TUNED_KERNEL void softmax_of_rows(X x, Y y)
 {
     constexpr Size COLUMNS = X::Columns::COUNT;
     for_rows<X::Rows::COUNT, COLUMNS * COST_OF_AN_EXP>([=](Size row) TUNED_INLINE {
+        if (!wants(y.wanted_rows, row))
+            return;
         const Vector peak = across_lanes<Peak>(along_row<Peak, COLUMNS>(
             [&](auto lanes, Size column) TUNED_INLINE { return x.load(lanes, row, column); }));
         const Vector total =
@@ -58,6 +60,8 @@ TUNED_KERNEL void layer_norm(X x, float epsilon, Epilogue epilogue)
 {
     constexpr Size COLUMNS = X::Columns::COUNT;
     for_rows<X::Rows::COUNT, 2 * COLUMNS * COST_OF_A_MOVE>([=](Size row) TUNED_INLINE {
+        if (!wants(epilogue.result.wanted_rows, row))
+            return;
         const auto mean_of = [&](auto term) TUNED_INLINE {
             return across_lanes<Sum>(along_row<Sum, COLUMNS>(term)) / float(COLUMNS);
         };

@@ -80,6 +80,8 @@ template <typename Kind, Size RESULTS, Size LENGTH, Size COLUMNS, typename Sourc
 TUNED_KERNEL void reduce_rows(Source source, Epilogue epilogue)
 {
     for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
+        if (!wants(epilogue.result.wanted_rows, result))
+            return;
         const Vector total = joined<Kind, LENGTH>([&](Size i) TUNED_INLINE {
             return along_row<Kind, COLUMNS>([&](auto lanes, Size column) TUNED_INLINE {
                 return source(lanes, result * LENGTH + i, column);
@@ -96,6 +98,9 @@ TUNED_KERNEL void reduce_columns(Source source, Epilogue epilogue)
 {
     for_rows<RESULTS, LENGTH * COLUMNS * COST_OF_A_MOVE>([=](Size result) TUNED_INLINE {
         for_pieces<COLUMNS, MOST_TOTALS * LANES>([&](auto width, Size column) TUNED_INLINE {
+            const auto &y = epilogue.result;
+            if (!wants(y.wanted_rows, result) || !wants(y.wanted_columns, column, width))
+                return;
             constexpr int VECTORS = pieces_of(width, LANES);
             Vector totals[1][VECTORS], subtotals[VECTORS];
             UNROLLED_FOR (int v = 0; v < VECTORS; ++v)

@@ -43,7 +43,8 @@ def reduce(fused: FusedGroup) -> None:
     formula = fused.source(node.input(0))
     order = leading_order(formula)
     result = View.fresh([1 if axis in axes else size for axis, size in enumerate(shape)], order)
-    fused.places.bind(node.output, result.reshaped(node.output.shape) or node.refuse("its shape"))
+    shaped = result.reshaped(node.output.shape) or node.refuse("its shape")
+    result = replace(result, wanted=fused.places.bind(node.output, shaped).wanted)
 
     # The result repeats along the reduced axes, which keeps those from merging with the others.
     result, *operands = passes.in_order(order, [result.broadcast(shape), *formula.operands])

@@ -1,4 +1,4 @@
-// RoiAlign on NCHW images, as ONNX Runtime computes it.
+// RoiAlign and MaxRoiPool on NCHW images, as ONNX Runtime computes them.
 #pragma once
 
 #include "kernels/common/plain.hpp"
@@ -98,6 +98,45 @@ void roi_align(Shape image, Shape result, RegionSettings settings, const T *x, c
                 *y++ = pool_bin(rows, bin / width, columns, bin % width, settings.takes_maximum,
                                 plane);
         }
+    }
+}
+
+struct Pixels {
+    Size first, end;
+};
+
+// Those of one bin of a region, along one axis.
+template <typename T> Pixels pixels_of(T low, T high, float scale, Size bin, Size bins, Size length)
+{
+    const auto whole = [=](T x) { // a NaN goes to the lower limit
+        return Size(std::round(std::min(std::max(T(-1e9), x * scale), T(1e9))));
+    };
+    const Size start = whole(low);
+    const float width = float(std::max<Size>(whole(high) - start + 1, 1)) / float(bins);
+    const Size first = Size(std::floor(float(bin) * width));
+    const Size end = Size(std::ceil(float(bin + 1) * width));
+    return {std::clamp<Size>(start + first, 0, length), std::clamp<Size>(start + end, 0, length)};
+}
+
+// Each region is an item of the batch, and the corners. An empty bin gives zero.
+template <typename T>
+void max_roi_pool(Shape image, Shape result, float scale, const T *x, const T *regions, T *y)
+{
+    const Size channels = image.dims[1], height = image.dims[2], width = image.dims[3];
+    const Size downs = result.dims[2], acrosses = result.dims[3];
+    for (Size at = 0; at < result.size(); ++at) {
+        const T *region = regions + at / result.size(1) * 5;
+        const Size item = Size(std::min(std::max(T(0), region[0]), T(image.dims[0] - 1)));
+        const T *map = x + (item * channels + at / result.size(2) % channels) * height * width;
+        const Pixels rows =
+            pixels_of(region[2], region[4], scale, at / acrosses % downs, downs, height);
+        const Pixels columns =
+            pixels_of(region[1], region[3], scale, at % acrosses, acrosses, width);
+        const bool is_empty = rows.end <= rows.first || columns.end <= columns.first;
+        y[at] = is_empty ? 0 : std::numeric_limits<T>::lowest();
+        for (Size row = rows.first; row < rows.end; ++row)
+            for (Size column = columns.first; column < columns.end; ++column)
+                y[at] = std::max(y[at], map[row * width + column]);
     }
 }
 

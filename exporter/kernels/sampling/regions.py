@@ -1,4 +1,4 @@
-"""RoiAlign."""
+"""RoiAlign and MaxRoiPool."""
 
 from doctor.exporter.compiler.node import Describe, KernelNode, call, shape_of
 
@@ -17,4 +17,10 @@ def _roi_align(node: KernelNode) -> str:
     return call("roi_align", *shapes, settings, *node.tensors([0, 1, 2]))
 
 
-KERNELS: dict[str, Describe] = {"RoiAlign": _roi_align}
+def _max_roi_pool(node: KernelNode) -> str:
+    scale = f"{float(node.attributes.get('spatial_scale', 1))!r}f"
+    shapes = shape_of(node.input(0).shape), shape_of(node.output.shape)
+    return call("max_roi_pool", *shapes, scale, *node.tensors([0, 1]))
+
+
+KERNELS: dict[str, Describe] = {"RoiAlign": _roi_align, "MaxRoiPool": _max_roi_pool}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from doctor.exporter.compiler.kernel import Kernel, PlainKernel
+from doctor.exporter.compiler.kernel import Kernel, PlainKernel, VectorKernel
 from doctor.exporter.compiler.node import Describe, KernelNode, around, call, shape_of
-from doctor.rules.graph.primitives import SEAM, WITHIN
+from doctor.exporter.kernels.selections import vector
+from doctor.rules.graph.primitives import APPEND, FILL_UNUSED, SEAM, WITHIN
 
 
 def _seam(node: KernelNode) -> str:
@@ -20,6 +21,12 @@ def _within(node: KernelNode) -> str:
 
 def _fill_unused(node: KernelNode) -> str:
     return call("fill_unused", around(node.output.shape, node.axis(0)), *node.tensors([0, 1, 2]))
+
+
+def _append(node: KernelNode) -> str:
+    axis = node.axis(0)
+    more = node.input(2).shape[axis]
+    return call("append", around(node.input(0).shape, axis), more, *node.tensors([0, 1, 2]))
 
 
 def _non_zero(node: KernelNode) -> str:
@@ -45,11 +52,16 @@ def _non_max_suppression(node: KernelNode) -> str:
 _CALLS: dict[str, Describe] = {
     SEAM: _seam,
     WITHIN: _within,
-    "FillUnused": _fill_unused,
+    FILL_UNUSED: _fill_unused,
+    APPEND: _append,
     "PaddedNonZero": _non_zero,
     "PaddedUnique": _unique,
     "PaddedNonMaxSuppression": _non_max_suppression,
 }
 
 
-KERNELS: list[Kernel] = [PlainKernel(_CALLS, "selections/plain.hpp")]
+KERNELS: list[Kernel] = [
+    PlainKernel(_CALLS, "selections/plain.hpp"),
+    VectorKernel(FILL_UNUSED, vector.fill_unused, vector.is_of_floats_or_bytes, is_listed=False),
+    VectorKernel(APPEND, vector.append, vector.is_of_floats_or_bytes, is_listed=False),
+]

@@ -39,6 +39,18 @@ void fill_unused(Axis axis, const T *x, const std::int64_t *count, const T *fill
 }
 
 template <typename T>
+void append(Axis axis, Size rows, const T *x, const std::int64_t *count, const T *more, T *y)
+{
+    const Size used = rows_in_use(count, axis.length) * axis.inner;
+    const Size whole = axis.length * axis.inner, added = rows * axis.inner;
+    for (Size i = 0; i < axis.outer; ++i, x += whole, more += added) {
+        y = std::copy_n(x, used, y);
+        y = std::copy_n(more, added, y);
+        y = std::copy_n(x + used, whole - used, y);
+    }
+}
+
+template <typename T>
 void non_zero(Shape shape, Size room, const T *x, std::int64_t *places, std::int64_t *count)
 {
     std::fill_n(places, room * shape.rank, 0);

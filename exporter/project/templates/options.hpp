@@ -1,6 +1,7 @@
 // run_model's command line.
 #pragma once
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,9 +17,12 @@ const char USAGE[] =
     "An output whose length varies has only its rows in use.\n"
     "  --input FILE    once for each input, in order\n"
     "  --output FILE   once for each output, in order\n"
+    "  --dim NAME=N    once for each dimension in a range: its size. The files are dense at it\n"
+    "  --sizes FILE    in place of --dim: those sizes as int32, for each sample\n"
     "  --counts FILE   write the counts of the outputs that vary, as int32, for each sample\n"
     "  --repeat N      time N inferences and print JSON; without --input, on zeros\n"
     "  --stream        the samples are frames: keep the state inside, and give no files for it\n"
+    "  --seed N        for a model that draws random numbers: start each sample from this seed\n"
     "  --trace FILE    write the quantized tensors, as export.json lists them, for each sample\n"
     "  --seams         after the inputs, take values for the seams; after the outputs, give "
     "theirs\n"
@@ -33,20 +37,24 @@ struct Values {
 };
 
 struct Options {
-    Values inputs, outputs, expected, floors, scales;
+    Values inputs, outputs, expected, floors, scales, dims;
     size_t repeat = 0;
     double tolerance = 1e-3;
-    bool stream = false, seams = false;
-    const char *trace = nullptr, *counts = nullptr;
+    bool stream = false, seams = false, has_seed = false;
+    uint64_t seed = 0;
+    const char *trace = nullptr, *counts = nullptr, *sizes = nullptr;
 };
 
 void print_help()
 {
     fputs(USAGE, stdout);
+    for (size_t i = 0; i < model.sizes; ++i)
+        printf("dimension %s: %ld to %ld\n", model.dimensions[i].name,
+               long(model.dimensions[i].low), long(model.dimensions[i].high));
     for (size_t i = 0; i < model.inputs + model.outputs; ++i) {
         const Tensor &tensor = model.tensors[i];
         printf("%s %s: %s" A_SIZE " bytes a sample%s\n", i < model.inputs ? "input" : "output",
-               tensor.name, tensor.counts ? "at most " : "", bytes_of(tensor),
+               tensor.name, tensor.counts || tensor.sums ? "at most " : "", bytes_of(tensor),
                tensor.is_seam ? ", with --seams" : "");
     }
 }
@@ -60,14 +68,29 @@ double parse_number(const char *flag, const char *text)
     return value;
 }
 
+uint64_t parse_whole_number(const char *flag, const char *text)
+{
+    char *end;
+    errno = 0;
+    const uint64_t value = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno)
+        refuse("%s needs a whole number that is not negative, not '%s'", flag, text);
+    return value;
+}
+
 Options parse_options(int argc, char **argv)
 {
     auto none = [&] { return Values{allocate<const char *>(argc), 0}; };
-    Options options = {none(), none(), none(), none(), none()};
+    Options options = {none(), none(), none(), none(), none(), none()};
     for (int i = 1; i < argc; ++i) {
         const char *flag = argv[i];
-        auto is = [&](const char *name) { return strcmp(flag, name) == 0; };
-        auto value = [&] {
+        const size_t length = strcspn(flag, "=");
+        auto is = [&](const char *name) {
+            return strncmp(flag, name, length) == 0 && !name[length];
+        };
+        auto value = [&]() -> const char * {
+            if (flag[length])
+                return flag + length + 1;
             if (++i == argc)
                 refuse("%s needs a value", flag);
             return argv[i];
@@ -96,6 +119,15 @@ Options parse_options(int argc, char **argv)
             if (!model.step)
                 refuse("--stream needs a model that was exported with --state");
             options.stream = true;
+        } else if (is("--dim")) {
+            options.dims.items[options.dims.count++] = value();
+        } else if (is("--sizes")) {
+            options.sizes = value();
+        } else if (is("--seed")) {
+            if (!model.seed)
+                refuse("--seed needs a model that draws random numbers");
+            options.seed = parse_whole_number(flag, value());
+            options.has_seed = true;
         } else if (is("--counts")) {
             options.counts = value();
         } else if (is("--seams")) {

@@ -1,5 +1,6 @@
 // Runs, times or checks the model on raw tensor files. The same for every model.
 #include "checking.hpp"
+#include "sizes.hpp"
 #include "timing.hpp"
 
 namespace {
@@ -9,6 +10,7 @@ const size_t first_output = model.inputs, tensors = model.inputs + model.outputs
 
 // The buffers of the inference that is running.
 void **buffers;
+Sizes sizes;
 
 // Takes the program's own values out at a seam, and puts the given ones in.
 void exchange(int seam, void *values)
@@ -21,19 +23,50 @@ void exchange(int seam, void *values)
 Series *read_inputs(const char **paths, size_t &samples)
 {
     Series *series = allocate<Series>(tensors);
+    samples = sizes.rows > 1 ? sizes.rows : 0;
     for (size_t i = 0; i < first_output; ++i)
         if (paths[i])
-            series[i].data = read_samples(paths[i], model.tensors[i], samples);
+            series[i].data = read_sized_samples(paths[i], model.tensors[i], sizes, samples);
     return series;
 }
 
+bool is_kept_inside(const Options &options, const Tensor &tensor)
+{
+    return options.stream && tensor.is_state;
+}
+
+size_t counts_of_a_sample(const Options &options)
+{
+    size_t counts = 0;
+    for (size_t i = first_output; i < tensors; ++i)
+        counts += is_kept_inside(options, model.tensors[i]) ? 0 : model.tensors[i].counts;
+    return counts;
+}
+
+// A frame's files were read for these sizes, so a state that has grown otherwise could overrun
+// them.
+void check_growth(const Options &options, const int32_t *expected)
+{
+    for (size_t i = 0; i < model.sizes && options.stream; ++i) {
+        const Dimension &dimension = model.dimensions[i];
+        for (size_t input = 0; input < first_output && dimension.held; ++input) {
+            const Tensor &tensor = model.tensors[input];
+            for (size_t sum = 0; sum < tensor.sums && !tensor.is_state; ++sum)
+                if (tensor.terms[sum * (model.sizes + 1) + i] && dimension.held() != expected[i])
+                    refuse("%s depends on %s, so --sizes must say how far the state has grown",
+                           tensor.name, dimension.name);
+        }
+    }
+}
+
 // An input without a file is zeros.
-void make_room(Series *series, size_t samples)
+void make_room(const Options &options, Series *series, size_t samples)
 {
     for (size_t i = 0; i < tensors; ++i) {
         const Tensor &tensor = model.tensors[i];
         if (!series[i].data)
-            series[i].data = allocate<char>(samples * bytes_of(tensor));
+            series[i].data =
+                allocate<char>(is_kept_inside(options, tensor) ? 0 : samples * bytes_of(tensor));
         else if (tensor.channels)
             series[i].data = to_channels_last(series[i].data, tensor, samples);
         series[i].starts = allocate<size_t>(samples + 1);
@@ -45,11 +78,16 @@ double infer(const Options &options, Series *series, size_t sample, int32_t *cou
 {
     for (size_t i = 0; i < tensors; ++i)
         buffers[i] = series[i].data + series[i].starts[sample] * model.tensors[i].element_bytes;
+    check_growth(options, sizes.of(sample));
+    if (options.has_seed)
+        model.seed(options.seed);
     const double started = now_ms();
-    (options.stream ? model.step : model.run)(buffers, counts);
+    (options.stream ? model.step : model.run)(sizes.of(sample), buffers, counts);
     const double taken = now_ms() - started;
     for (size_t i = 0; i < tensors; ++i) {
-        size_t elements = model.tensors[i].elements_in_a_row;
+        if (is_kept_inside(options, model.tensors[i]))
+            continue;
+        size_t elements = elements_at(model.tensors[i], sizes.of(sample));
         for (size_t axis = 0; axis < model.tensors[i].counts; ++axis)
             elements *= static_cast<size_t>(*counts++);
         series[i].starts[sample + 1] = series[i].starts[sample] + elements;
@@ -61,7 +99,7 @@ bool infer_all(const Options &options, Series *series, size_t samples, int32_t *
 {
     bool all_valid = true;
     for (size_t sample = 0; sample < samples; ++sample) {
-        infer(options, series, sample, counts + sample * model.counts);
+        infer(options, series, sample, counts + sample * counts_of_a_sample(options));
         if (!model.is_valid || model.is_valid())
             continue;
         fprintf(stderr,
@@ -100,6 +138,7 @@ int main(int argc, char **argv)
     const char **scales = for_outputs(options.scales, "--scale", false);
 
     size_t samples = 0;
+    sizes = read_sizes(options);
     Series *series = read_inputs(inputs, samples);
     Reference *references = allocate<Reference>(tensors);
     for (size_t i = first_output; i < tensors; ++i)
@@ -107,16 +146,16 @@ int main(int argc, char **argv)
             references[i] =
                 read_reference(model.tensors[i], expected[i], scales[i], floors[i], samples);
     samples = samples ? samples : 1;
-    make_room(series, samples);
+    make_room(options, series, samples);
     buffers = allocate<void *>(tensors);
-    int32_t *counts = allocate<int32_t>(samples * model.counts);
+    int32_t *counts = allocate<int32_t>(samples * counts_of_a_sample(options));
     if (options.seams)
         *model.at_seam = exchange;
 
     bool all_valid = true, passed = true;
     tracing(options.trace, [&] { all_valid = infer_all(options, series, samples, counts); });
     if (options.counts)
-        write_file(options.counts, counts, samples * model.counts * sizeof *counts);
+        write_file(options.counts, counts, samples * counts_of_a_sample(options) * sizeof *counts);
     for (size_t i = first_output; i < tensors; ++i) {
         const Tensor &tensor = model.tensors[i];
         if (outputs[i])

@@ -8,6 +8,9 @@ from doctor.rules.graph.legality import illegal_type
 from doctor.rules.rewrites.definitions import inline_definition
 from doctor.rules.rewrites.own_kernel import use_own_kernel
 
+_ONLY_FOR_THE_TUNED = ("Loop", "PadRows", "Length")
+"""fixed.onnx may keep these, though not even doctor's own export with Aidge takes them."""
+
 _UNBOUNDED = ("NonZero", "NonMaxSuppression", "Unique", "If", "Loop", "Scan")
 """These are reported as `unbounded-shape` alone."""
 
@@ -72,7 +75,7 @@ def block_what_is_illegal(sweeper: Sweeper) -> bool:
 def _what_is_illegal(n: Node, types_matter: bool) -> str | None:
     if n.raw in n.g.own_kernels and n.target.own_kernel_types(n.raw.op_type):
         return None
-    if n.target.takes(n.raw):
+    if n.target.takes(n.raw) or (n.raw in n.g.own_kernels and n.kind in _ONLY_FOR_THE_TUNED):
         return None
     if not n.has_kernel:
         return n.op

@@ -1,4 +1,4 @@
-"""If, Loop and Scan become straight-line code."""
+"""An If becomes straight-line code, and so does a short Loop or Scan."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +12,16 @@ from doctor.rules.catalogue.normalise.constants import hoist
 from doctor.rules.graph.analyses.guards import Guard
 from doctor.rules.graph.analyses.intervals import Interval
 from doctor.rules.graph.views import is_static
+from doctor.rules.lengths.counts import counts_of, is_fixed
+from doctor.rules.lengths.entries import sizes_in
+from doctor.rules.lengths.loops import kept_loop, kept_scan
+from doctor.rules.lengths.padded import Padded, trimmed
 from doctor.rules.rewrites.all_trips import scan_all_at_once
 
 _COUNTING = """Identity Cast Add Sub Mul Div Mod Not And Or Equal Less LessOrEqual Greater
     GreaterOrEqual""".split()
+_FEW_TRIPS = 8
+_ENDLESS = 2**31
 
 BRANCH = Rule(
     "branch",
@@ -75,8 +81,9 @@ LOOP = Rule(
     "loop",
     on="Loop Scan",
     summary="The model has a Loop or a Scan",
-    why=f"""Aidge exports no subgraphs. One of at most {limits.LOOP_TRIPS:,} trips is unrolled. If
-        the data can end it sooner, every trip is computed, and the later ones are not used.""",
+    why=f"""Aidge exports no subgraphs, so for fixed.onnx one of at most {limits.LOOP_TRIPS:,} trips
+        is unrolled. If the data can end it sooner, every trip is computed, and the later ones are
+        not used. In the tuned program, all but the shortest stay loops.""",
     example=[
         """float[3,8] x, int64 trips = {3}, bool go = {1} -> y1, y2 = Loop(trips, go, x) <
             body = b (int64 i, bool c, float[3,8] v) => (bool d, float[3,8] w, float[3,8] each) {
@@ -98,6 +105,45 @@ LOOP = Rule(
     ],
     symptom=r"\[(Loop|Scan)\]",
 )
+
+
+@LOOP.treatment("keep", on="Loop")
+def keep_loop(n: Node, g: Builder) -> list[Tensor]:
+    """Runs the body in a C++ loop. An unmodified Aidge cannot export the result."""
+    body, state = n.attr("body"), n.inputs[sum(t is not None for t in n.slots[:2]) :]
+    try:
+        longest = _trips(n, body, state)[1]
+    except Declined:
+        longest = _ENDLESS
+    _require_many(g, longest)
+    goes_on, *_ = _constant_results(g, body, [None, g.constant(True), *[None] * len(state)])
+    conditions = goes_on, n.optional(1) or g.constant(True)
+    can_stop = not all(each and each.is_constant and each.array.all() for each in conditions)
+    counts = counts_of(g)
+    given = sizes_in(n[0].reshape())[0] if n.optional(0) else _ENDLESS
+    wanted = counts.least(counts.greatest(given, 0), longest)
+    most, bound = int(counts.bounds(wanted).high), g.context.max_rows
+    is_capped = bound is not None and most > bound and (can_stop or not counts.is_given(wanted))
+    if bound is not None and is_capped:
+        most = bound + 1  # one more shows that the bound is too low
+    elif most >= _ENDLESS:
+        raise Declined(
+            "nothing bounds its trips", "add --max-rows N, with the most that you expect"
+        )
+    trips = counts.least(wanted, most)
+    results, made = kept_loop(n, counts.tensor(trips).reshape(), most, can_stop)
+    made = trips if made is None else made
+    if bound is not None and is_capped:
+        made = counts.within(made, 0, bound, f"no loop makes more than {bound:,} trips")
+        g.effects.capped_loops[n.y.value.name or ""] = bound
+    series = (trimmed(rows, [made, *rows.shape[1:]]) for rows in results[len(state) :])
+    return [*results[: len(state)], *series]
+
+
+def _require_many(g: Builder, trips: int) -> None:
+    most = limits.LOOP_TRIPS if g.target.prefers_standard_operators else _FEW_TRIPS
+    if trips <= most or g.context.has_open_dimensions or not g.target.takes_own_kernels:
+        raise Declined("")
 
 
 @LOOP.treatment("unroll", on="Loop")
@@ -136,6 +182,17 @@ def _runs(n: Node, trip: int, conditions: list[Tensor]) -> Tensor:
 
 
 LOOP.treatment("all-at-once", on="Scan", exact=False)(scan_all_at_once)
+
+
+@LOOP.treatment("keep", on="Scan")
+def keep_scan(n: Node, g: Builder) -> list[Tensor]:
+    """Runs the body in a C++ loop. An unmodified Aidge cannot export the result."""
+    if n.opset < 9:
+        raise Declined("")
+    scanned = Padded.of(n.inputs[-n.attr("num_scan_inputs")])
+    length = scanned.sizes[n.attr("scan_input_axes", [0])[0]]
+    _require_many(g, length if is_fixed(length) else _ENDLESS)
+    return kept_scan(n, n.inputs)
 
 
 @LOOP.treatment("unroll", on="Scan")

@@ -13,6 +13,8 @@ from doctor.rules.engine.rule import in_domain
 from doctor.rules.graph.analyses.intervals import EXACT_IN_FLOAT
 from doctor.rules.graph.analyses.readers import shows_sign_of_zero
 from doctor.rules.graph.geometry import Window
+from doctor.rules.lengths.padded import Padded, trimmed
+from doctor.rules.lengths.rowwise import reduced
 from doctor.rules.rewrites import byte_arithmetic
 from doctor.rules.rewrites.byte_arithmetic import Quantized
 from doctor.rules.rewrites.formulas import one_if_zero
@@ -175,13 +177,21 @@ def _rounded(steps: Tensor, zero: Tensor) -> Tensor:
 
 
 def _quantize_dynamically(x: Tensor) -> list[Tensor]:
-    g, values = x.g, x if x.g.target.keeps_small_types and x.rank else x.reshape(-1)
-    low, high = (values.reduce(end, range(values.rank)).reshape(1) for end in ("Min", "Max"))
+    g, padded = x.g, Padded.of(x)
+    low, high = (_extreme(padded, end).reshape(1) for end in ("Min", "Max"))
     low, high = low.clamp(None, 0), high.clamp(0, None)
     scale = one_if_zero((high - low) / 255)
     zero = g.Round(-low / scale).clamp(0, 255).as_whole(ir.DataType.UINT8)
-    quantized = Grid(zero.type, scale, zero).quantized(x).reshape(*x.shape)
+    quantized = Grid(zero.type, scale, zero).quantized(padded.data).reshape(*padded.data.shape)
+    quantized = trimmed(quantized, padded.sizes)
     return [quantized, scale.reshape(), zero.to_float().reshape().as_whole(zero.type)]
+
+
+def _extreme(x: Padded, end: str) -> Tensor:
+    if x.varying:
+        return reduced(x, end, range(x.rank)).data
+    values = x.data if x.data.g.target.keeps_small_types and x.rank else x.data.reshape(-1)
+    return values.reduce(end, range(values.rank))
 
 
 def _lstm(n: Node) -> list[Tensor]:

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.catalogue.normalise.attributes import known_attributes
 from doctor.rules.engine.rule import in_domain
+from doctor.rules.lengths.padded import Padded, trimmed
 from doctor.rules.rewrites.formulas import (
     ACTIVATIONS_WITH_FACTORS,
     gelu,
@@ -167,3 +168,22 @@ def as_standard(n: Node, g: Builder) -> Tensor:
             height, width = n.attr("scale") or (x.dim(2) - top - bottom, x.dim(3) - left - right)
             return g.Slice(x, [top, left], [top + height, left + width], [2, 3])
     raise n.unhandled()
+
+
+MATRIX_INVERSE = Rule(
+    "matrix-inverse",
+    on="com.microsoft.Inverse",
+    summary="The model inverts a matrix, as a Kalman filter does for its gain",
+    why="ONNX has no operator for that, so PyTorch writes one of ONNX Runtime's.",
+    example="""float[2,3,3] x, float[3,3] d = {9,0,0, 0,9,0, 0,0,9} -> t = Tanh(x) s = Add(t, d)
+        y = com.microsoft.Inverse(s)""",
+    symptom=r"\[Inverse\]",
+)
+
+
+@MATRIX_INVERSE.treatment("eliminate", exact=False)
+def invert(n: Node, g: Builder) -> Tensor:
+    """Adds doctor's own C++ kernel to the export. An unmodified Aidge cannot export the result."""
+    x = Padded.of(n.x)
+    x.require_fixed([-2, -1])
+    return trimmed(g.primitive("Invert", [x.data], [(x.data.type, x.data.shape)])[0], x.sizes)

@@ -31,7 +31,7 @@ UNSUPPORTED_MODEL = Rule(
 UNBOUNDED_SHAPE = Rule(
     "unbounded-shape",
     summary="The size of a result depends on the data",
-    why="""A loop that only the data ends, or a list, gives a result that no fixed buffer fits. So
+    why="""A loop that nothing bounds, or a list, gives a result that no fixed buffer fits. So
         does an operator that doctor cannot run on a tensor of varying length. Cut the model before
         it with --outputs and do that step yourself.""",
     example="""float x, bool go = {1}, float top = {9} ->
@@ -73,7 +73,7 @@ def _advice(n: Node, cause: Refusal, cut: list[str]) -> str:
 
 
 def _cause(n: Node, refusal: Refusal | None, has_sizes: bool) -> Refusal | None:
-    if is_primitive(n.raw, TRIM):
+    if is_primitive(n.raw, TRIM) or (n.op == "Loop" and n.is_pinned):
         return None
     if refusal and refusal.is_a_fault:
         return refusal

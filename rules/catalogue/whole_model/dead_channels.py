@@ -65,14 +65,21 @@ def _remove_from(sweeper: Sweeper, channels: Channels) -> bool:
         is_constant &= _can_join_the_bias(reader, values.get(reader))
     is_dead = is_unread | is_constant
     is_dead[0] &= not is_dead.all()
-    if not is_dead.any() or any(map(_emulates_integers, channels.readers)):
+    maker = space.origins(channels.makers[0].raw)
+    detail = f"{is_dead.sum()} of {len(is_dead)} channels"
+    if not is_dead.any():
+        return False
+    if any(map(_emulates_integers, channels.readers)):
+        if (DEAD_CHANNELS.name, maker) not in space.findings:
+            space.report(DEAD_CHANNELS, maker, Match(detail))
+            reason = f"{detail} do no work. The tuned program leaves them out, and fixed.onnx not"
+            space.record(DEAD_CHANNELS, "remove", reason, origins)
         return False
     for reader, by_channel in values.items():
         _add_to_result(space, reader, np.where(is_constant & is_dead, by_channel, 0))
     if values:  # a new Add may be among the nodes between
         channels = channels_made_by(channels.makers[0], set()) or channels
-    detail = f"{is_dead.sum()} of {len(is_dead)} channels"
-    space.report(DEAD_CHANNELS, space.origins(channels.makers[0].raw), Match(detail))
+    space.report(DEAD_CHANNELS, maker, Match(detail))
     space.record(DEAD_CHANNELS, "remove", f"{detail} did no work", origins)
     _keep_only(space, channels, np.flatnonzero(~is_dead))
     return True

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,11 @@ from doctor.rules.engine.workspace import Workspace
 from doctor.rules.errors import CannotExport, OptionError, past_a_limit, unknown_name
 from doctor.rules.graph.analyses.constraints import requirements
 from doctor.rules.graph.folding import byte_size
+from doctor.rules.graph.size_sums import terms_of
 from doctor.rules.graph.views import is_static
+from doctor.rules.lengths import varying_inputs
 from doctor.rules.options import Options
+from doctor.rules.records import Fix
 
 _BATCH_NAME = re.compile(r"batch|^(n|b|bs)$|^unk", re.IGNORECASE)
 
@@ -24,10 +27,12 @@ DYNAMIC_DIMENSION = Rule(
     summary="An input has a dimension without a size",
     why="""The generated code has fixed buffers. A leading dimension is taken to be the batch and
         pinned to 1, unless it is the only axis, as in a sound. Any other is never guessed: give it
-        with --shape or --dim.""",
+        with --shape or --dim. With a range, as in --dim length=1..128, one program takes every size
+        in it.""",
     example="float[batch,8] x -> y = Relu(x)",
     engine_treatments={
         "as-given": "Pins the sizes given with --shape or --dim.",
+        "in-a-range": "Makes room for the largest size. An unmodified Aidge cannot export that.",
         "batch-of-one": "Pins a leading dimension to 1.",
     },
     is_required=True,
@@ -76,19 +81,32 @@ def apply_given_sizes(space: Workspace) -> list[OpenDimension]:
             advice = f"add --shape {shlex.quote(name)}=N,N,... with its sizes"
             raise CannotExport(f"the input {name!r} has no shape", advice)
     sizes = _sizes_by_name(inputs, space.options)
-    still_open = []
+    ranges, still_open = space.options.ranges, []
+    largest = {name: high for name, (_, high) in ranges.items()}
     for name, value in inputs.items():
         declared = declared_dims(value)
         if value.shape is not None:
             space.declared_shapes[value] = value.shape
         dims: list[Any] = list(space.options.shapes.get(name, declared))
-        dims = [sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in dims]
+        dims = [_resolved(dim, sizes, ranges) if isinstance(dim, str) else dim for dim in dims]
+        if any(isinstance(dim, str) and terms_of(dim, ranges) for dim in dims):
+            space.varying_inputs[value] = dims
+            dims = [_resolved(dim, largest, ()) if isinstance(dim, str) else dim for dim in dims]
         still_open += [OpenDimension(name, i, d) for i, d in enumerate(dims) if isinstance(d, str)]
-        if dims != declared:
+        if dims != declared and value not in space.varying_inputs:
             _record_pin(space, name, "as-given", declared, dims)
         value.shape = ir.Shape([dim if isinstance(dim, int) else None for dim in dims])
         check_input_size(value)
     return still_open
+
+
+def _resolved(dim: str, sizes: Mapping[str, int], ranges: Collection[str]) -> int | str:
+    """With each size in place of its name. One that is a sum of others follows from those."""
+    named = terms_of(dim, {*sizes, *ranges})
+    terms = [sizes.get(term, term) if isinstance(term, str) else term for term in named]
+    if terms and all(isinstance(term, int) for term in terms):
+        return sum(map(int, terms))
+    return " + ".join(map(str, terms)) or dim
 
 
 def _sizes_by_name(inputs: Mapping[str, ir.Value], options: Options) -> dict[str, int]:
@@ -98,6 +116,11 @@ def _sizes_by_name(inputs: Mapping[str, ir.Value], options: Options) -> dict[str
             raise unknown_name("dynamic dimension", name, names)
         if size < 1:
             raise OptionError(f"--dim {name}={size}: a size must be at least 1")
+    for name, (low, high) in options.ranges.items():
+        if name not in names:
+            raise unknown_name("dynamic dimension", name, names)
+        if not 0 <= low < high < 2**31:
+            raise OptionError(f"--dim {name}={low}..{high}: a range goes up, from 0 or more")
     sizes = dict(options.dims)
     for name, shape in options.shapes.items():
         if name not in inputs:
@@ -108,7 +131,7 @@ def _sizes_by_name(inputs: Mapping[str, ir.Value], options: Options) -> dict[str
         check_given_shape(name, declared, shape)
         for dim, size in zip(declared, shape, strict=True):
             if isinstance(dim, str) and dim:
-                if options.dims.get(dim, size) != size:
+                if options.dims.get(dim, size) != size or dim in options.ranges:
                     raise OptionError(f"--shape {name} and --dim {dim} give {dim} different sizes")
                 sizes.setdefault(dim, size)
     return sizes
@@ -120,6 +143,19 @@ def check_given_shape(name: str, declared: Sequence[int | str], shape: Sequence[
         raise OptionError(f"--shape {name}={_listed(shape)} does not fit [{_listed(declared)}]")
     if any(size < 1 for size in shape):
         raise OptionError(f"--shape {name}={_listed(shape)}: a size must be at least 1")
+
+
+def give_ranges(space: Workspace) -> None:
+    """Call it once no dimension is open."""
+    for value, dims in space.varying_inputs.items():
+        pinned = zip(dims, value.shape or (), strict=True)
+        dims[:] = [
+            d if isinstance(d, str) and terms_of(d, space.options.ranges) else int(str(size))
+            for d, size in pinned
+        ]
+    if ranges := space.options.ranges:
+        reason = ", ".join(f"{name} is {low} to {high}" for name, (low, high) in ranges.items())
+        varying_inputs.unwrap(space, Fix(DYNAMIC_DIMENSION.name, "in-a-range", reason, ()))
 
 
 def pin(space: Workspace, dimensions: list[OpenDimension], sizes: Mapping[str, int | str]) -> None:
@@ -192,10 +228,11 @@ def block(space: Workspace, dimensions: Sequence[OpenDimension], cause: str = ""
     detail = "; ".join(filter(None, causes))
     flags = [shlex.quote(f"{d.name}=N") for d in dimensions]
     advice = " ".join(f"--dim {flag}" for flag in dict.fromkeys(flags))
+    other = "; or, for one program that takes every size up to N, write 1..N in its place"
     if not all(dimension.name for dimension in dimensions):
         inputs = (value for value in space.graph.inputs if value.name in names)
-        advice = " ".join(f"--shape {_shape_flag(value)}" for value in inputs)
-    space.block(DYNAMIC_DIMENSION, names, detail, f"add {advice}, with your size for each N")
+        advice, other = " ".join(f"--shape {_shape_flag(value)}" for value in inputs), ""
+    space.block(DYNAMIC_DIMENSION, names, detail, f"add {advice}, with your size for each N{other}")
 
 
 def _shape_flag(value: ir.Value) -> str:

@@ -86,6 +86,9 @@ def name_everything(
         for value in node.outputs:
             wanted = space.originals.get(value) or value.name or "unused"
             value.name = outputs.get(value) or names.claim(wanted)
+    for inner in graph.subgraphs():
+        for value in [*inner.inputs, *inner.initializers.values()]:
+            value.name = names.claim(f"body_{value.name}")
     for value in constants:
         value.const_value = _own_tensor(value.const_value)
         value.name = names.claim(space.originals.get(value) or "constant")

@@ -7,7 +7,7 @@ import pytest
 from doctor import explain
 from doctor.errors import DoctorError
 from doctor.logs.causes.aidge_names import onnx_type
-from doctor.reports.explanation_formats import to_text
+from doctor.reports.formats.explanation_formats import to_text
 from tests.doctor.logs import sample_logs as logs
 from tests.doctor.logs.sample_logs import join, raised, said
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from doctor import explain
 from doctor.errors import DoctorError
-from doctor.reports.explanation_formats import to_json, to_text
+from doctor.reports.formats.explanation_formats import to_json, to_text
 from tests.doctor.logs.sample_logs import MISSING_LRN, SERVICE_LOGS, WRONG_LAYOUT
 
 BAR = " 50%|█████     | 4/8 [00:01<00:01, 4.00it/s]"

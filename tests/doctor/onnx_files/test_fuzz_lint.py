@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import doctor
-from doctor.reports import annotations, json_format, markdown, sarif, terminal
+from doctor.reports.formats import annotations, json_format, markdown, sarif, terminal
 from doctor.rules.registry import all_rules
 
 NUMBERS = (0, 1, -1, 2, 3, -2, 5, -7, 16, 1000, 2**31, -(2**63), 2**63 - 1)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import doctor
-from doctor.reports.terminal import fix_summary
+from doctor.reports.formats.terminal import fix_summary
 from doctor.rules.graph.notation import build_example
 
 GRID = {"step": 0.05, "zero": np.int8(3), "fine": 0.004}

@@ -8,7 +8,7 @@ import doctor
 from doctor.commands.bench import benchmark
 from doctor.exporter import build
 from doctor.exporter.kernels.elementwise.vector import EXPRESSIONS
-from doctor.reports.terminal import fix_summary
+from doctor.reports.formats.terminal import fix_summary
 from doctor.rules.graph.notation import build_example
 
 

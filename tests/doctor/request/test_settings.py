@@ -84,12 +84,24 @@ format = "text"
 log-format = "json"
 force = true
 """
+QUANTIZING = """
+[tool.doctor]
+quantize = "int8"
+inputs = "photos"
+labels = "labels.csv"
+max-loss = 2
+"""
 
 
 def test_every_option_of_fix_is_a_setting_unless_it_runs_code(project, tmp_path):
     found = project(EVERYTHING)
     settings = found.settings_for(tmp_path / "m.onnx", FixRequest)
-    assert options_of(FixRequest).keys() - settings.keys() == {"rules", "aidge_python"}
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/pyproject.toml").write_text(QUANTIZING)
+    model = tmp_path / "other/m.onnx"
+    further = find_project(model).settings_for(model, FixRequest)
+    assert options_of(FixRequest).keys() - {*settings, *further} == {"rules", "aidge_python"}
+    assert FixRequest(model, **further).labels == tmp_path / "other/labels.csv"
     assert found.settings_for(tmp_path / "m.onnx", FixManner).keys() == options_of(FixManner).keys()
     request = FixRequest("m.onnx", **settings)
     assert (request.max_ram, request.std, request.ignore) == (131072, (1 / 255,), ("dead-node",))

@@ -9,6 +9,9 @@ from doctor.rules import Builder, Declined, Node, Rule, Tensor
 from doctor.rules.graph.builder import check_table
 from doctor.rules.graph.geometry import Window
 from doctor.rules.rewrites.formulas import floor
+from doctor.rules.rewrites.own_kernel import use_own_kernel
+
+_LARGEST_QUICK_TABLE = 256
 
 MISSING_PATCH_KERNEL = Rule(
     "missing-patch-kernel",
@@ -29,7 +32,10 @@ MISSING_PATCH_KERNEL = Rule(
 def fold_patches(n: Node, g: Builder) -> Tensor:
     """Gathers, for each pixel, the cells of the patches that cover it."""
     sizes, kernel, (batch, channels) = n[1].ints, n[2].ints, n.y.shape[:2]
-    check_table(math.prod(kernel) * math.prod(sizes))
+    table = math.prod(kernel) * math.prod(sizes)
+    if table > _LARGEST_QUICK_TABLE and not n.target.prefers_standard_operators:
+        raise Declined("adding the patches where they belong is less work")
+    check_table(table)
     rank, cells = len(sizes), n.x.size // (batch * channels)
     strides, dilations = (n.attr(name) or [1] * rank for name in ("strides", "dilations"))
     pads = n.attr("pads") or [0] * 2 * rank
@@ -46,6 +52,9 @@ def fold_patches(n: Node, g: Builder) -> Tensor:
     rows = g.Pad(n.x.reshape(batch * channels, cells), [0, 0, 0, 1])
     shares = rows.take(sources.ravel(), 1).reshape(batch * channels, math.prod(kernel), -1)
     return shares.reduce("Sum", [1]).reshape(*n.y.shape)
+
+
+MISSING_PATCH_KERNEL.treatment("overlap-add", on="Col2Im", exact=False)(use_own_kernel)
 
 
 @MISSING_PATCH_KERNEL.treatment("sample-and-multiply", on="DeformConv", exact=False)

@@ -222,9 +222,8 @@ def loop_in_own_kernel(n: Node, g: Builder) -> Keep | list[Tensor]:
     given = [name.lower() for name in n.attr("activations", usual)]
     if given[: len(usual)] != usual or n.attr("layout"):
         raise Declined("doctor's kernel has only the default activations and layout")
-    if lengths := n.optional(4):
-        if min(lengths.ints) < n.x.dim(0):
-            raise Declined("doctor's kernel takes no sequence lengths")
+    lengths = n.optional(4)
+    if lengths and lengths.is_constant and min(lengths.ints) >= n.x.dim(0):
         return g.like(n, *n.slots[:4], None)
     return use_own_kernel(n, g)
 

@@ -1,0 +1,1 @@
+"""A report or an explanation, written out for a person or for a tool."""
