@@ -52,7 +52,7 @@ class Counts:
         self._symbols: dict[Hashable, Size] = {}
         self._bounds: dict[Size, Interval] = {}
         self._makers: dict[Size, Callable[[], Tensor]] = {}
-        self._shared: dict[Hashable, Mapping, Sequence[Tensor]] = {}
+        self._shared: dict[Hashable, Sequence[Tensor]] = {}
 
     def symbol(self, key: Hashable, bounds: Interval, make: Callable[[], Tensor]) -> Size:
         """`make` computes it as int64[1], if that is ever needed."""

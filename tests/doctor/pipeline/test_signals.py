@@ -6,11 +6,14 @@ import pytest
 from tests.doctor.pipeline.test_ranges import assert_right_at, noise
 
 FILTER = """float[{0},4] x, float[4] s, float[4,4] W -> y1, y2 = Scan(s, x) <num_scan_inputs = 1,
-    scan_input_directions = [{1}], body = b (float[4] h, float[4] u) => (float[4] next, float[4] each) {{
+    scan_input_directions = [{1}],
+    body = b (float[4] h, float[4] u) => (float[4] next, float[4] each) {{
         m = MatMul(h, W) t = Tanh(m) half = Mul(t, t) next = Add(half, u) each = Neg(next) }}>"""
 HALVING = """float[3] x, bool go = {1}, float least = {0.01}, float half = {0.5} ->
-    y1, y2 = Loop(, go, x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] e) {
-        w = Mul(v, half) a = Abs(w) m = ReduceMax<keepdims=0>(a) d = Greater(m, least) e = Tanh(w) }>"""
+    y1, y2 = Loop(, go, x) <
+    body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] e) {
+        w = Mul(v, half) a = Abs(w) m = ReduceMax<keepdims=0>(a) d = Greater(m, least)
+        e = Tanh(w) }>"""
 
 
 def test_a_loops_code_does_not_grow_with_its_trips(verified):
