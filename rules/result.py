@@ -202,6 +202,15 @@ class Repair:
         return {value.name or "": names[value] for value in values if value in names}
 
     @property
+    def needs_the_tuned_kernels(self) -> bool:
+        """Whether not even doctor's own export with Aidge could take the model."""
+        return bool(self.ranges) or any(node.op_type == "Loop" for node in self.model.graph)
+
+    @property
+    def squeezed_axes(self) -> dict[str, list[int]]:
+        return self._space.g.effects.squeezed_axes
+
+    @property
     def ranges(self) -> Mapping[str, tuple[int, int]]:
         """The least and the most size of each dimension that the program takes at run time."""
         return self._space.options.ranges

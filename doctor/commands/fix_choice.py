@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
+from doctor.errors import DoctorError
 from doctor.exporter import building_ahead
 from doctor.exporter.backend import Backend
 from doctor.layout import CPP_FOLDER
@@ -37,6 +38,8 @@ def decide(job: Job) -> Decision:
     if job.request.until is Until.REWRITE or rewritten.failure or fixed.repair.blockers:
         return Decision(rewritten, rewritten, history)
     if ships_aidges_program(job):
+        if fixed.repair.needs_the_tuned_kernels:
+            raise DoctorError("the model has a loop that is too long for --kernels aidge")
         return _with_aidge(job, fixed, history)
     tuned, portable = _side_by_side(job, fixed)
     if tuned.failure:
@@ -78,6 +81,8 @@ def _fallback(job: Job, tuned: Outcome, history: History) -> Decision | None:
     """Aidge's program, where it does better. It never stands in for threads that were asked for."""
     shortfall = _shortfall(job, tuned)
     if not shortfall or job.request.kernels is not Kernels.AUTO or job.request.threads > 1:
+        return None
+    if tuned.fixed.repair.needs_the_tuned_kernels:
         return None
     other = _with_aidge(job, tuned.fixed, history)
     both_fail = tuned.failure and other.shipped.failure

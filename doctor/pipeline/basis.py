@@ -10,7 +10,11 @@ from doctor.verification.judging.ranges import notes_on_sizes
 from doctor.verification.judging.verifier import Verifier
 from doctor.verification.reference.draws import draws_of, original_with_draws
 from doctor.verification.reference.oracle import Reference
-from doctor.verification.reference.original import reference_model
+from doctor.verification.reference.original import (
+    reference_model,
+    with_decided_branches,
+    with_squeezed_axes,
+)
 from doctor.verification.reference.seams import seams_of
 from doctor.verification.reference.tensors import value_ports
 from doctor.verification.samples.user_inputs import in_onnx_order, read_arrays
@@ -26,8 +30,9 @@ def gather_basis(job: Job, fixed: Repair) -> Basis:
     log.info("running the original model")
     source, request, graph = job.source, job.request, fixed.model.graph
     model, notes = reference_model(source.proto, request.options, fixed.labels)
+    model = with_decided_branches(model, fixed.constants)
     draws = draws_of(graph)
-    model = original_with_draws(model, draws)
+    model = original_with_draws(with_squeezed_axes(model, fixed.squeezed_axes), draws)
     file = source.binary_file() if model is source.proto else None
     ports = value_ports(graph.inputs)
     reference = Reference(

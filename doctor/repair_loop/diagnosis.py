@@ -27,6 +27,7 @@ from doctor.rules.records import Fix
 from doctor.rules.repair import repair
 from doctor.verification.judging.tolerance import FLOAT32_TOLERANCE
 from doctor.verification.judging.verifier import Verifier
+from doctor.verification.reference.draws import draws_of, fixed_with_draws
 from doctor.verification.reference.runtime import RuntimeRefused, Session
 from doctor.verification.reference.seams import parted_at_its_seams
 from doctor.verification.reference.tensors import input_ports
@@ -83,7 +84,10 @@ def _is_the_compilers(job: Job, outcome: Outcome) -> bool:
 
 def _cutter_of_fixed(outcome: Outcome, failure: Failure) -> Cutter:
     seams = outcome.fixed.verifier.reference.seams if outcome.fixed.verifier else {}
-    fixed = parted_at_its_seams(onnx.load(outcome.fixed.file), seams)
+    fixed = fixed_with_draws(
+        onnx.load(outcome.fixed.file), draws_of(outcome.fixed.repair.model.graph)
+    )
+    fixed = parted_at_its_seams(fixed, seams)
     return Cutter(fixed, _feeds(outcome, failure, fixed))
 
 
@@ -133,7 +137,9 @@ def _user_nodes(outcome: Outcome, cutter: Cutter, nodes: Iterable[int]) -> tuple
 
 
 def _examiner(job: Job, outcome: Outcome, backend: Backend, deadline: Deadline) -> Examiner:
-    settings = replace(job.export_settings(outcome.fixed.repair), limits=(), watched={})
+    settings = replace(
+        job.export_settings(outcome.fixed.repair), limits=(), watched={}, ranges={}, state={}
+    )
     options = replace(job.request.options, shapes={}, dims={}, ranges={}, outputs=())
     return Examiner(backend, settings, job.scratch, deadline, _tolerance(outcome), options=options)
 

@@ -45,8 +45,6 @@ class SourceModel:
 def read_model(path: Path, settings: ExportSettings, most_inputs: int | None) -> SourceModel:
     graph = _load(path)
     interface, nodes = interface_of(graph, settings), list(enumerate(graph))
-    if settings.ranges:
-        raise ExportFailed("import", "Aidge takes no dimension in a range")
     if missing := set(settings.own_kernels) - {node.name for node in graph}:
         raise SettingsError(f"the model has no node named {min(missing)!r}")
     parts = [part for output in graph.outputs for part in parts_of(output)]

@@ -41,5 +41,7 @@ class Effects:
     """The Identities at which the export adds such a test, and the range that it allows."""
     capped_loops: dict[str, int] = field(default_factory=dict)
     """The most trips of each loop that --max-rows bounds, by its first result in the original."""
+    squeezed_axes: dict[str, list[int]] = field(default_factory=dict)
+    """Those that the program drops for each Squeeze without axes, by its result in the original."""
     depends_on_order: bool = False
     """True once a result rests on the order of some sums, which -ffast-math may change."""

@@ -14,6 +14,7 @@ from doctor.rules.lengths.entries import sizes_in
 from doctor.rules.lengths.padded import Padded, replaced, room_for, trimmed
 from doctor.rules.lengths.rowwise import broadcast
 from doctor.rules.lengths.selections import true_places
+from doctor.rules.lengths.squeezing import is_indifferent_to_its_rank
 
 
 def shape(n: Node) -> Tensor:
@@ -32,9 +33,16 @@ def transpose(n: Node) -> Tensor:
 
 def squeeze(n: Node) -> Tensor:
     x = Padded.of(n.x)
-    if not n.optional(1) and x.varying:
-        raise Declined("it has no axes, so the rank of its result depends on the data")
     ones = [axis for axis, size in enumerate(x.sizes) if size == 1]
+    if not n.optional(1) and any(1 in x.counts.bounds(x.sizes[axis]) for axis in x.varying):
+        is_first = all(axis in ones for axis in range(x.varying[0]))
+        if len(x.varying) > 1 or not is_indifferent_to_its_rank(n.y, is_first):
+            raise Declined("it has no axes, so the rank of its result depends on the data")
+        n.g.effects.squeezed_axes[n.y.value.name or ""] = ones
+        n.g.note(
+            "A Squeeze has no axes. With one row the original drops that axis too, and the "
+            "program keeps it. The values are the same."
+        )
     gone = {axis % x.rank for axis in n[1].ints} if n.optional(1) else set(ones)
     return _reshaped(x, [size for axis, size in enumerate(x.sizes) if axis not in gone])
 

@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
+import numpy as np
 import onnx
+import onnx_ir as ir
 from onnx import TensorProto, helper
+from onnx_ir.passes import common as passes
 
 from doctor.rules.graph.maps import with_dense_inputs
 from doctor.rules.graph.protos import element_types, reads
 from doctor.rules.options import Options
+from doctor.verification.reference.substitution import with_restated, writer_for
 from doctor.verification.reference.text_ports import with_indices
 
+_AXES_AS_AN_INPUT = 13
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 
 
@@ -38,6 +43,60 @@ def reference_model(
         _cut(copy.graph, options.outputs)
     with_indices(copy, labels or {})
     return copy, notes
+
+
+def with_decided_branches(
+    model: onnx.ModelProto, constants: Mapping[str, np.ndarray]
+) -> onnx.ModelProto:
+    """An If on a `--const` input becomes its branch, so that the check can see the nodes in it."""
+    ifs = [n for n in model.graph.node if n.op_type == "If" and n.input[0] in constants]
+    if not ifs:
+        return model
+    draft = ir.from_proto(model)
+    for node in [node for node in draft.graph if node.op_type == "If"]:
+        if (
+            condition := constants.get(node.inputs[0].name or "" if node.inputs[0] else "")
+        ) is not None:
+            _inline(draft.graph, node, "then_branch" if condition.all() else "else_branch")
+    passes.NameFixPass()(draft)
+    return ir.to_proto(draft)
+
+
+def _inline(graph: ir.Graph, node: ir.Node, side: str) -> None:
+    branch = node.attributes[side].as_graph()
+    results, nodes = list(branch.outputs), list(branch)
+    branch.outputs.clear()
+    branch.remove(nodes)
+    for name in list(branch.initializers):
+        weights = branch.initializers.pop(name)
+        weights.name = f"{node.outputs[0].name}/{name}"
+        graph.register_initializer(weights)
+    for result in results:
+        if result.producer() in nodes:
+            result.name = f"{result.name}/in_branch"
+    copies = [ir.Node("", "Identity", [result]) for result in results]
+    outputs = [copy.outputs[0] for copy in copies]
+    ir.convenience.replace_nodes_and_values(
+        graph, node, [node], [*nodes, *copies], node.outputs, outputs
+    )
+
+
+def with_squeezed_axes(model: onnx.ModelProto, axes: Mapping[str, list[int]]) -> onnx.ModelProto:
+    """Its Squeezes keep the axis of a single row. The repair has shown that no value changes."""
+    opset = max((each.version for each in model.opset_import if each.domain == ""), default=0)
+
+    def restated(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+        if node.op_type != "Squeeze" or (own := axes.get(node.output[0])) is None:
+            return []
+        if not own:
+            return [helper.make_node("Identity", node.input[:1], node.output, node.name)]
+        if opset < _AXES_AS_AN_INPUT:
+            return [helper.make_node("Squeeze", node.input[:1], node.output, node.name, axes=own)]
+        writer = writer_for(node)
+        inputs = node.input[0], writer.constant(np.array(own))
+        return [*writer.nodes, helper.make_node("Squeeze", inputs, node.output, node.name)]
+
+    return with_restated(model, restated) if axes else model
 
 
 def _sizes_of_zero(graph: onnx.GraphProto) -> list[onnx.TensorShapeProto.Dimension]:

@@ -63,6 +63,15 @@ TUNED_INLINE inline Dots dot(Dots dots, Factors factors, const Quad *quad, Size 
     return add_pairs(dots, factors.odd, Integers(quad[plane] + Wrapping{}));
 }
 
+// With weights from -64 to 64 it cannot saturate, and takes unsigned quads as they are.
+#define TUNED_HAS_NARROW_DOTS
+TUNED_INLINE inline Dots narrow_dot(Dots dots, const std::int8_t *factors, Quad quad)
+{
+    const Register weights = first_of<Register, 4 * LANES>(factors);
+    const Register pairs = TUNED_X86(maddubs_epi16)(Register(quad + Wrapping{}), weights);
+    return add_pairs(dots, Integers(pairs), 0x10001 + Integers{});
+}
+
 #endif
 
 // Each lane is a pair of 16 bits to the processor, so the weight's upper half must be zero.

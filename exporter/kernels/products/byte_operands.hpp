@@ -67,15 +67,21 @@ private:
     }
 };
 
+#ifdef TUNED_HAS_NARROW_DOTS
+constexpr bool HAS_NARROW_DOTS = true;
+#else
+constexpr bool HAS_NARROW_DOTS = false;
+#endif
+
 // Beside its weights, a column has its bias, their sum, and their zero point if any has one.
 enum Term { BIAS, SUM_OF_WEIGHTS, ZERO_OF_WEIGHTS };
 
 // The right operand is int8 in panels of 16 columns, each as [depth / 4][column][4]. The last
 // panel is only as wide as it has to be, and a vector may reach past it into other weights.
-// HAS_LOWEST says that a weight may be -128.
-template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS, bool HAS_LOWEST = true> struct PackedBytes {
-    static constexpr bool IS_CENTRED = !HAS_ZEROS;
-    static constexpr int STEPS = DOT_STEPS<HAS_LOWEST>;
+// No weight is further from zero than LARGEST.
+template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS, int LARGEST = 128> struct PackedBytes {
+    static constexpr bool IS_CENTRED = !HAS_ZEROS, IS_NARROW = HAS_NARROW_DOTS && LARGEST <= 64;
+    static constexpr int STEPS = DOT_STEPS<LARGEST == 128>;
     static constexpr Size QUADS = pieces_of(DEPTH, 4), PADDED = round_up(COLUMNS, PANEL_ALIGNMENT);
     static constexpr Size TERMS = HAS_ZEROS ? 3 : 2;
 
@@ -101,12 +107,17 @@ template <Size DEPTH, Size COLUMNS, bool HAS_ZEROS, bool HAS_LOWEST = true> stru
     }
 
     // Vector `number` of a strip that is WIDTH wide.
-    template <int WIDTH> TUNED_INLINE Factors factors(Size quad, int number) const
+    template <int WIDTH> TUNED_INLINE const std::int8_t *place(Size quad, int number) const
     {
         using Strip = PackedBytes<DEPTH, WIDTH, HAS_ZEROS>;
         if constexpr (WIDTH <= PANEL) // then `number` need not be a constant
-            return factors_at(weights + Strip::weight_place(0, quad, 0) + 4 * number * LANES);
-        return factors_at(weights + Strip::weight_place(0, quad, number * LANES));
+            return weights + Strip::weight_place(0, quad, 0) + 4 * number * LANES;
+        return weights + Strip::weight_place(0, quad, number * LANES);
+    }
+
+    template <int WIDTH> TUNED_INLINE Factors factors(Size quad, int number) const
+    {
+        return factors_at(place<WIDTH>(quad, number));
     }
 
     TUNED_INLINE const std::int32_t *terms_at(Term which) const

@@ -12,7 +12,9 @@ namespace {
 namespace tuned {
 
 // Up to ROWS rows of the left operand, in the form that this processor multiplies.
-template <Size ROWS, Size DEPTH> struct ByteRows {
+template <Size ROWS, Size DEPTH, bool IS_NARROW> struct ByteRows {
+    static constexpr bool QUADS_ARE_SIGNED = tuned::QUADS_ARE_SIGNED && !IS_NARROW;
+    static constexpr int PLANES = IS_NARROW ? 1 : tuned::PLANES;
     static constexpr Size QUADS = pieces_of(DEPTH, 4), PLANE = round_up(ROWS * QUADS, LANES);
 
     alignas(64) Quad quads[PLANES * PLANE];
@@ -89,6 +91,16 @@ TUNED_KERNEL void byte_tile(const Rows &rows, Size first, Right right,
                 return right.template factors<STRIP>(quad + step, before + v);
             });
     ROLLED_FOR (Size quad = IN_STEPS; quad < Rows::QUADS; ++quad) {
+#ifdef TUNED_HAS_NARROW_DOTS
+        if constexpr (Right::IS_NARROW) {
+            UNROLLED_FOR (int r = 0; r < HEIGHT; ++r)
+                UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
+                    dots[r][v] =
+                        narrow_dot(dots[r][v], right.template place<STRIP>(quad, before + v),
+                                   quads[r * Rows::QUADS + quad]);
+            continue;
+        }
+#endif
         Factors factors[VECTORS];
         UNROLLED_FOR (int v = 0; v < VECTORS; ++v)
             factors[v] = right.template factors<STRIP>(quad, before + v);
@@ -141,7 +153,7 @@ template <Size BATCHES, Size ROWS, Size COLUMNS, Size DEPTH, Size WANTED> struct
         const Size count = end_of_tiles<HEIGHT>(epilogue.result.wanted_rows, row, end) - row;
         if (!wants(epilogue.result.wanted_rows, row, count))
             return;
-        ByteRows<TILES * HEIGHT, DEPTH> rows;
+        ByteRows<TILES * HEIGHT, DEPTH, Right::IS_NARROW> rows;
         rows.template fill<!Right::IS_CENTRED>(left, row, count);
         for_pieces<COLUMNS, WIDTH>([&](auto width, Size column) TUNED_INLINE {
             if (ACROSS > 1 && column / (STRIPS * WIDTH) != block % ACROSS)

@@ -42,7 +42,9 @@ def packed_weights(emitter: Emitter, matrices: np.ndarray, bias: np.ndarray | No
     sums = weights.sum(1, keepdims=True)
     biases = np.broadcast_to(0 if bias is None else bias.reshape(-1, 1, columns), sums.shape)
     terms = np.concatenate([biases, sums, zeros] if zeros.any() else [biases, sums], axis=1)
-    kind = template("PackedBytes", depth, columns, bool(zeros.any()), bool(weights.min() == -128))
+    size = max(-int(weights.min()), int(weights.max()))
+    largest = next(limit for limit in (64, 127, 128) if size <= limit)  # few kinds, to share code
+    kind = template("PackedBytes", depth, columns, bool(zeros.any()), largest)
     return kind + braces(emitter.weight(in_quads(weights)), emitter.weight(terms.astype(np.int32)))
 
 

@@ -122,3 +122,24 @@ def test_a_quantized_detector_is_verified(tmp_path):
     report = doctor.fix(build_example(text), tmp_path / "out", max_attempts=1)
     assert report.verdict == "verified", report.reason
     assert report.kernels == "tuned", report.notes
+
+
+SQUEEZED = """float[1,6,4] boxes, float[1,1,6] scores, int64[1] most = {6}, int64[1] last = {2},
+    float[1] overlap = {0.5}, float[1] least = {0.5}, int64[2] rows = {6,4}, float two = {2} ->
+    kept = NonMaxSuppression(boxes, scores, most, overlap, least) c = Gather<axis=1>(kept, last)
+    i = Squeeze(c) table = Reshape(boxes, rows) b = Gather(table, i) """
+
+
+def test_a_squeeze_without_axes_keeps_a_single_row(verified):
+    fixed = verified(SQUEEZED + "y = Mul(b, two)")
+    boxes = np.float32([[[k, k, k + 1, k + 1] for k in range(6)]])
+    for found in (0, 1, 3):
+        scores = np.float32([[np.arange(6) < found]])
+        ((y,),), (wanted,) = fixed.program.run([[boxes, scores]]), fixed.expected(boxes, scores)
+        assert y.shape == (found, 4) and y.tobytes() == wanted.tobytes()
+
+
+def test_a_squeeze_is_blocked_if_a_single_row_would_mean_something_else():
+    report = doctor.lint(build_example(SQUEEZED + "y = Softmax<axis=0>(b)"))
+    (blocker,) = (finding for finding in report.findings if finding.blocker)
+    assert "the rank of its result depends on the data" in blocker.detail

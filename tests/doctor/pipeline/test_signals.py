@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from doctor.errors import DoctorError
 from tests.doctor.pipeline.test_ranges import assert_right_at, noise
 
 FILTER = """float[{0},4] x, float[4] s, float[4,4] W -> y1, y2 = Scan(s, x) <num_scan_inputs = 1,
@@ -71,3 +72,22 @@ def test_a_fourier_transform_of_any_length_needs_no_table(verified, length, form
 )
 def test_own_kernels_agree_with_the_original(verified, model, shape):
     verified(model).assert_right_on(noise(*shape), atol=1e-5)
+
+
+def test_a_long_loop_is_refused_with_aidges_kernels(verified):
+    with pytest.raises(DoctorError, match="too long for --kernels aidge"):
+        verified(FILTER.format(1100, 0), kernels="aidge")
+
+
+@pytest.mark.parametrize("flag", [0, 1])
+def test_a_branch_on_a_constant_input_is_checked_as_its_nodes(verified, flag):
+    fixed = verified(
+        """float[4] x, bool[1] flag -> y = If(flag) <
+        then_branch = t () => (float[4] y) { w = Constant<value = float[4] {1,2,3,4}>()
+            y = Mul(x, w) },
+        else_branch = e () => (float[4] z) { z = Tanh(x) }>""",
+        constants={"flag": [flag]},
+    )
+    x = noise(4)
+    ((y,),) = fixed.program.run([[x]])
+    np.testing.assert_allclose(y, x * [1, 2, 3, 4] if flag else np.tanh(x), 1e-5)
