@@ -67,6 +67,8 @@ class Stepper:
         is_variable = not variable.isdisjoint(reads(node))
         if is_variable:
             variable.update(node.output)
+        if operator(node) == "Constant" and "value" in attributes(node):  # spares it a session
+            return [stored_values(attributes(node)["value"], self._folder)]
         if operator(node) == "If":
             branch = "then_branch" if values[node.input[0]].any() else "else_branch"
             return self._run(attributes(node)[branch], values, variable, visit)
