@@ -22,6 +22,8 @@ def recorded_options(request: FixRequest, folder: Path) -> dict[str, Any]:
             continue
         if name == "constants" and value:
             value = {key: _as_text(each) for key, each in value.items()}
+        if name == "dims" and value:
+            value = value | {key: f"{low}..{high}" for key, (low, high) in request.ranges.items()}
         if value != option.default and value != {}:
             moved = option.kind.with_paths(value, Path(), lambda path: seen_from(folder, path))
             recorded[option.name] = moved

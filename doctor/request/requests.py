@@ -85,7 +85,9 @@ class _ModelRequest(Checked):
 
     @property
     def ranges(self) -> dict[str, tuple[int, int]]:
-        return {name: ends for name, ends in (self.dims or {}).items() if isinstance(ends, tuple)}
+        """Sorted, so that the C API does not depend on the order of the options."""
+        dims = sorted((self.dims or {}).items())
+        return {name: ends for name, ends in dims if isinstance(ends, tuple)}
 
     def _engine_options(self, **more: Any) -> Options:
         return Options(

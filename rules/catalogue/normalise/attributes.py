@@ -37,7 +37,7 @@ _OF_THE_RUNTIME = {
     "GatherBlockQuantized": "bits block_size gather_axis quantize_axis",
     "MatMulNBits": "K N accuracy_level bits block_size weight_prepacked",
     """Gelu BiasGelu FastGelu GatherND QLinearAdd QLinearMul QLinearSigmoid QLinearWhere
-    DynamicQuantizeMatMul MatMulIntegerToFloat""": "",
+    DynamicQuantizeMatMul MatMulIntegerToFloat Inverse""": "",
 }
 _OUTSIDE_THE_STANDARD = {
     "Affine ScaledTanh ParametricSoftplus": "alpha beta",

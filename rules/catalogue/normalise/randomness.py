@@ -19,6 +19,8 @@ RANDOM_RESULT = Rule(
         "float[1,4] x -> s = Tanh(x) y = Multinomial<sample_size=3>(s)",
         "float[3,8] x -> n = RandomNormalLike<mean=1.0, scale=0.5>(x) y = Mul(x, n)",
         "float[3,8] x -> u = RandomUniform<shape=[8], low=-2.0>() y = Add(x, u)",
+        """float[3,8] x -> n = RandomNormal<shape=[8]>() u = RandomUniformLike(x) m = Mul(x, n)
+            y = Add(m, u)""",
         "float[3,8] x -> p = Sigmoid(x) b = Bernoulli(p) y = Add(b, x)",
     ],
     symptom=r"\[(Multinomial|Bernoulli|Random(Normal|Uniform)(Like)?)\]",

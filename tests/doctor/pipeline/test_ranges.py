@@ -52,7 +52,9 @@ def test_every_size_gives_the_originals_result(
 
 
 def test_a_size_outside_the_range_touches_nothing(verified, tmp_path):
-    project = verified(ENCODER, dims={"n": "2..9"}).folder / "cpp"
+    fixed = verified(ENCODER, dims={"n": "2..9"})
+    project = fixed.folder / "cpp"
+    assert fixed.report.options["dim"] == {"n": "2..9"}
     (tmp_path / "main.c").write_text(
         """#include "model.h"
         int main(void) {
