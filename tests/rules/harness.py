@@ -10,6 +10,7 @@ from doctor.rules.graph.notation import build_example
 from doctor.rules.options import Options
 from doctor.rules.repair import repair
 from doctor.verification.judging.measure import differences
+from doctor.verification.reference.draws import draws_of, fixed_with_draws, original_with_draws
 from doctor.verification.reference.original import reference_model
 from doctor.verification.reference.restating import safe_for_the_runtime
 
@@ -79,7 +80,9 @@ def check_rewrite(model, tolerance=1e-4, scale=1.0, plan=(), target=TARGET, **op
     onnx.checker.check_model(fixed, full_check=True)
 
     reference, _ = reference_model(model, Options(**options), result.labels)
-    before, after = session(reference), session(fixed)
+    draws = draws_of(result.model.graph)
+    before = session(original_with_draws(reference, draws))
+    after = session(fixed_with_draws(fixed, draws))
     assert [o.name for o in after.get_outputs()] == [o.name for o in before.get_outputs()]
     feeds = random_inputs(after, scale=scale)
     given = feeds | result.constants

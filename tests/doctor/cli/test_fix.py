@@ -123,8 +123,10 @@ def test_without_aidge_its_kernels_cannot_be_shipped(doctor_command, tmp_path, r
 
 def test_a_blockers_advice_works_as_typed(doctor_command, tmp_path, make_model):
     text = """(float[3,4] x) => (int32[3,1] y, int32[3,1] z) {
-        "a b" = Relu(x) "-t:0" = Tanh(x) y = Multinomial("a b") z = Multinomial("-t:0") }"""
-    onnx.save(make_model(text), tmp_path / "m.onnx")
+        "a b" = Relu(x) "-t:0" = Tanh(x) y = acme.Sample("a b") z = acme.Sample("-t:0") }"""
+    model = make_model(text)
+    model.opset_import.add(domain="acme", version=1)
+    onnx.save(model, tmp_path / "m.onnx")
     advice = doctor.fix(tmp_path / "m.onnx", until="rewrite").findings
     (words,) = {re.search("--outputs .*(?= to cut)", f.advice)[0] for f in advice if f.blocker}
     assert doctor_command("fix", "m.onnx", *shlex.split(words), "-q").returncode == 0

@@ -14,7 +14,7 @@ from doctor.rules.graph.notation import build_example
 from tests.rules import harness
 
 POLICY = """float[N,4] x, float[N,3] mask, float[4,3] W, float[1] y2 = {3} -> m = MatMul(x, W)
-    l = Mul(m, mask) s = LogSoftmax(l) y1 = Multinomial(s)"""
+    l = Mul(m, mask) s = LogSoftmax(l) y1 = acme.Sample(s)"""
 
 
 def _advice(text, **options):
@@ -27,7 +27,7 @@ def _cut(advice):
 
 
 @pytest.mark.parametrize("constants", [{}, {"mask": "1"}])
-def test_the_cut_before_a_random_draw_is_verified(constants, tmp_path):
+def test_the_cut_before_a_blocker_is_verified(constants, tmp_path):
     outputs = _cut(_advice(POLICY))
     report = doctor.fix(
         build_example(POLICY), tmp_path / "out", outputs=outputs, constants=constants
@@ -55,7 +55,7 @@ def test_a_wide_cut_moves_back_to_where_it_is_narrow():
     columns = " ".join(
         f"i{i} = Constant<value_int={i}>() c{i} = Gather(s, i{i})" for i in range(40)
     )
-    draws = " ".join(f"y{i} = Bernoulli(c{i})" for i in range(40))
+    draws = " ".join(f"y{i} = acme.Sample(c{i})" for i in range(40))
     blockers = harness.repaired(f"float[40,2] x -> s = Sigmoid(x) {columns} {draws}").blockers
     cut = _cut(blockers[0].advice)
     assert "s" in cut and len(cut) <= 8

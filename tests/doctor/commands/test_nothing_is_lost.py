@@ -47,7 +47,7 @@ def test_only_what_the_makefile_made_goes_from_its_folder(result, dense, remover
 
 def test_the_last_verified_result_outlives_runs_that_fail(result, dense, make_model):
     before = contents(result)
-    blocked = make_model("(float[4] x) => (float[4] y) { y = RandomUniformLike(x) }")
+    blocked = make_model("(float[n] x) => (float[n] y) { y = Relu(x) }")
     for model, options in ((blocked, {}), (dense, {"until": "rewrite"})):
         report = doctor.fix(model, result, **options)
         assert "kept whole in last-verified/" in report.notes[-1]

@@ -81,14 +81,14 @@ def test_for_a_board_only_the_tuned_program_is_emulated(dense, tmp_path, caplog)
 
 def test_one_json_summary_for_all_models(dense, tmp_path, doctor_command):
     onnx.save(dense, tmp_path / "a.onnx")
-    onnx.save(build_example("float[3] x -> y = RandomNormalLike(x)"), tmp_path / "b.onnx")
+    onnx.save(build_example("float[3] x -> y = acme.Sample(x)"), tmp_path / "b.onnx")
     (tmp_path / "c.onnx").write_text("no model")
     options = "--format", "json", "--until", "rewrite"
     done = doctor_command("fix", "a.onnx", "b.onnx", "c.onnx", *options)
     summary = json.loads(done.stdout)
     rows = [(m["folder"], m["succeeded"], m["portability"]) for m in summary["models"]]
     assert rows == [("a.doctor", True, "not known"), ("b.doctor", False, "no")]
-    assert summary["models"][1]["blockers"][0]["rule"] == "random-result"
+    assert summary["models"][1]["blockers"][0]["rule"] == "unsupported-operator"
     assert ([error["model"] for error in summary["errors"]], done.returncode) == (["c.onnx"], 2)
     assert len(json.loads(doctor_command("fix", "a.onnx", *options).stdout)["models"]) == 1
 

@@ -11,7 +11,6 @@ from doctor.rules.target import Target
 from tests.rules.catalogue.more_examples import MORE_EXAMPLES
 
 ONLY_BLOCK = (
-    "random-result",
     "unbounded-shape",
     "unknown-attribute",
     "unsupported-model",

@@ -19,6 +19,14 @@ def _applied(operators, arguments):
 
 
 _EXAMPLES = {
+    "loop": [
+        """float[3] x, int64 trips = {1025} -> y = Loop(trips, , x) <
+            body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w) {
+                t = Tanh(v) s = Sigmoid(t) w = Add(s, x) d = Identity(c) }>""",
+        """float[1025,2] x, float[2] S -> y1, y2 = Scan(S, x) <num_scan_inputs = 1,
+            body = b (float[2] h, float[2] u) => (float[2] next, float[2] each) {
+                t = Sigmoid(h) next = Add(t, u) each = Neg(next) }>""",
+    ],
     "softmax-old-meaning": [
         f"opset 11: {IMAGE} -> {_applied('LogSoftmax Hardmax', '<axis=1>(x)')}"
     ],

@@ -141,11 +141,12 @@ def test_a_tiny_model_cannot_ask_for_a_huge_constant():
         repaired("float[1] x, int64[1] s = {25000000000} -> c = ConstantOfShape(s) y = Add(x, c)")
 
 
-def test_a_loop_past_the_limit_is_refused():
-    (blocker,) = repaired(f"""float x, int64 trips = {{{limits.LOOP_TRIPS + 1}}} ->
+def test_a_loop_past_the_limit_stays_a_loop():
+    result = repaired(f"""float x, int64 trips = {{{limits.LOOP_TRIPS + 1}}} ->
         y = Loop(trips, , x) <body = b (int64 i, bool c, float v) => (bool d, float w) {{
-            w = Tanh(v) d = Identity(c) }}>""").blockers
-    assert "more than 1,024 times" in blocker.detail
+            w = Tanh(v) d = Identity(c) }}>""")
+    assert operators(result).count("Loop") == 1 and "Tanh" not in operators(result)
+    assert result.not_portable and not result.blockers
 
 
 def test_cost_grows_linearly():
