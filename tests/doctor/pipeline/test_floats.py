@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import doctor
 from doctor.rules.graph.notation import build_example
+from doctor.verification.reference.draws import draws_of, fixed_with_draws, original_with_draws
 from tests.rules import harness
 from tests.rules.catalogue.cases import DEFAULT_CASES
 from tests.tools import exhaustive, needs_tools_for
@@ -92,7 +93,9 @@ def test_no_rewrite_drops_a_doubles_digits():
         result = harness.repaired(model)
         if result.labels or result.constants or partly_in_float32 & {*operators_of(model)}:
             continue
-        produced = harness.session(harness.proto(result)).run(None, feeds)
+        if draws := draws_of(result.model.graph):
+            expected = harness.session(original_with_draws(model, draws)).run(None, feeds)
+        produced = harness.session(fixed_with_draws(harness.proto(result), draws)).run(None, feeds)
         pairs = zip(expected, produced, strict=True)
         errors[str(case)] = max(harness.error(a, b) for a, b in pairs)
     assert len(errors) > 80
