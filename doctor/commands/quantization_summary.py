@@ -140,10 +140,8 @@ def _without_added_nodes(report: Report) -> Report:
 
 def with_int8_advice(report: Report, job: Job, shipped: Outcome, given: FixRequest) -> Report:
     """For a float model over a budget. `given` is the request as the user made it."""
-    if (
-        not budgets_exceeded(shipped.memory, job.request, job.board)
-        or not job.aidge.target.takes_own_kernels
-    ):
+    can_quantize = job.aidge.target.takes_own_kernels and not job.request.ranges
+    if not can_quantize or not budgets_exceeded(shipped.memory, job.request, job.board):
         return report
     log.info("finding what int8 would need")
     try:

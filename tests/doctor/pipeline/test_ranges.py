@@ -152,3 +152,8 @@ def test_a_cache_grows_in_place_up_to_its_range(verified, warnings_are_errors):
 def test_what_does_not_fit_is_named(verified, options, message):
     with pytest.raises(DoctorError, match=message):
         verified(DECODER, **options)
+
+
+def test_a_range_over_its_budget_is_not_sent_to_quantize(verified):
+    report = verified(ENCODER, dims={"n": (1, 200)}, max_ram=1000).report
+    assert report.resources.ram_bytes > 1000 and "int8" not in " ".join(report.notes)
