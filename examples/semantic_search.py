@@ -1,6 +1,6 @@
 """Finds the lines of a text file that are nearest in meaning to a question, with MiniLM.
 
-    pip install numpy tokenizers
+    pip install numpy "tokenizers>=1"
     doctor fix model.onnx -o minilm --dim sequence_length=1..128
     make -C minilm/cpp shared
     python semantic_search.py minilm/cpp tokenizer.json notes.txt "how do I reset the board?"
@@ -15,10 +15,10 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 
-def embed(model: ModuleType, tokenizer: Tokenizer, text: str) -> np.ndarray:
+def embed(model: ModuleType, tokenizer: CompiledTokenizer, text: str) -> np.ndarray:
     """The mean of the text's tokens, at a length of 1."""
     tokens = tokenizer.encode(text)
     outputs = model.run(
@@ -41,9 +41,10 @@ def main() -> None:
 
     sys.path.insert(0, str(args.project))
     model = importlib.import_module("model")
-    tokenizer = Tokenizer.from_file(args.tokenizer)
-    tokenizer.no_padding()  # the program takes each text at its own length
-    tokenizer.enable_truncation(model.RANGES["sequence_length"][1])
+    settings = Tokenizer.from_file(args.tokenizer)
+    settings.padding = None  # the program takes each text at its own length
+    settings.truncation = Truncation(max_length=model.RANGES["sequence_length"][1])
+    tokenizer = settings.compile()
 
     lines = [line for line in args.notes.read_text("utf-8-sig").splitlines() if line.strip()]
     question = embed(model, tokenizer, args.question)
