@@ -33,6 +33,8 @@ class _Network:
         before = self.random.randint(0, (taps - 1) * dilation)
         pads = [before, (taps - 1) * dilation - before]
         form = {"strides": [pick([1, 1, 2, 3])], "dilations": [dilation], "pads": pads}
+        if dilation == 1 and self.random.random() < 0.5:
+            form = {"strides": form["strides"], "auto_pad": pick(["SAME_UPPER", "SAME_LOWER"])}
         return self.add("Conv", x, weights, self.weights(self.channels), group=groups, **form)
 
     def upsample(self, x: str) -> str:
@@ -44,11 +46,33 @@ class _Network:
         weights = self.weights(given, self.channels, taps, summed=given)
         return self.add("ConvTranspose", x, weights, strides=[2], pads=[pad, pad])
 
+    def rescale(self, x: str) -> str:
+        """Goes to another length and back, as a U-Net does."""
+        pick = self.random.choice
+        form = {
+            "mode": pick(["nearest", "linear"]),
+            "nearest_mode": pick(["floor", "round_prefer_floor"]),
+            "coordinate_transformation_mode": pick(["half_pixel", "asymmetric", "align_corners"]),
+        }
+        other = self.add("Resize", x, "", np.float32([1, 1, pick([1.3, 1.5])]), **form)
+        other = pick([self.pool, self.activate])(other)
+        return self.add("Add", x, self.add("Resize", other, "", "", self.add("Shape", x), **form))
+
+    def number(self, x: str) -> str:
+        """Adds each step's position, and masks the second half."""
+        length = self.add("Gather", self.add("Shape", x), np.array(2))
+        places = self.add("Range", np.array(0), length, np.array(1))
+        wave = self.add("Sin", self.add("Cast", places, to=TensorProto.FLOAT))
+        is_early = self.add("Less", places, self.add("Div", length, np.array(2)))
+        return self.add("Where", is_early, self.add("Add", x, wave), x)
+
     def pool(self, x: str) -> str:
         pick = self.random.choice
         form = {"kernel_shape": [3], "strides": [pick([1, 2])], "pads": [1, 1]}
+        if self.random.random() < 0.3:
+            form = {"kernel_shape": [pick([2, 3])], "strides": [2], "auto_pad": "SAME_UPPER"}
         if pick([True, False]):
-            return self.add("MaxPool", x, ceil_mode=pick([0, 1]), **form)
+            return self.add("MaxPool", x, ceil_mode=pick([0, int("pads" in form)]), **form)
         return self.add("AveragePool", x, count_include_pad=pick([0, 1]), **form)
 
     def attend(self, x: str) -> str:
@@ -112,8 +136,9 @@ def random_sequence_model(random: Random) -> tuple[onnx.ModelProto, tuple[int, i
     given = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, net.channels, "n"])
     steps: list[Callable[[str], str]] = [net.convolve, net.convolve, net.upsample, net.pool]
     steps += [net.attend, net.recur, net.gate, net.normalise, net.pad, net.join, net.take]
+    steps += [net.fold, net.activate, net.rescale, net.number]
     x = "x"
-    for step in random.choices([*steps, net.fold, net.activate], k=random.randint(2, 5)):
+    for step in random.choices(steps, k=random.randint(2, 5)):
         x = step(x)
     result = helper.make_tensor_value_info(x, TensorProto.FLOAT, [1, net.channels, None])
     graph = helper.make_graph(net.writer.nodes, "sequence", [given], [result])

@@ -112,3 +112,9 @@ def slice_ranges(n: Node) -> dict[int, range]:
 def reduced_axes(n: Node) -> list[int]:
     listed = sorted({axis % n.x.rank for axis in n[1].ints}) if n.optional(1) else []
     return listed if listed or n.attr("noop_with_empty_axes") else list(range(n.x.rank))
+
+
+def transformed_axis(n: Node) -> int:
+    """Of a DFT."""
+    axis = n[2].ints[0] if n.optional(2) else n.attr("axis", 1 if n.opset < 20 else -2)
+    return int(axis % n.x.rank)

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 from doctor.rules.errors import Declined
 from doctor.rules.graph.analyses.intervals import Interval
-from doctor.rules.graph.builder import Builder
+from doctor.rules.graph.builder import Builder, detach
 from doctor.rules.graph.primitives import is_trimmed
 from doctor.rules.graph.protos import NodeWriter, rename_reads
 from doctor.rules.graph.views import Node, Tensor, values_read
@@ -102,15 +102,10 @@ class _Body:
         for node in (Node(node, self.n.g) for node in outer.consumers() if node in inner):
             takes_a_row = node.op == "Gather" and node[1].value is body.inputs[0]
             if x.varying and not (takes_a_row and x.varying == [node.attr("axis", 0) % x.rank]):
-                _release(body)
+                for each in body:
+                    detach(each)
                 raise Declined("its body reads a tensor whose length varies")
         return x.data
-
-
-def _release(body: ir.Graph) -> None:
-    for node in body.all_nodes():
-        for slot in range(len(node.inputs)):
-            node.replace_input_with(slot, None)
 
 
 def kept_loop(

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from doctor.rules.graph.views import Node, Tensor
-from doctor.rules.lengths import indexing, rearranging, rowwise, selections, windows
+from doctor.rules.lengths import (
+    indexing,
+    norms,
+    rearranging,
+    recurrent,
+    resizing,
+    rowwise,
+    selections,
+    signals,
+    windows,
+)
 
 EITHER = "doctor.Either"
 """Stands for a choice between two tensors until their shapes are known."""
@@ -43,17 +53,21 @@ _FAMILIES: dict[str, Callable[[Node], Tensor | Sequence[Tensor]]] = {
     "ScatterElements ScatterND": indexing.scatter,
     _BROADCASTING: rowwise.elementwise,
     _UNARY: rowwise.each_element,
-    "GlobalLpPool GroupNormalization DepthToSpace SpaceToDepth": rowwise.each_item,
+    "GlobalLpPool": rowwise.each_item,
     "BatchNormalization LRN": rowwise.each_place,
     _SLIDING: windows.slide,
     "GlobalAveragePool GlobalMaxPool": windows.whole_map,
-    "InstanceNormalization": windows.instance_norm,
-    "Resize": windows.resize,
-    "STFT": windows.short_time_spectra,
-    "DFT": windows.spectrum,
-    "LSTM GRU RNN": windows.recur,
+    "Resize": resizing.resize,
+    "DepthToSpace SpaceToDepth": resizing.move_blocks,
+    "STFT": signals.short_time_spectra,
+    "DFT": signals.spectrum,
+    "Col2Im": signals.overlap_add,
+    "LSTM GRU RNN": recurrent.recur,
     _REDUCTIONS: rowwise.reduce,
-    "LayerNormalization RMSNormalization LpNormalization": rowwise.normalise,
+    "InstanceNormalization": norms.instance_norm,
+    "GroupNormalization": norms.group_norm,
+    "LayerNormalization RMSNormalization": norms.layer_norm,
+    "LpNormalization": norms.lp_norm,
     "Softmax LogSoftmax Hardmax CumSum CumProd": rowwise.along_an_axis,
     "MatMul": rowwise.matmul,
     "MatMulInteger QLinearMatMul": rowwise.each_row,
@@ -69,6 +83,8 @@ ON_BUFFERS = {op: rewrite for ops, rewrite in _FAMILIES.items() for op in ops.sp
 SIZED_BY = {
     **dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique", "ConstantOfShape"), slice(0, None)),
     **dict.fromkeys(("Compress", "TopK", "Reshape", "Expand", "Tile", "Pad", "Split"), slice(1, 2)),
+    "Col2Im": slice(1, 2),
+    "Resize": slice(3, 4),
     "Range": slice(0, 3),
     "Slice": slice(1, 3),
 }

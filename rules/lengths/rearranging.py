@@ -44,7 +44,7 @@ def squeeze(n: Node) -> Tensor:
             "program keeps it. The values are the same."
         )
     gone = {axis % x.rank for axis in n[1].ints} if n.optional(1) else set(ones)
-    return _reshaped(x, [size for axis, size in enumerate(x.sizes) if axis not in gone])
+    return reshaped(x, [size for axis, size in enumerate(x.sizes) if axis not in gone])
 
 
 def unsqueeze(n: Node) -> Tensor:
@@ -52,12 +52,12 @@ def unsqueeze(n: Node) -> Tensor:
     sizes = list(x.sizes)
     for axis in sorted(axis % (x.rank + n[1].size) for axis in n[1].ints):
         sizes.insert(axis, 1)
-    return _reshaped(x, sizes)
+    return reshaped(x, sizes)
 
 
 def flatten(n: Node) -> Tensor:
     x, axis = Padded.of(n.x), n.attr("axis", 1)
-    return _reshaped(x, [product(x.sizes[:axis]), product(x.sizes[axis:])])
+    return reshaped(x, [product(x.sizes[:axis]), product(x.sizes[axis:])])
 
 
 def reshape(n: Node) -> Tensor:
@@ -69,7 +69,7 @@ def reshape(n: Node) -> Tensor:
         raise Declined("its new shape is an input", "give that input its value with --const")
     shared_axes = range(min(len(sizes), x.rank))
     actual = _completed(x, sizes) if n.attr("allowzero") else _zeros_copied(x, sizes, shared_axes)
-    return _reshaped(
+    return reshaped(
         x, [counts.least(size, x.data.size) if x.data.size else size for size in actual]
     )
 
@@ -98,7 +98,7 @@ def _completed(x: Padded, sizes: Sequence[Size]) -> Sequence[Size]:
     return replaced(sizes, sizes.index(-1), x.counts.quotient(product(x.sizes), rest))
 
 
-def _reshaped(x: Padded, sizes: Sequence[Size]) -> Tensor:
+def reshaped(x: Padded, sizes: Sequence[Size]) -> Tensor:
     g, room = x.data.g, room_for(x.data.g, sizes)
     if not x.data.size or 0 in room:
         return trimmed(x.fitted(room), sizes)
@@ -152,7 +152,7 @@ def tile(n: Node) -> Tensor:
     spread = [size for pair in zip(repeats, x.sizes, strict=True) for size in pair]
     once = x.data.reshape(*(size for dim in x.data.shape for size in (1, dim)))
     copies = Padded(once.expand(room_for(n.g, spread)), tuple(spread))
-    return _reshaped(copies, [plain(a * b) for a, b in zip(repeats, x.sizes, strict=True)])
+    return reshaped(copies, [plain(a * b) for a, b in zip(repeats, x.sizes, strict=True)])
 
 
 def concat(n: Node) -> Tensor:

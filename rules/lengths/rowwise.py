@@ -97,18 +97,6 @@ def each_row(n: Node) -> Tensor:
     return trimmed(result, replaced(x.sizes, -1, result.dim(-1)))
 
 
-def normalise(n: Node) -> list[Tensor]:
-    x, axis = Padded.of(n.x), n.axis(-1)
-    axes = [axis] if n.op == "LpNormalization" else range(axis, x.rank)
-    if n.op == "LpNormalization":
-        return [trimmed(n.g.like(n, x.filled(0, axes))[0], x.sizes)]
-    x.require_fixed(axes)
-    results = n.g.like(n, x.data)
-    return [
-        trimmed(y, [y.dim(a) if a in axes else x.sizes[a] for a in range(x.rank)]) for y in results
-    ]
-
-
 def along_an_axis(n: Node) -> Tensor:
     x = Padded.of(n.x)
     is_running = n.op.startswith("Cum")

@@ -3,7 +3,6 @@
 import numpy as np
 import onnx_ir as ir
 
-from doctor.rules.errors import Declined
 from doctor.rules.graph.views import Array, Tensor
 
 _RADICES = (2, 3, 5, 7)
@@ -16,8 +15,6 @@ def spectra(
 
     A frame is as wide as the window, and zeros fill it to `length`.
     """
-    if not signals.is_float:
-        raise Declined("doctor's kernel is for float32")
     tables = [_turns(length)] if _has_small_factors(length) else _chirps(length, window.size, bins)
     pairs = [np.stack([table.real, table.imag], -1) for table in tables]
     result = ir.DataType.FLOAT, (signals.dim(0), frames, bins, 2)

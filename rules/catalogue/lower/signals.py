@@ -4,6 +4,7 @@ import numpy as np
 
 from doctor.rules import Builder, Node, Rule, Tensor, limits
 from doctor.rules.graph.builder import check_table
+from doctor.rules.graph.geometry import transformed_axis
 from doctor.rules.rewrites.fft import spectra
 
 _LARGEST_QUICK_TABLE = 1 << 15
@@ -40,7 +41,7 @@ def transform_frames(n: Node, g: Builder) -> Tensor:
 @MISSING_FOURIER_KERNEL.treatment("matrix-or-fft", on="DFT", exact=False)
 def transform_an_axis(n: Node, g: Builder) -> Tensor:
     """Multiplies each frame by a table of sines and cosines, or takes its FFT."""
-    axis = (n[2].ints[0] if n.optional(2) else n.attr("axis", 1 if n.opset < 20 else -2)) % n.x.rank
+    axis = transformed_axis(n)
     if n.attr("inverse") and n.attr("onesided"):
         return _real_signal(n.x.move_axis(axis, -2), n.y.dim(axis)).move_axis(-2, axis)
     length = n[1].ints[0] if n.optional(1) else n.x.dim(axis)

@@ -78,29 +78,6 @@ def test_the_work_follows_the_size(verified):
     assert short < long / 8
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        'float[1,2,n] x, int64[6] p = {0,0,2,0,0,3} -> y = Pad<mode="reflect">(x, p)',
-        "float[1,2,n] x, int64[6] p = {0,0,-2,0,0,3} -> y = Pad(x, p)",
-        'float[2,n] x, float[n,3] w -> y = Einsum<equation="ij,jk->ik">(x, w)',
-        "float[1,n,1] x, int64 step = {2}, float[4] W -> y = STFT(x, step, W)",
-        """float[1,n,8] x, uint8[8,4] W -> q, s, z = DynamicQuantizeLinear(x)
-            m = MatMulInteger(q, W, z) f = Cast<to=1>(m) y = Mul(f, s)""",
-        "float[1,8,n,n] x, float[8,8,3,3] W -> c = Conv<pads=[1,1,1,1]>(x, W) y = Relu(c)",
-        """float[n,2,3] x, float[1,16,3] W, float[1,16,4] R ->
-            y1, y2 = LSTM<hidden_size=4, direction="reverse">(x, W, R)""",
-    ],
-)
-def test_layers_work_along_the_axis(verified, model):
-    fixed = verified(model, dims={"n": (4, 30)})
-    shapes = [
-        [d.dim_value for d in x.type.tensor_type.shape.dim] for x in fixed.original.graph.input
-    ]
-    samples = [[noise(*(size or n for size in shape)) for shape in shapes] for n in (29, 11, 4)]
-    assert_right_at(fixed, samples)
-
-
 @pytest.mark.parametrize("seed", range(6))
 def test_random_networks_are_right_at_every_size(verified, seed):
     model, (low, high) = random_sequence_model(Random(seed))
@@ -130,6 +107,26 @@ def test_a_cache_grows_in_place_up_to_its_range(verified, warnings_are_errors):
     assert (
         "const_cast<float *>(input1) + in_use" in (fixed.folder / "cpp/src/model.cpp").read_text()
     )
+
+
+def test_a_state_of_whole_numbers_grows(verified):
+    model = """int64[1,1] x, int64[1,past] seen, float[9,4] W, int64[1] a = {1} ->
+        y2 = Concat<axis=1>(seen, x) e = Gather(W, y2) y1 = ReduceMean(e, a)"""
+    fixed = verified(model, dims={"past": (0, 6)}, state={"seen": "y2"})
+    tokens = np.array([[8, 0, 3, 3, 7, 1, 5]])
+    expected = [fixed.expected(tokens[:, [i]], tokens[:, :i])[1:] for i in range(7)]
+    produced = fixed.program.stream([[tokens[:, [i]]] for i in range(7)])
+    np.testing.assert_allclose(produced, expected, 1e-4, 1e-6)
+
+
+def test_a_cache_may_keep_only_its_last_rows(verified):
+    model = """float[1,2,1,4] x, float[1,2,past,4] seen, int64[1] a = {2}, int64[1] s = {-3},
+        int64[1] e = {99} -> all = Concat<axis=2>(seen, x) y1 = ReduceSum(all, a)
+        y2 = Slice(all, s, e, a)"""
+    fixed = verified(model, dims={"past": (0, 3)}, state={"seen": "y2"})
+    frames = noise(9, 1, 2, 1, 4)
+    expected = [[frames[max(i - 3, 0) : i + 1].sum(0)] for i in range(9)]
+    np.testing.assert_allclose(fixed.program.stream([[x] for x in frames]), expected, 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize(
