@@ -3,6 +3,7 @@
 import importlib.util
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,3 +78,24 @@ def test_a_result_beyond_the_limits_raises(verified):
     assert model.run(x=np.float32([1, -1, 1] + [0] * 37))["y"].tolist() == [[0, 2]]
     with pytest.raises(model.NotValid, match="30"):
         model.run(x=np.ones(40, np.float32))
+
+
+def test_whole_numbers_are_converted_only_if_they_fit(verified):
+    fixed = verified("uint8[2] x, int32[2] k -> a = Cast<to=6>(x) y = Max(a, k)")
+    model = imported(fixed)
+    assert model.run(x=[255, 1], k=[-7, 2**31 - 1])["y"].tolist() == [255, 2**31 - 1]
+    for x, k in ([256, 0], [0, 0]), ([-1, 0], [0, 0]), ([0, 0], [2**31, 0]):
+        with pytest.raises(ValueError, match="cannot hold"):
+            model.run(x=x, k=k)
+    with pytest.raises(TypeError, match="takes int32, not float64"):
+        model.run(x=[0, 0], k=[0.5, 1])
+
+
+def test_two_programs_of_one_name_keep_apart(verified, tmp_path):
+    first = imported(verified("float[1,4] x, float[4,4] W -> y = MatMul(x, W)", threads=2))
+    x = noise(1, 4)
+    before = first.run(x=x)["y"]
+    other = verified("float[1,4] x -> y = Neg(x)", threads=2)
+    second = imported(replace(other, folder=other.folder.rename(tmp_path / "second")))
+    np.testing.assert_equal(second.run(x=x)["y"], -x)
+    np.testing.assert_equal(first.run(x=x)["y"], before)
