@@ -74,10 +74,11 @@ def _under_one_tolerance(check: Comparison, scales: Tensors) -> Tensors:
 
 def _scales_on_any_cpu(export: Export, check: Comparison, case: Case) -> Tensors:
     """A float sum differs between CPUs in its last bits, which a quantized model magnifies."""
+    scales = check.scales[case].of_each_output()
     if not check.end_to_end or not any(layer.in_float for layer in export.layers):
-        return check.scales[case]
+        return scales
     outputs = zip(check.stable.yardsticks, case.expected, check.end_to_end, strict=True)
     least = (
         s.whole_scale(y) * reach_of_rounding(e, s.tolerance) / s.tolerance for s, y, e in outputs
     )
-    return list(map(np.maximum, check.scales[case], least))
+    return list(map(np.maximum, scales, least))

@@ -9,7 +9,7 @@ import numpy as np
 from doctor.reports.report import EndToEnd, LayerCheck, OutputError
 from doctor.verification.judging.evidence import Case, Evidence, Origin
 from doctor.verification.judging.leeway import Leeway
-from doctor.verification.judging.measure import differences
+from doctor.verification.judging.measure import Yardstick, differences
 from doctor.verification.reference.tensors import Tensors, is_float, show_shape
 
 RARE = 0.01
@@ -24,13 +24,31 @@ class WrongLayer:
     detail: str
 
 
+class Scales:
+    """What each difference of one case is divided by. Infinite where there is no right answer.
+
+    They are as large as the outputs, so only those that were widened are kept.
+    """
+
+    def __init__(self, sticks: Sequence[Yardstick], expected: Tensors) -> None:
+        self._sticks, self._expected = sticks, expected
+        self.widened: dict[int, np.ndarray] = {}
+
+    def of(self, position: int) -> np.ndarray:
+        if position in self.widened:
+            return self.widened[position]
+        return self._sticks[position].scales(self._expected[position])
+
+    def of_each_output(self) -> list[np.ndarray]:
+        return [self.of(position) for position in range(len(self._expected))]
+
+
 @dataclass(frozen=True)
 class Comparison:
     outputs: tuple[OutputError, ...]
     stable: Evidence
     """The evidence without the cases that were set aside."""
-    scales: dict[Case, Tensors]
-    """What each difference was divided by. Infinite where there is no right answer."""
+    scales: dict[Case, Scales]
     unstable: tuple[Case, ...] = ()
     """Cases in which rounding decides much of an output. The rest of them was still compared."""
     undefined: tuple[Case, ...] = ()
@@ -77,33 +95,42 @@ class _Verdict:
     def __init__(self, evidence: Evidence, case: Case, actual: Tensors) -> None:
         self._evidence, self.case, self.actual = evidence, case, list(actual)
         self.is_unstable = self.is_undefined = False
-        self.scales = [s.scales(e) for s, e in zip(evidence.yardsticks, case.expected, strict=True)]
+        self.scales = Scales(evidence.yardsticks, case.expected)
+        self.largest_errors = self._largest_errors()
+
+    def _largest_errors(self) -> list[float]:
+        return [float(self.errors(i).max(initial=0)) for i in range(len(self.case.expected))]
 
     def errors(self, position: int) -> np.ndarray:
         expected, actual = self.case.expected[position], self.actual[position]
         if expected.shape != actual.shape:
             return np.array(math.inf)
-        scales = self.scales[position]
+        scales = self.scales.of(position)
         with np.errstate(all="ignore"):
             return np.where(np.isinf(scales), 0, differences(expected, actual) / scales)
 
     def exceeds(self, share_of_tolerance: float) -> bool:
-        sticks = enumerate(self._evidence.yardsticks)
-        return any((self.errors(i) > share_of_tolerance * s.tolerance).any() for i, s in sticks)
+        pairs = zip(self.largest_errors, self._evidence.yardsticks, strict=True)
+        return any(error > share_of_tolerance * stick.tolerance for error, stick in pairs)
 
     def excuse(self) -> None:
         """Widens the scale of just those elements on which two correct programs could differ."""
         leeway = self._evidence.leeway(self.case)
-        if not self._excuse_lengths(leeway):
-            return
+        if self._excuse_lengths(leeway):
+            self._excuse_values(leeway)
+        self.largest_errors = self._largest_errors()
+
+    def _excuse_values(self, leeway: Leeway) -> None:
         for position, name in enumerate(self._evidence.oracle.output_names):
             is_excusable = self.case.origin is not Origin.USER and self._in_doubt(position).any()
             if is_excusable and name in leeway.undefined_outputs:
-                self.scales[position] = np.full(self.scales[position].shape, np.inf, np.float32)
+                shape = self.actual[position].shape
+                self.scales.widened[position] = np.full(shape, np.inf, np.float32)
                 self.is_undefined = True
         needed = [self._in_doubt(position) for position in range(len(self.actual))]
         for position, allowed in enumerate(leeway.by_rounding(needed)):
-            self._widen(position, needed[position], allowed)
+            if needed[position].any():
+                self._widen(position, needed[position], allowed)
 
     def _excuse_lengths(self, leeway: Leeway) -> bool:
         """False if an output has a wrong shape that nothing explains."""
@@ -135,7 +162,7 @@ class _Verdict:
         bearable = whole * stick.tolerance
         # Noise in a part that is near zero is held to the whole output's scale instead.
         widened = np.where(needed <= bearable * _CLOSE_CALL, whole, np.inf)
-        self.scales[position] = np.where(explained, widened, self.scales[position])
+        self.scales.widened[position] = np.where(explained, widened, self.scales.of(position))
         decided = explained & (needed > bearable)
         self.is_unstable |= bool(decided.sum() > RARE * needed.size)
 
@@ -174,9 +201,8 @@ def compare(
 def _summary(
     evidence: Evidence, verdicts: Sequence[_Verdict], produced: Sequence[Tensors], position: int
 ) -> OutputError:
-    worst = max(verdicts, key=lambda verdict: verdict.errors(position).max(initial=0))
-    errors = worst.errors(position)
-    error = float(errors.max(initial=0))
+    worst = max(verdicts, key=lambda verdict: verdict.largest_errors[position])
+    errors, error = worst.errors(position), worst.largest_errors[position]
     expected, actual = worst.case.expected[position], worst.actual[position]
     detail = part = ""
     if expected.shape != actual.shape:

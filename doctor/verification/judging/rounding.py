@@ -132,9 +132,15 @@ class Disturbance:
             return x
         noise = self._random.uniform(-1, 1, x.shape) if at_random else self._noise(x)
         reach = ulps * self._unit + (self._unit_for(x) - self._unit)
-        sizes = np.abs(x.astype(np.promote_types(x.dtype, np.float32)))
-        moved = x + noise * (reach * sizes + slack)
-        return np.asarray(np.where(np.isfinite(x), moved, x), x.dtype)
+        # One array is worked on in place, as this may be a model's largest matrix.
+        moved = np.array(x, np.promote_types(x.dtype, np.float32))
+        np.abs(moved, out=moved)
+        moved *= reach
+        moved += slack
+        moved *= noise
+        moved += x
+        np.copyto(moved, x, where=~np.isfinite(x))
+        return np.asarray(moved, x.dtype)
 
     def _unit_for(self, x: np.ndarray) -> float:
         return _HALF_ULP if x.dtype == np.float16 else self._unit
@@ -148,7 +154,9 @@ class Disturbance:
         for _ in range(2):
             bits *= np.uint32(0x9E3779B1)
             bits ^= bits >> 15
-        return (bits.view(np.int32) * np.float32(2.0**-31)).astype(np.float32).reshape(key.shape)
+        noise = bits.view(np.int32).astype(np.float32)
+        noise *= np.float32(2.0**-31)
+        return noise.reshape(key.shape)
 
 
 def _bits_of(values: np.ndarray) -> np.ndarray:

@@ -90,10 +90,7 @@ class Stepper:
         alone.input.extend("" if x is None else f"step/in{i}" for i, x in enumerate(inputs))
         alone.output.extend(f"step/out{i}" if name else "" for i, name in enumerate(node.output))
         given = captured | {name: x for name, x in zip(alone.input, inputs, strict=True) if name}
-        # ONNX Runtime takes no arrays of the types that NumPy lacks, such as int4.
-        stored = {
-            n: x for n, x in given.items() if isinstance(x, np.ndarray) and x.dtype.isbuiltin != 1
-        }
+        stored = {name: x for name, x in given.items() if _has_an_added_type(x)}
         feeds = {name: x for name, x in given.items() if name not in stored}
         graph = helper.make_graph(
             [alone],
@@ -112,6 +109,11 @@ class Stepper:
             model.opset_import.extend(self._model.opset_import)
             self._sessions[key] = Session(model)
         return self._sessions[key]
+
+
+def _has_an_added_type(value: Any) -> bool:
+    """ONNX Runtime takes no arrays of the types that NumPy lacks, such as int4."""
+    return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes"
 
 
 def _sorted(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

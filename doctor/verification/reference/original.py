@@ -48,16 +48,18 @@ def reference_model(
 def with_decided_branches(
     model: onnx.ModelProto, constants: Mapping[str, np.ndarray]
 ) -> onnx.ModelProto:
-    """An If on a `--const` input becomes its branch, so that the check can see the nodes in it."""
-    ifs = [n for n in model.graph.node if n.op_type == "If" and n.input[0] in constants]
-    if not ifs:
+    """An If on a `--const` input becomes its branch, as the dataflow sees only the main graph."""
+    conditions = {
+        place: constants[node.input[0]]
+        for place, node in enumerate(model.graph.node)
+        if node.op_type == "If" and node.input[0] in constants
+    }
+    if not conditions:
         return model
     draft = ir.from_proto(model)
-    for node in [node for node in draft.graph if node.op_type == "If"]:
-        if (
-            condition := constants.get(node.inputs[0].name or "" if node.inputs[0] else "")
-        ) is not None:
-            _inline(draft.graph, node, "then_branch" if condition.all() else "else_branch")
+    nodes = list(draft.graph)
+    for place, condition in conditions.items():
+        _inline(draft.graph, nodes[place], "then_branch" if condition.all() else "else_branch")
     passes.NameFixPass()(draft)
     return ir.to_proto(draft)
 
