@@ -35,6 +35,7 @@ from doctor.rules.records import Fix
 from doctor.rules.result import Repair
 from doctor.steps.other_tools import UPGRADE, ToolFailed, has_old_opset
 from doctor.steps.source import Source
+from doctor.verification.effort import affordable
 from doctor.verification.judging.tolerance import rounds_activations
 from doctor.verification.reference.original import reference_model
 from doctor.verification.reference.runtime import RuntimeRefused
@@ -98,12 +99,12 @@ def job_on(file: Path, job: Job, fixed: Repair, ledger: Sequence[Fix] = ()) -> J
     frozen = [fix for fix in fixed.fixes if fix.rule == CONSTANT_INPUT.name]
     proto, folder = load_model(file)
     steps, fixes = (*given.steps, QUANTIZE.name), (*given.fixes, *frozen, *ledger)
-    count = _WORK_OF_THE_CHECK / max(estimate_work(graph) * slowdown_of(job), 1)
+    work = estimate_work(graph) * slowdown_of(job)
     return replace(
         job,
         source=Source(proto, folder, file, given.pictures, steps, fixes),
         request=replace(job.request, shapes=None, dims=None, constants=None, outputs=()),
-        most_user_samples=int(np.clip(count, _FEWEST_CHECKED, _MOST_CHECKED)),
+        most_user_samples=affordable(_WORK_OF_THE_CHECK, work, _FEWEST_CHECKED, _MOST_CHECKED),
         cut_models={},
         _sources={},
     )

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import onnx
 
 from doctor.progress import log
@@ -16,6 +15,7 @@ from doctor.quantizing.running import Named, Runner
 from doctor.quantizing.treatments import Place, Treatments
 from doctor.quantizing.writing import Scheme, written
 from doctor.reports.quantization import OutputLoss
+from doctor.verification.effort import affordable
 
 UNSEEN_SHARE = 3
 """The first samples, one in so many, stay out of calibration. They show ranges being exceeded."""
@@ -63,7 +63,7 @@ class Trials:
         probes = [each.name for each in self.measures if isinstance(each, Signal)]
         probes += self.network.heads if len(probes) < len(self.measures) else []
         work = sum(map(self.network.work, filter(self.network.multiplies, self.network.nodes)))
-        count = int(np.clip(_WORK_OF_A_PROBE / max(work, 1), _FEWEST_PROBED, _MOST_PROBED))
+        count = affordable(_WORK_OF_A_PROBE, work, _FEWEST_PROBED, _MOST_PROBED)
         actual = self._run(scheme, self.samples[:count], probes)
         return sum(noise_share(*stacked(name, self.expected[:count], actual)) for name in probes)
 

@@ -4,9 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from doctor.quantizing.running import Named
+from doctor.verification.effort import affordable
 
 FEWEST_HELD_OUT = 10
 _WORK_OF_CALIBRATION, _WORK_OF_MEASURING = 3e11, 3e11
@@ -49,4 +48,4 @@ def _distinct(samples: Sequence[Named], is_stream: bool) -> list[int]:
 
 
 def _afforded(budget: float, work: int) -> int:
-    return int(np.clip(budget / max(work, 1), _FEWEST_AFFORDED, _MOST_AFFORDED))
+    return affordable(budget, work, _FEWEST_AFFORDED, _MOST_AFFORDED)

@@ -27,9 +27,7 @@ from doctor.rules.records import Fix
 from doctor.rules.repair import repair
 from doctor.verification.judging.tolerance import FLOAT32_TOLERANCE
 from doctor.verification.judging.verifier import Verifier
-from doctor.verification.reference.draws import draws_of, fixed_with_draws
 from doctor.verification.reference.runtime import RuntimeRefused, Session
-from doctor.verification.reference.seams import parted_at_its_seams
 from doctor.verification.reference.tensors import input_ports
 from doctor.verification.samples.noise import generate
 
@@ -83,11 +81,9 @@ def _is_the_compilers(job: Job, outcome: Outcome) -> bool:
 
 
 def _cutter_of_fixed(outcome: Outcome, failure: Failure) -> Cutter:
-    seams = outcome.fixed.verifier.reference.seams if outcome.fixed.verifier else {}
-    fixed = fixed_with_draws(
-        onnx.load(outcome.fixed.file), draws_of(outcome.fixed.repair.model.graph)
-    )
-    fixed = parted_at_its_seams(fixed, seams)
+    fixed = onnx.load(outcome.fixed.file)
+    if verifier := outcome.fixed.verifier:
+        fixed = verifier.as_checked(fixed)
     return Cutter(fixed, _feeds(outcome, failure, fixed))
 
 

@@ -32,10 +32,10 @@ def parse_shapes(texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
 
 def parse_dims(texts: Iterable[str]) -> dict[str, int | tuple[int, int]]:
     pairs = parse_pairs("--dim", "NAME=N or NAME=1..N", texts)
-    return {name: parse_size(name, value) for name, value in pairs.items()}
+    return {name: parse_dim(name, value) for name, value in pairs.items()}
 
 
-def parse_size(name: str, text: str) -> int | tuple[int, int]:
+def parse_dim(name: str, text: str) -> int | tuple[int, int]:
     """`8`, or a range with both its ends, such as `1..128`."""
     if ends := re.fullmatch(r"\s*([0-9]{1,18})\s*\.\.\s*([0-9]{1,18})\s*", text):
         return int(ends[1]), int(ends[2])

@@ -14,7 +14,7 @@ from annotated_types import Ge, Interval
 
 from doctor.errors import DoctorError
 from doctor.reports.wording import one_line
-from doctor.request.parsing import parse_dims, parse_pairs, parse_shapes, parse_size, rule_names
+from doctor.request.parsing import parse_dim, parse_dims, parse_pairs, parse_shapes, rule_names
 
 
 class Until(StrEnum):
@@ -116,7 +116,7 @@ def _sizes(given: Any) -> dict[str, Any]:
     """A range whose ends are the same is one size."""
     sizes = {}
     for name, size in dict(given).items():
-        ends: Any = parse_size(name, size) if isinstance(size, str) else size
+        ends: Any = parse_dim(name, size) if isinstance(size, str) else size
         is_one = isinstance(ends, tuple | list) and len(ends) == 2 and ends[0] == ends[1]
         sizes[name] = ends[0] if is_one else ends
     return sizes

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from doctor.verification.effort import affordable
 from doctor.verification.judging.leeway import Leeway
 from doctor.verification.judging.measure import Yardstick
 from doctor.verification.judging.tolerance import Tolerances
@@ -116,7 +117,7 @@ class Evidence:
 
     def leeway(self, case: Case) -> Leeway:
         if case not in self._leeways:
-            rounds = _affordable(_WORK_FOR_THE_SEARCH / 10, self.work, _FEWEST_ROUNDS, _MOST_ROUNDS)
+            rounds = affordable(_WORK_FOR_THE_SEARCH / 10, self.work, _FEWEST_ROUNDS, _MOST_ROUNDS)
             self._leeways[case] = Leeway(
                 self.oracle, case.inputs, case.expected, rounds, self.conditions
             )
@@ -194,10 +195,10 @@ def gather(
 
     `work` is one inference's multiply-accumulates: a large model gets fewer samples.
     """
-    draws = _affordable(_WORK_FOR_THE_SEARCH, work, _FEWEST_DRAWS, _MOST_DRAWS)
+    draws = affordable(_WORK_FOR_THE_SEARCH, work, _FEWEST_DRAWS, _MOST_DRAWS)
     candidates = itertools.islice(_candidates(oracle, ports or oracle.inputs, given), draws)
     start = Evidence(oracle, tolerances, [], work=work)
-    wanted = _affordable(_WORK_FOR_THE_PROGRAM, work, _FEWEST_SAMPLES, _MOST_SAMPLES)
+    wanted = affordable(_WORK_FOR_THE_PROGRAM, work, _FEWEST_SAMPLES, _MOST_SAMPLES)
     first = _with_given(start, given) if given else _with_first(start, candidates, wanted)
     return _strengthen(first, candidates)
 
@@ -226,7 +227,7 @@ def with_edges(evidence: Evidence) -> Evidence:
     """
     oracle, first = evidence.oracle, evidence.cases[0]
     wanted = _affordable_edges(evidence)
-    most = _affordable(_ELEMENTS_AT_MOST, _elements(first), _FEWEST_EDGES, _MOST_EDGES)
+    most = affordable(_ELEMENTS_AT_MOST, _elements(first), _FEWEST_EDGES, _MOST_EDGES)
     each_kind, further = edge_samples(oracle, first.inputs, first.origin is Origin.USER)
     cases, unanswered = list[Case](), []
     for samples, limit in ((each_kind, most), (further, wanted)):
@@ -254,15 +255,15 @@ def with_affordable_edges(evidence: Evidence) -> Evidence:
 
 def _affordable_edges(evidence: Evidence, most: int = _MOST_EDGES) -> int:
     return min(
-        _affordable(_WORK_FOR_THE_PROGRAM, evidence.work, _FEWEST_EDGES, most),
-        _affordable(_ELEMENTS_FOR_THE_EDGES, _elements(evidence.cases[0]), _FEWEST_EDGES, most),
+        affordable(_WORK_FOR_THE_PROGRAM, evidence.work, _FEWEST_EDGES, most),
+        affordable(_ELEMENTS_FOR_THE_EDGES, _elements(evidence.cases[0]), _FEWEST_EDGES, most),
     )
 
 
 def affordable_sizes(evidence: Evidence) -> int:
     return min(
-        _affordable(_WORK_FOR_THE_SEARCH, evidence.work, _FEWEST_SIZES, _MOST_SIZES),
-        _affordable(
+        affordable(_WORK_FOR_THE_SEARCH, evidence.work, _FEWEST_SIZES, _MOST_SIZES),
+        affordable(
             _ELEMENTS_FOR_THE_EDGES, _elements(evidence.cases[0]), _FEWEST_SIZES, _MOST_SIZES
         ),
     )
@@ -270,10 +271,6 @@ def affordable_sizes(evidence: Evidence) -> int:
 
 def _elements(case: Case) -> int:
     return sum(value.size for value in (*case.inputs, *case.expected))
-
-
-def _affordable(budget: float, cost: int, fewest: int, most: int) -> int:
-    return int(np.clip(budget / max(cost, 1), fewest, most))
 
 
 def _with_given(evidence: Evidence, given: Sequence[Sample]) -> Evidence:

@@ -167,13 +167,16 @@ class Verifier:
                 return f"its {side} are {found}, not {wanted}"
         return ""
 
+    def as_checked(self, fixed: onnx.ModelProto) -> onnx.ModelProto:
+        """fixed.onnx with the reference's draws and seams."""
+        drawn = fixed_with_draws(fixed, self.reference.draws)
+        return parted_at_its_seams(drawn, self.reference.seams)
+
     def run_model(self, path: Path) -> list[Tensors]:
         """Under ONNX Runtime, on each case. Raises RuntimeRefused."""
         model: Path | onnx.ModelProto = path
-        seams, draws = self.reference.seams, self.reference.draws
-        if seams or draws:
-            model = fixed_with_draws(onnx.load(path, load_external_data=False), draws)
-            model = parted_at_its_seams(model, seams)
+        if self.reference.seams or self.reference.draws:
+            model = self.as_checked(onnx.load(path, load_external_data=False))
         session = Session(model, path.parent)
         feeds = [self.reference.feeds(case.inputs) for case in self.evidence.cases]
         return side_by_side(session.run, feeds)

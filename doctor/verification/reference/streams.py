@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from doctor.verification.effort import affordable
 from doctor.verification.reference.node_by_node import Visitor
 from doctor.verification.reference.oracle import Reference
 from doctor.verification.reference.sizing import Sizes
@@ -40,7 +41,7 @@ class StreamReference:
         self.output_names = [name for name in named if name not in state.values()]
         each = sum(math.prod(port.shape) * port.dtype.itemsize for port in ports)
         each += sum(named[name].nbytes for name in self.output_names)
-        self.frames = int(np.clip(_BYTES_OF_A_STREAM // max(each, 1), _FEWEST_FRAMES, _MOST_FRAMES))
+        self.frames = affordable(_BYTES_OF_A_STREAM, each, _FEWEST_FRAMES, _MOST_FRAMES)
         self.inputs = [replace(port, dims=(self.frames, *port.dims)) for port in ports]
         self.dataflow, self.model = reference.dataflow, reference.model
 
