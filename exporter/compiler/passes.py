@@ -15,13 +15,16 @@ _MOST_WOVEN = 4
 _LEAST_TRANSPOSED = 5
 
 
-def compute(emitter: Emitter, formula: Formula, result: View, kind: str = "Elementwise") -> None:
+def compute(emitter: Emitter, formula: Formula, result: View) -> None:
+    result, *operands = _across_columns(formula, result)
+    code = statement("map", source(emitter, formula, operands), emitter.result(result, result))
+    emitter.add("Elementwise", _HEADER, code)
+
+
+def _across_columns(formula: Formula, result: View) -> list[View]:
     views = in_order(result.order, [result, *formula.operands])
     columns = cheapest_columns(views, formula.length)
-    result, *operands = (view.with_last(columns) for view in views)
-    like = operands[0] if kind == "Copy" and operands and not result.wanted else result
-    code = statement("map", source(emitter, formula, operands), emitter.result(result, like))
-    emitter.add(kind, _HEADER, code)
+    return [view.with_last(columns) for view in views]
 
 
 def source(emitter: Emitter, formula: Formula, operands: Sequence[View]) -> str:
@@ -59,7 +62,10 @@ def copy(emitter: Emitter, origin: View, result: View) -> None:
     elif not _copy_transposed(emitter, origin, result):
         formula = Formula(result.shape)
         formula.let("{0}", origin)
-        compute(emitter, formula, result, "Copy")
+        result, *operands = _across_columns(formula, result)
+        like = operands[0] if operands and not result.wanted else result
+        code = statement("map", source(emitter, formula, operands), emitter.result(result, like))
+        emitter.add("Copy", _HEADER, code)
 
 
 def fill(emitter: Emitter, result: View, value: float = 0) -> None:

@@ -1,8 +1,6 @@
 """The parameters of the C API, each tied to where the layers have its tensor."""
 
 import math
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from doctor.exporter.backend import Code
@@ -24,7 +22,7 @@ class Parameter:
     state: str | None = None  # the identifier of the input whose buffer holds it between steps
     count: "Parameter | None" = None  # the lengths of an output that varies
     is_seam: bool = False  # not of the C API: only run_model reaches it
-    lengths: tuple[str, ...] = ()  # of an input, in C++
+    size_names: tuple[str, ...] = ()  # the identifiers of the sizes that an input may have
     room: tuple[int, ...] = ()  # the shape in which the C API keeps an input
 
     @property
@@ -50,9 +48,14 @@ class Parameter:
         copies = sum(map(bool, (self.transposed, self.state, self.is_spread)))
         return copies * replace(self.spec, shape=self.room).bytes
 
-    @property
-    def true_shape(self) -> str:
-        return re.sub(r"size_t\((\w+)\)", r"\1", ", ".join(self.lengths))
+    def lengths(self, form: str = "{}") -> list[str]:
+        """An input's true shape in C++, with the name of each size put into that form."""
+        lengths = list(map(str, self.spec.shape))
+        for axis, (*factors, number) in zip(self.spec.varying, self.spec.sums, strict=True):
+            pairs = zip(self.size_names, factors, strict=True)
+            terms = [form.format(name) for name, factor in pairs for _ in range(factor)]
+            lengths[axis] = " + ".join([*terms, str(number)] if number else terms)
+        return lengths
 
     @property
     def is_spread(self) -> bool:
@@ -91,16 +94,6 @@ def size_parameters(
     return sizes
 
 
-def _lengths(spec: TensorSpec, sizes: Iterable[str]) -> tuple[str, ...]:
-    lengths, names = list(map(str, spec.shape)), list(sizes)
-    for axis, (*factors, number) in zip(spec.varying, spec.sums, strict=True):
-        terms = [
-            f"size_t({name})" for name, k in zip(names, factors, strict=True) for _ in range(k)
-        ]
-        lengths[axis] = " + ".join([*terms, str(number)] if number else terms)
-    return tuple(lengths)
-
-
 def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
     specs, parameters = code.interface.inputs, []
     names = identifiers("in", (spec.name for spec in specs))
@@ -112,9 +105,9 @@ def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
         state = name if spec.name in settings.state else None
         pointer = binding.pointer if binding else None
         port = Parameter(spec, name, pointer, transposed, is_channels_last, state)
-        lengths = _lengths(spec, code.interface.size_identifiers.values())
+        sizes = tuple(code.interface.size_identifiers.values())
         room = code.interface.grown.get(spec.name, spec.shape)
-        parameters.append(replace(port, lengths=lengths, room=room))
+        parameters.append(replace(port, size_names=sizes, room=room))
     return parameters
 
 

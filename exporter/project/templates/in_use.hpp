@@ -1,15 +1,24 @@
-// Returns the end of what it wrote. `to` may be `from`.
+// Copies the first `used` indices of each axis, between two buffers that have these shapes.
+// `to` may be `from`, if its shape is no larger.
 template <typename T>
-T *pack(const T *from, const size_t *room, const size_t *used, size_t axes, size_t elements, T *to)
+void copy_corner(const size_t *used, size_t rank, const T *from, const size_t *from_shape, T *to,
+                 const size_t *to_shape)
 {
-    const size_t row = room[0] ? elements / room[0] : 0;
-    if (axes == 1) {
-        memmove(to, from, used[0] * row * sizeof(T));
-        return to + used[0] * row;
+    size_t from_row = 1, to_row = 1;
+    bool are_rows_whole = true;
+    for (size_t axis = 1; axis < rank; ++axis) {
+        from_row *= from_shape[axis];
+        to_row *= to_shape[axis];
+        are_rows_whole &= used[axis] == from_shape[axis] && used[axis] == to_shape[axis];
+    }
+    if (are_rows_whole) {
+        if (used[0] && to_row) // an empty tensor may come as a null pointer
+            memmove(to, from, used[0] * to_row * sizeof(T));
+        return;
     }
     for (size_t i = 0; i < used[0]; ++i)
-        to = pack(from + i * row, room + 1, used + 1, axes - 1, row, to);
-    return to;
+        copy_corner(used + 1, rank - 1, from + i * from_row, from_shape + 1, to + i * to_row,
+                    to_shape + 1);
 }
 
 // Copies the part of a buffer that is in use, without gaps, and reports its lengths.
@@ -17,10 +26,9 @@ template <typename T, size_t RANK, size_t VARYING>
 void copy_in_use(const T *from, const size_t (&room)[RANK], const size_t (&varying)[VARYING],
                  const int64_t *lengths, T *to, int32_t *counts)
 {
-    size_t used[RANK], elements = 1;
-    for (size_t axis = 0; axis < RANK; ++axis)
-        elements *= used[axis] = room[axis];
+    size_t used[RANK];
+    memcpy(used, room, sizeof used);
     for (size_t i = 0; i < VARYING; ++i)
         used[varying[i]] = counts[i] = std::clamp<int64_t>(lengths[i], 0, room[varying[i]]);
-    pack(from, room, used, varying[VARYING - 1] + 1, elements, to);
+    copy_corner(used, RANK, from, room, to, used);
 }
