@@ -12,13 +12,19 @@ typedef float Vector __attribute__((vector_size(64)));
 typedef std::int32_t Integers __attribute__((vector_size(64)));
 typedef std::uint32_t Wrapping __attribute__((vector_size(64)));
 
+// A full mask costs nothing. Without one, GCC 12 warns that its own header reads undefined lanes.
+constexpr __mmask16 FULL_MASK = 0xffff;
+
 #define TUNED_HAS_FLOATS
 #define TUNED_HAS_ROUNDING
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
-inline Vector at_least(Vector x, Vector bound) { return _mm512_max_ps(bound, x); }
-inline Vector at_most(Vector x, Vector bound) { return _mm512_min_ps(bound, x); }
-inline Vector rounded(Vector x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
-inline Vector square_root(Vector x) { return _mm512_sqrt_ps(x); }
+inline Vector at_least(Vector x, Vector bound) { return _mm512_maskz_max_ps(FULL_MASK, bound, x); }
+inline Vector at_most(Vector x, Vector bound) { return _mm512_maskz_min_ps(FULL_MASK, bound, x); }
+inline Vector rounded(Vector x)
+{
+    return _mm512_maskz_roundscale_ps(FULL_MASK, x, _MM_FROUND_NO_EXC);
+}
+inline Vector square_root(Vector x) { return _mm512_maskz_sqrt_ps(FULL_MASK, x); }
 
 #define TUNED_HAS_MASKS
 template <int COUNT> Vector load_first(const float *from)
@@ -36,13 +42,13 @@ template <int COUNT, typename T> TUNED_INLINE inline Integers widened(Lanes<COUN
 {
     const __m128i bytes = COUNT == LANES ? first_of<__m128i, COUNT>(from)
                                          : _mm_maskz_loadu_epi8((1 << COUNT) - 1, from);
-    return Integers(std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes)
-                                        : _mm512_cvtepu8_epi32(bytes));
+    return Integers(std::is_signed_v<T> ? _mm512_maskz_cvtepi8_epi32(FULL_MASK, bytes)
+                                        : _mm512_maskz_cvtepu8_epi32(FULL_MASK, bytes));
 }
 
 template <int COUNT> TUNED_INLINE inline void store_bytes(Lanes<COUNT>, void *to, Integers x)
 {
-    const __m128i bytes = _mm512_cvtepi32_epi8(__m512i(x));
+    const __m128i bytes = _mm512_maskz_cvtepi32_epi8(FULL_MASK, __m512i(x));
     if constexpr (COUNT == LANES || COUNT == LANES / 2)
         std::memcpy(to, &bytes, COUNT);
     else
@@ -52,7 +58,7 @@ template <int COUNT> TUNED_INLINE inline void store_bytes(Lanes<COUNT>, void *to
 #define TUNED_HAS_HALVES
 template <int COUNT> TUNED_INLINE inline Vector load(Lanes<COUNT>, const Half *from)
 {
-    return _mm512_cvtph_ps(first_of<__m256i, COUNT>(from));
+    return _mm512_maskz_cvtph_ps(FULL_MASK, first_of<__m256i, COUNT>(from));
 }
 
 #define TUNED_X86(instruction) _mm512_##instruction

@@ -105,3 +105,12 @@ def test_the_sums_of_a_product_stay_in_the_sixteen_registers_of_avx2(bench, monk
     products = [lines for name, lines in loops if "::Strip<" in name]
     assert len(products) >= 4
     assert not [lines for lines in products if any(map(AVX2_SPILL.match, lines))]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86-64")
+def test_avx512_builds_without_a_warning_on_a_machine_that_lacks_it(bench, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-march=icelake-server -Werror")
+    export = bench.export_tuned(byte_forms.model_of(byte_layers))
+    build(export.folder, "host")
+    dots = AVX2._replace(multiply_add=r"vpdpbusd.*%zmm")
+    assert list(inner_loops(export.folder / "build/model.o", dots))
