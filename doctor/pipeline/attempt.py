@@ -53,7 +53,8 @@ def _cut_short(job: Job, whole: Outcome, tensors: tuple[str, ...]) -> Outcome | 
     if job.cuts == _MOST_CUTS:
         return None
     log.info("checking before the last layer", tensors=tensors)
-    cut, backend = job.cut_at(tensors), whole.candidate.backend if whole.candidate else None
+    cut = job.cut_at(tensors, whole.fixed.repair)
+    backend = whole.candidate.backend if whole.candidate else None
     key = tensors, whole.fixed.approach
     try:
         if key not in job.cut_models:

@@ -91,7 +91,8 @@ def _compare_program(
     if not job.is_for_shipping and not far.any():
         return replace(comparison, failed=None)
     twin = _twin(job, fixed, verifier)
-    twins_program = build(job.cut_at(verifier.checkpoints), twin, backend).program if twin else None
+    cut = job.cut_at(verifier.checkpoints, fixed.repair)
+    twins_program = build(cut, twin, backend).program if twin else None
     if twins_program is None:
         return comparison
     by_layers = _by_layers(verifier, produced, verifier.run_program(twins_program)[0])
@@ -106,7 +107,7 @@ def _twin(job: Job, fixed: FixedModel, verifier: Verifier) -> FixedModel | None:
         return None
     log.info("checking each quantized layer", tensors=len(verifier.checkpoints))
     try:
-        twin = write_fixed(job.cut_at(verifier.checkpoints), fixed.approach)
+        twin = write_fixed(job.cut_at(verifier.checkpoints, fixed.repair), fixed.approach)
     except RulesError:
         return None
     return twin if twin.can_be_exported else None

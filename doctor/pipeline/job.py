@@ -21,6 +21,7 @@ from doctor.rules.result import Repair
 from doctor.rules.target import Target
 from doctor.steps import as_requested
 from doctor.steps.source import Source, Step
+from doctor.verification.reference.original import with_decided_branches
 from doctor.verification.reference.tensors import input_ports
 from doctor.verification.samples.user_inputs import read_inputs
 
@@ -91,9 +92,14 @@ class Job:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def cut_at(self, tensors: tuple[str, ...]) -> "Job":
+    def cut_at(self, tensors: tuple[str, ...], whole: Repair) -> "Job":
+        """The tensors are the reference's, which has those of a decided branch too."""
         request = replace(self.request, outputs=tensors, state=None)
-        return replace(self, request=request, cuts=self.cuts + 1)
+        cut = replace(self, request=request, cuts=self.cuts + 1)
+        proto = with_decided_branches(self.source.proto, whole.constants)
+        if proto is self.source.proto:
+            return cut
+        return replace(cut, source=replace(self.source, proto=proto, file=None), _sources={})
 
     def source_for(self, approach: Approach) -> Source:
         if (step := approach.first) is None:

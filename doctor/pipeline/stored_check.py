@@ -8,13 +8,14 @@ from doctor.exporter import Export, store_reference
 from doctor.pipeline.check import check_fixed, check_program
 from doctor.pipeline.job import Job
 from doctor.pipeline.outcomes import Check, Outcome
+from doctor.verification.effort import affordable
 from doctor.verification.judging.comparison import Comparison
 from doctor.verification.judging.end_to_end import reach_of_rounding
 from doctor.verification.judging.evidence import Case, NoReference, Origin
 from doctor.verification.reference.tensors import Tensors
 
 _MAIN_SAMPLES = 3
-_BYTES_FOR_EDGES = 1 << 20
+_BYTES_FOR_THE_MAIN, _BYTES_FOR_EDGES = 1 << 27, 1 << 20
 
 
 def store_check(job: Job, outcome: Outcome) -> Outcome:
@@ -51,8 +52,9 @@ def _store(export: Export, check: Comparison | None) -> None:
         return
     if not (compared := [case for case in check.stable.cases if case in check.scales]):
         return
-    cases = [case for case in compared if case.origin is not Origin.EDGE][:_MAIN_SAMPLES]
     each = sum(value.nbytes for value in (*compared[0].inputs, *compared[0].expected))
+    count = affordable(_BYTES_FOR_THE_MAIN, each, 1, _MAIN_SAMPLES)
+    cases = [case for case in compared if case.origin is not Origin.EDGE][:count]
     edges = [case for case in compared if case.origin is Origin.EDGE]
     cases += edges[: _BYTES_FOR_EDGES // max(each, 1)]
     if check.failed is not None and check.failed not in cases:

@@ -93,7 +93,7 @@ class _Verdict:
     """On one case."""
 
     def __init__(self, evidence: Evidence, case: Case, actual: Tensors) -> None:
-        self._evidence, self.case, self.actual = evidence, case, list(actual)
+        self._evidence, self.case, self.actual = evidence, case, actual
         self.is_unstable = self.is_undefined = False
         self.scales = Scales(evidence.yardsticks, case.expected)
         self.largest_errors = self._largest_errors()
@@ -144,7 +144,7 @@ class _Verdict:
                 self.is_unstable = True
             else:
                 return False
-            self.actual[position] = expected
+            self.actual = [*self.actual[:position], expected, *self.actual[position + 1 :]]
         return True
 
     def _in_doubt(self, position: int) -> np.ndarray:

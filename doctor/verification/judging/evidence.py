@@ -20,6 +20,7 @@ from doctor.verification.reference.tensors import Port, Tensors, is_float, padde
 from doctor.verification.samples.edges import edge_samples, hostile_samples
 from doctor.verification.samples.noise import Sample, generate, shifted
 from doctor.verification.samples.typical_rows import with_typical_rows
+from doctor.verification.spooling import spooled
 
 TOLERANCES_TO_MOVE = 5
 _LARGEST_MOVE_ASKED = 0.5  # so that a very loose --tolerance does not make everything inconclusive
@@ -28,7 +29,7 @@ _WORK_FOR_THE_PROGRAM = 3e9  # multiply-accumulates: a few seconds of Aidge's ke
 _FEWEST_DRAWS, _MOST_DRAWS = 24, 120
 _WORK_FOR_THE_SEARCH = 1e11  # ONNX Runtime alone is far faster
 _FEWEST_EDGES, _MOST_EDGES = 3, 80
-# Every sample and its answer stay in memory. The second is for one sample of each kind.
+# Every sample and its answer are kept. The second is for one sample of each kind.
 _ELEMENTS_FOR_THE_EDGES, _ELEMENTS_AT_MOST = 4e7, 2e8
 _FEWEST_SIZES, _MOST_SIZES = 6, 40
 _MOST_HOSTILE, _MOST_WITH_NAN = 4, 3
@@ -342,7 +343,7 @@ def answer_at_an_edge(oracle: Oracle, sample: Sample) -> Case | None:
 
 def _answer(oracle: Oracle, sample: Sample, origin: Origin = Origin.ORDINARY) -> Case:
     try:
-        return Case(sample.label, sample.inputs, oracle.run(sample.inputs), origin)
+        return Case(sample.label, sample.inputs, spooled(oracle.run(sample.inputs)), origin)
     except ModelRefused as error:
         raise NoReference(f"ONNX Runtime cannot load the original model: {error}") from error
     except BeyondLimits as error:

@@ -42,6 +42,7 @@ from doctor.verification.reference.streams import StreamReference, stack_frames
 from doctor.verification.reference.tensors import Port, Tensors, input_ports, is_float
 from doctor.verification.samples.noise import Sample
 from doctor.verification.samples.user_inputs import user_samples
+from doctor.verification.spooling import spooled
 
 T = TypeVar("T")
 
@@ -179,7 +180,7 @@ class Verifier:
             model = self.as_checked(onnx.load(path, load_external_data=False))
         session = Session(model, path.parent)
         feeds = [self.reference.feeds(case.inputs) for case in self.evidence.cases]
-        return side_by_side(session.run, feeds)
+        return side_by_side(lambda each: spooled(session.run(each)), feeds)
 
     def run_program(self, program: Program) -> tuple[Sequence[Tensors], Sequence[Trace]]:
         """Its outputs and the tensors that it shows, on each case. Raises RunFailed."""
@@ -187,7 +188,8 @@ class Verifier:
         count = len(program.inputs)  # a twin that ends before the seams has none
         lenient = replace(program, may_exceed_limits=True)
         lenient.run([sample.inputs[:count] for sample in self.evidence.unanswered])
-        return program.trace([case.inputs[:count] for case in self.evidence.cases])
+        produced, traces = program.trace([case.inputs[:count] for case in self.evidence.cases])
+        return list(map(spooled, produced)), traces
 
     def differs_unparted(self, program: Program, produced: Tensors) -> bool:
         """Whether the program as the user runs it does anything but go on from its own seams."""

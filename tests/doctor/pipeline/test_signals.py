@@ -91,3 +91,20 @@ def test_a_branch_on_a_constant_input_is_checked_as_its_nodes(verified, flag):
     x = noise(4)
     ((y,),) = fixed.program.run([[x]])
     np.testing.assert_allclose(y, x * [1, 2, 3, 4] if flag else np.tanh(x), 1e-5)
+
+
+IN_A_BRANCH = """float[3,1] x, bool[1] flag, float step = {{0.05}}, int8 zero = {{0}} ->
+    y = If(flag) <else_branch = e () => (float[3,1] r) {{ h = Tanh(x) {} }},
+    then_branch = t () => (float[3,1] z) {{ z = Neg(x) }}>"""
+
+
+def test_a_decided_branch_that_saturates_is_checked_before_its_last_layer(verified):
+    fixed = verified(IN_A_BRANCH.format("r = Softmax(h)"), constants={"flag": "0"})
+    assert any("up to 'h'" in note for note in fixed.report.notes)
+
+
+@pytest.mark.parametrize("kernels", ["tuned", "aidge"])
+def test_a_decided_branch_that_is_quantized_is_checked_by_layers(verified, kernels):
+    rounding = "q = QuantizeLinear(h, step, zero) d = DequantizeLinear(q, step, zero) r = Exp(d)"
+    fixed = verified(IN_A_BRANCH.format(rounding), constants={"flag": 0}, kernels=kernels)
+    assert fixed.report.verification.layers
