@@ -42,9 +42,10 @@ class _Network:
             mode, scales = self.random.choice(["nearest", "linear"]), np.float32([1, 1, 2])
             return self.add("Resize", x, "", scales, mode=mode)
         given, self.channels = self.channels, self.random.choice([4, 9])
-        taps, pad = self.random.choice([(2, 0), (4, 1), (3, 0), (5, 1)])
+        forms = (2, 2, 0), (4, 2, 1), (3, 2, 0), (5, 2, 1), (8, 4, 2), (2, 3, 0), (7, 3, 2)
+        taps, stride, pad = self.random.choice(forms)
         weights = self.weights(given, self.channels, taps, summed=given)
-        return self.add("ConvTranspose", x, weights, strides=[2], pads=[pad, pad])
+        return self.add("ConvTranspose", x, weights, strides=[stride], pads=[pad, pad])
 
     def rescale(self, x: str) -> str:
         """Goes to another length and back, as a U-Net does."""

@@ -85,13 +85,23 @@ def _joined(a: Demand, b: Demand) -> Demand:
 def counts_first(groups: Sequence[Group]) -> list[Group]:
     """Each count is computed as soon as it can be, so that earlier layers can follow it too."""
     places: dict[str, float] = {}
-    order = {}
+    order, counting = {}, _counting(groups)
     for number, group in enumerate(groups):
-        is_count = all(y.dtype == "int64" and y.size <= _LARGEST_COUNT for y in group.results)
         earliest = max((places.get(spec.name, -1) for spec in group.operands), default=-1)
-        order[group] = earliest if is_count else number
+        order[group] = earliest if group in counting else number
         places |= {spec.name: order[group] for spec in group.results}
     return sorted(groups, key=order.__getitem__)
+
+
+def _counting(groups: Sequence[Group]) -> set[Group]:
+    """Those that give a count, or lead to one: small whole numbers are computed in float."""
+    found, read = set(), set()
+    for group in reversed(groups):
+        is_small = all(y.size <= _LARGEST_COUNT for y in group.results)
+        if is_small and all(y.dtype == "int64" or y.name in read for y in group.results):
+            found.add(group)
+            read |= {spec.name for spec in group.operands}
+    return found
 
 
 def _stretched(bounds: Bounds, scale: Fraction | int, more: Fraction | int = 0) -> Bounds:

@@ -37,7 +37,7 @@ def wanted_along(view: View, axes: Sequence[int]) -> str | None:
 def _period(view: View, axis: int, wanted: Wanted) -> int | None:
     """After how many indices the axis is back at the start of what is wanted, if it tells that."""
     stride, size = view.stride(axis), view.shape[axis]
-    if not 0 < stride < wanted.period or size * stride <= wanted.stride:
+    if size == 1 or not 0 < stride < wanted.period or size * stride <= wanted.stride:
         return None
     period = min(size, wanted.period // stride) if wanted.period % stride == 0 else size
     others = [other for other in range(view.rank) if other != axis]

@@ -1,6 +1,6 @@
 """An image and the windows over it, as windows.hpp takes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -108,4 +108,4 @@ class Bundles:
         pixel = view.stride(3)
         shape = view.shape[0], view.shape[2], self.count, self.size, view.shape[1]
         strides = view.strides[0], view.strides[2], self.stride * pixel, pixel, view.strides[1]
-        return View(view.buffer, shape, strides, view.offset + self.first * pixel)
+        return replace(view, shape=shape, strides=strides, offset=view.offset + self.first * pixel)

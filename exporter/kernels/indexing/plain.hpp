@@ -56,9 +56,14 @@ Size slice_number(const Shape &data, int first, Size depth, const Index *tuple)
 template <typename T, typename Index>
 void gather(Axis axis, Size count, const T *x, const Index *indices, T *y)
 {
-    for (Size i = 0; i < axis.outer * count; ++i) {
-        const Size slice = i / count * axis.length + in_range(indices[i % count], axis.length);
-        std::copy_n(x + slice * axis.inner, axis.inner, y + i * axis.inner);
+    for (Size outer = 0; outer < axis.outer; ++outer) {
+        for (Size i = 0; i < count; ++i, y += axis.inner) {
+            const Size slice = outer * axis.length + in_range(indices[i], axis.length);
+            if (axis.inner == 1) // a call of memmove would cost more than the copy
+                *y = x[slice];
+            else
+                std::copy_n(x + slice * axis.inner, axis.inner, y);
+        }
     }
 }
 

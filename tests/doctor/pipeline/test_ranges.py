@@ -71,8 +71,18 @@ def test_a_size_outside_the_range_touches_nothing(verified, tmp_path):
     assert subprocess.run(build, shell=True, cwd=project).returncode == 0
 
 
-def test_the_work_follows_the_size(verified):
-    model = "float[1,n,256] x, float[256,256] W -> m = MatMul(x, W) y = Tanh(m)"
+@pytest.mark.parametrize(
+    "model",
+    [
+        "float[1,n,256] x, float[256,256] W -> m = MatMul(x, W) y = Tanh(m)",
+        """float[1,n,256] x, float[256,64,8] W -> t = Transpose<perm=[0,2,1]>(x)
+            y = ConvTranspose<strides=[4], pads=[2,2]>(t, W)""",
+        """float[1,n,256] x, float[512,256,3] W -> t = Transpose<perm=[0,2,1]>(x)
+            y = Conv<strides=[2], pads=[1,1]>(t, W)""",
+    ],
+    ids=["product", "transposed convolution", "strided convolution"],
+)
+def test_the_work_follows_the_size(verified, model):
     program = verified(model, dims={"n": (1, 1000)}).program
     short, long = (program.time([noise(1, n, 256)], 20).min_ms for n in (10, 1000))
     assert short < long / 8
