@@ -160,11 +160,12 @@ def _normalise(
     names.report_collisions(space)
     loading.forget_annotations(space)
     output_names = [space.originals.get(value) or "" for value in space.graph.outputs]
+    floats.spell_out_casts_to_halves(space, model)
     constants = constant_inputs.bind_constants(space)
     guessing = guessing and not options.keep_dynamic
     if guessing:
         constants |= empty_ports.leave_out_inputs(space)
-    floats.narrow_inputs(space, model)
+    floats.narrow_inputs(space)
     unknown = dimensions.apply_given_sizes(space)
     still_open = dimensions.pin_batch(space, unknown) if guessing else unknown
     dimensions.pin(space, still_open, {each.key: each.symbol for each in still_open})

@@ -41,6 +41,8 @@ NARROWED_DOUBLE = Rule(
 def can_be_narrowed(n: Node) -> bool:
     if n.raw.domain or not any(tensor.is_double for tensor in n.inputs):
         return False
+    if n.is_pinned and n.x.is_constant:  # it makes a constant output, and would be folded away
+        return False
     if n.op == "Cast":  # that of a true double ends a computation that stays in double
         return _is_a_widened_float(n.x) or (
             n.g.context.narrows_doubles and bool(n.x.made_by("Cast", True))

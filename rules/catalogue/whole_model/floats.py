@@ -30,8 +30,7 @@ FLOAT_TYPE = Rule(
 )
 
 
-def narrow_inputs(space: Workspace, given: onnx.ModelProto) -> None:
-    _spell_out_casts_to_halves(space, given)
+def narrow_inputs(space: Workspace) -> None:
     halves = [value for value in space.graph.inputs if value.dtype in HALVES]
     for value in halves:
         value.type = ir.TensorType(_FLOAT)
@@ -49,8 +48,8 @@ def narrow_inputs(space: Workspace, given: onnx.ModelProto) -> None:
         space.record(FLOAT_TYPE, "double", "Doubles stay doubles", names)
 
 
-def _spell_out_casts_to_halves(space: Workspace, given: onnx.ModelProto) -> None:
-    """Once all halves are float32, a CastLike no longer shows that it rounds."""
+def spell_out_casts_to_halves(space: Workspace, given: onnx.ModelProto) -> None:
+    """Once a half is a constant or a float32, a CastLike no longer shows that it rounds."""
     casts = [n for n in space.graph.all_nodes() if (n.domain, n.op_type) == ("", "CastLike")]
     types = element_types(given) if casts else {}
     for node in casts:

@@ -168,3 +168,16 @@ def test_each_way_to_a_half_rounds(verified):
         d = Cast<to=10>(c) e = Cast<to=1>(d) y3 = Sub(x, e)""")
     inputs = np.float32([600.9, 1000.8, 2049, 0.99999]), np.int32([2049, 2051, 60001, 70000])
     fixed.assert_right_on(*inputs, rtol=0, atol=0)
+
+
+def test_a_cast_like_an_input_that_is_made_constant_still_rounds(verified):
+    fixed = verified("float[2] x, float16[1] like -> y = CastLike(x, like)", constants={"like": 0})
+    ((y,),) = fixed.program.run([[np.float32([2049, 70000])]])
+    assert y.tolist() == [2048, np.inf]
+
+
+@pytest.mark.parametrize("precision", [None, "float32"])
+def test_a_constant_output_of_doubles_that_floats_could_hold(verified, precision):
+    fixed = verified("float[2,2] x -> y1 = Relu(x) y2 = EyeLike<dtype=11>(x)", precision=precision)
+    ((_, eye),) = fixed.program.run([[np.zeros((2, 2), np.float32)]])
+    np.testing.assert_array_equal(eye, np.eye(2, dtype=precision), strict=True)
