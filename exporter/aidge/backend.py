@@ -23,7 +23,8 @@ _LARGEST_ELEMENT = 8
 # Aidge inlines every kernel into one function, whose compile time grows faster than its length.
 _MOST_LAYERS_INLINED = 256
 _NOT_INLINED = """// Inlining every kernel would make the build very slow.
-#define INLINE_DEFAULT __attribute__((noinline))"""
+// GCC 12 miscompiles a Cast of bools that it has cloned for constant addresses.
+#define INLINE_DEFAULT __attribute__((noinline, noclone))"""
 _DEBUG_DUMP = re.compile(r"^ *#if(def)? SAVE_OUTPUTS\n.*?#endif", re.DOTALL | re.MULTILINE)
 _HEADERS = "out/dnn/include"
 _NOTICE = """The files under aidge/, and the kernel calls in src/model.cpp, come from Eclipse Aidge

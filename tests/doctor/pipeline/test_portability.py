@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import onnx
+import pytest
 
 import doctor
 from doctor.commands.fix_job import run_job
@@ -100,3 +101,8 @@ def test_each_finding_says_whether_it_is_fixed(tmp_path):
     fixed = {finding.rule: finding.fixed for finding in report.findings}
     assert (fixed["clip-bounds-ignored"], fixed["fast-math-hazard"]) == (True, False)
     assert "not fixed" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("operator", ["Floor", "Sign"])
+def test_a_cast_of_bools_is_portable_in_the_quick_build(verified, operator):
+    assert verified(f"float[3,4,5] x -> y = {operator}(x)").report.portability == "yes"
