@@ -36,7 +36,7 @@ def check_fixed(job: Job, fixed: FixedModel, verifier: Verifier) -> Check:
         return Check(failure=Failure(Stage.REWRITE, f"fixed.onnx is wrong: {change}", first_case))
     try:
         produced = verifier.run_model(fixed.file)
-        if twin := _twin(job, fixed, verifier):
+        if verifier.checkpoints and (twin := _twin(_cut(job, fixed, verifier), fixed)):
             comparison = _by_layers(verifier, produced, verifier.run_model(twin.file))
         else:
             comparison = verifier.judge(produced)
@@ -90,8 +90,8 @@ def _compare_program(
     far = beyond_rounding(comparison, verifier.evidence, produced)
     if not job.is_for_shipping and not far.any():
         return replace(comparison, failed=None)
-    twin = _twin(job, fixed, verifier)
-    cut = job.cut_at(verifier.checkpoints, fixed.repair)
+    cut = _cut(job, fixed, verifier)
+    twin = _twin(cut, fixed)
     twins_program = build(cut, twin, backend).program if twin else None
     if twins_program is None:
         return comparison
@@ -102,12 +102,14 @@ def _compare_program(
     return by_layers
 
 
-def _twin(job: Job, fixed: FixedModel, verifier: Verifier) -> FixedModel | None:
-    if not verifier.checkpoints:
-        return None
+def _cut(job: Job, fixed: FixedModel, verifier: Verifier) -> Job:
     log.info("checking each quantized layer", tensors=len(verifier.checkpoints))
+    return job.cut_at(verifier.checkpoints, fixed.repair)
+
+
+def _twin(cut: Job, fixed: FixedModel) -> FixedModel | None:
     try:
-        twin = write_fixed(job.cut_at(verifier.checkpoints, fixed.repair), fixed.approach)
+        twin = write_fixed(cut, fixed.approach)
     except RulesError:
         return None
     return twin if twin.can_be_exported else None

@@ -17,8 +17,13 @@ _LEAST_TRANSPOSED = 5
 
 def compute(emitter: Emitter, formula: Formula, result: View) -> None:
     result, *operands = _across_columns(formula, result)
-    code = statement("map", source(emitter, formula, operands), emitter.result(result, result))
-    emitter.add("Elementwise", _HEADER, code)
+    emitter.add("Elementwise", _HEADER, _map(emitter, formula, operands, result, like=result))
+
+
+def _map(
+    emitter: Emitter, formula: Formula, operands: Sequence[View], result: View, like: View
+) -> str:
+    return statement("map", source(emitter, formula, operands), emitter.result(result, like))
 
 
 def _across_columns(formula: Formula, result: View) -> list[View]:
@@ -64,8 +69,7 @@ def copy(emitter: Emitter, origin: View, result: View) -> None:
         formula.let("{0}", origin)
         result, *operands = _across_columns(formula, result)
         like = operands[0] if operands and not result.wanted else result
-        code = statement("map", source(emitter, formula, operands), emitter.result(result, like))
-        emitter.add("Copy", _HEADER, code)
+        emitter.add("Copy", _HEADER, _map(emitter, formula, operands, result, like))
 
 
 def fill(emitter: Emitter, result: View, value: float = 0) -> None:

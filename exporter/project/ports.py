@@ -97,6 +97,7 @@ def size_parameters(
 def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
     specs, parameters = code.interface.inputs, []
     names = identifiers("in", (spec.name for spec in specs))
+    sizes = tuple(code.interface.size_identifiers.values())
     for spec, name, binding in zip(specs, names, code.inputs, strict=True):
         is_channels_last = settings.is_channels_last(spec)
         transposed = binding.transposed if binding else None
@@ -105,7 +106,6 @@ def input_parameters(code: Code, settings: ExportSettings) -> list[Parameter]:
         state = name if spec.name in settings.state else None
         pointer = binding.pointer if binding else None
         port = Parameter(spec, name, pointer, transposed, is_channels_last, state)
-        sizes = tuple(code.interface.size_identifiers.values())
         room = code.interface.grown.get(spec.name, spec.shape)
         parameters.append(replace(port, size_names=sizes, room=room))
     return parameters

@@ -103,6 +103,6 @@ def test_each_finding_says_whether_it_is_fixed(tmp_path):
     assert "not fixed" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("operator", ["Floor", "Sign"])
-def test_a_cast_of_bools_is_portable_in_the_quick_build(verified, operator):
-    assert verified(f"float[3,4,5] x -> y = {operator}(x)").report.portability == "yes"
+@pytest.mark.parametrize("text", ["float[3,4,5] x -> y = Floor(x)", "float[11] x -> y = Sign(x)"])
+def test_a_cast_of_bools_is_portable_in_the_quick_build(verified, text):
+    assert verified(text).report.portability == "yes"
