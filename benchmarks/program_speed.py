@@ -78,7 +78,7 @@ def _build_stock(model: Path, scratch: Path, runs: int) -> tuple[float, int]:
 
 
 def _arena(source: Path) -> int:
-    return sum(map(int, re.findall(r"unsigned char mem\w*\[(\d+)\]", source.read_text())))
+    return sum(map(int, re.findall(r"char (?:mem\w*|arena)\[(\d+)\]", source.read_text())))
 
 
 def _timed_command(result: Path, runs: int) -> list[str | Path]:
